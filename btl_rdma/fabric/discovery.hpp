@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "btl_rdma/fabric/port.hpp"
+
+namespace btl_rdma {
+
+struct DiscoverySettings {
+    std::string if_include;
+    std::string if_exclude;
+    std::optional<int> gid_index;
+    std::optional<std::uint16_t> pkey;
+    // Why no connector can serve a port, or nothing if one can. Such a port is skipped.
+    std::function<std::optional<std::string>(const Port&)> objection;
+};
+
+// Opens the usable devices. With none, `ports` is empty and `skipped` says why. Throws ParameterError.
+Fabric discover(const DiscoverySettings& settings);
+
+}  // namespace btl_rdma

@@ -1,0 +1,85 @@
+// The devices and ports that this process uses.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "btl_rdma/fabric/ip_address.hpp"
+#include "btl_rdma/verbs/handles.hpp"
+
+namespace btl_rdma {
+
+// Both are part of the wire format. On a host with more, the nearest are used.
+constexpr std::size_t kMaxDevices = 8;
+constexpr std::size_t kMaxPorts = 16;
+
+enum class PortKind : std::uint8_t { kInfiniBand = 1, kRoce = 2, kIwarp = 3 };
+
+const char* to_string(PortKind kind);  // "InfiniBand", "RoCE" or "iWARP"
+
+using Gid = std::array<std::uint8_t, 16>;
+
+struct Device {
+    std::string name;
+    std::uint8_t index = 0;  // in Fabric::devices, and in a registration's keys
+    Context context;
+    ProtectionDomain domain;
+    ibv_device_attr limits{};
+    bool is_iwarp = false;
+    int numa_node = -1;
+    std::uint8_t distance = 0;  // from this process; 0 is nearest
+};
+
+// What a peer must know of a port to pair with it and address it.
+struct PortDescription {
+    std::string device_name;
+    std::uint8_t device_index = 0;
+    std::uint8_t number = 0;
+    PortKind kind = PortKind::kInfiniBand;
+    std::uint8_t distance = 0;
+    ibv_mtu mtu = IBV_MTU_1024;
+    std::uint32_t megabits_per_second = 0;  // never 0: an unknown speed gets a modest guess
+    std::vector<IpAddress> addresses;       // best first; on InfiniBand those of IPoIB, if any
+    // InfiniBand only.
+    Gid gid{};
+    std::uint16_t lid = 0;
+    std::uint16_t pkey = 0;
+
+    [[nodiscard]] std::string name() const;  // "mlx5_0:1"
+};
+
+// What only this host knows of one of a port's addresses.
+struct AddressBinding {
+    std::string interface;
+    unsigned interface_index = 0;
+    int gid_index = 0;  // on RoCE, the table entry that holds the address
+};
+
+struct Port : PortDescription {
+    Device* device = nullptr;
+    std::uint8_t index = 0;                // in Fabric::ports
+    std::vector<AddressBinding> bindings;  // one for each of `addresses`
+    std::uint32_t max_message_bytes = 0;
+    // InfiniBand only.
+    int gid_index = 0;
+    std::uint16_t pkey_index = 0;
+    std::uint16_t sm_lid = 0;
+    std::uint8_t sm_service_level = 0;
+};
+
+struct SkippedPort {
+    std::string name;
+    std::string reason;
+};
+
+struct Fabric {
+    std::vector<std::unique_ptr<Device>> devices;  // only those with a usable port
+    std::vector<Port> ports;                       // nearest first
+    std::vector<SkippedPort> skipped;
+};
+
+}  // namespace btl_rdma

@@ -1,0 +1,72 @@
+// Pinned memory: the transport's own blocks and the cache of users' buffers, under one budget.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "btl_rdma/fabric/port.hpp"
+#include "btl_rdma/memory/registration.hpp"
+
+namespace btl_rdma {
+
+struct MemorySettings {
+    bool cache = true;                  // keep registrations that nobody holds
+    bool watch_with_userfaultfd = true;  // also notice unmapping by raw system calls
+    bool threaded = false;
+    std::optional<std::size_t> limit;  // of pinned bytes; by default from the locked-memory limit
+};
+
+struct MemoryCounters {
+    std::uint64_t cache_hits = 0;
+    std::uint64_t cache_misses = 0;
+    std::uint64_t pinned_bytes = 0;
+    std::uint64_t peak_pinned_bytes = 0;
+};
+
+// Zeroed, page-aligned memory near the first device, registered on every device.
+class PinnedBlock {
+  public:
+    virtual ~PinnedBlock() = default;
+    std::byte* data = nullptr;
+    std::size_t size = 0;
+    Keys keys;
+};
+
+// Every member may be called from any thread.
+class Memory {
+  public:
+    Memory(const Fabric& fabric, const MemorySettings& settings);
+    ~Memory();
+
+    // Evicts idle registrations if it must. Null if the memory cannot be pinned.
+    std::unique_ptr<PinnedBlock> allocate(std::size_t size, unsigned access) noexcept;
+    // The limit, the need and how to raise the limit, for when `need` bytes could not be pinned.
+    [[nodiscard]] std::string explain_shortage(std::size_t need) const;
+    // What can be pinned in all, for one device's view of it; SIZE_MAX if there is no limit.
+    [[nodiscard]] std::size_t budget() const noexcept;
+
+    // Registers a user's buffer, or finds it registered. Null if it cannot be. A hit allocates nothing.
+    const Keys* acquire(const void* address, std::size_t size, unsigned access) noexcept;
+    // As acquire, but never registers.
+    const Keys* find(const void* address, std::size_t size, unsigned access) noexcept;
+    void release(const Keys* keys) noexcept;
+
+    // Whether a held registration with these remote keys allows atomics on the 8 bytes at `address`.
+    bool allows_atomic(std::uint64_t address, const RemoteKeys& keys) noexcept;
+
+    // The range is about to lose its pages. Safe inside `free` and signal handlers: no lock, no allocation.
+    void note_unmapped(const void* address, std::size_t size) noexcept;
+    // Unpins what has been unmapped. `acquire` and `find` do this too.
+    void collect() noexcept;
+
+    [[nodiscard]] MemoryCounters counters() const noexcept;
+
+  private:
+    struct State;
+    std::unique_ptr<State> state_;
+};
+
+}  // namespace btl_rdma

@@ -1,0 +1,69 @@
+// The front of this directory: connectors, their dispatch and the state machine, put together.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "btl_rdma/fabric/pairing.hpp"
+#include "btl_rdma/verbs/log.hpp"
+#include "connect/card.hpp"
+#include "connect/event_loop.hpp"
+#include "connect/link.hpp"
+
+namespace btl_rdma {
+
+struct ConnectSettings {
+    std::string cpc_include;
+    std::string cpc_exclude;
+    std::string oob_if_include;
+    std::string port_range;  // "FIRST-LAST" for every listener; empty for any
+    std::uint8_t retry_count = 7;
+    std::uint8_t ack_timeout = 18;
+    std::uint8_t service_level = 0;
+    std::uint8_t traffic_class = 0;
+    bool loopback = true;
+    std::chrono::seconds timeout{60};  // btl_rdma_recovery_timeout
+};
+
+// For DiscoverySettings::objection: each connector's reason if none can serve the port. Explains every
+// connector that is skipped. Throws ParameterError.
+std::optional<std::string> connector_objection(const ConnectSettings& settings, const Port& port, Log& log);
+// Throws ParameterError. Touches no device.
+void validate(const ConnectSettings& settings);
+
+// Made before the loop runs and destroyed after it has stopped. Otherwise used on the loop only, except
+// where noted, and never from inside a call that it makes to a Link or to `LinkOwner::open`.
+class Connections {
+  public:
+    // Starts the listeners. Throws Error if no port gets one.
+    Connections(const Fabric& fabric, const ConnectSettings& settings, PeerName self, const std::string& host,
+                EventLoop& loop, LinkOwner& owner, Log& log);
+    // Disconnects and destroys every link, and calls nothing else of the owner.
+    ~Connections();
+
+    // Any thread. `transport` is left empty.
+    [[nodiscard]] const Card& card() const;
+    // Any thread. The routes to a peer that a connector of both can serve, as `pair_ports` orders them.
+    [[nodiscard]] std::vector<Route> routes(PeerName peer, const Card& card, bool same_host) const;
+    // The slot that stands for a route's pair of ports.
+    [[nodiscard]] std::uint16_t slot_of(PeerName peer, const Route& route) const;
+
+    // Tries the routes in turn, with back-off, until the key has a link that started, whoever began it, or
+    // until the time-out. The time-out does not run while the peer's host answers but the peer does not.
+    // Does nothing if the key has a started link or is already being connected.
+    void connect(const LinkKey& key, std::shared_ptr<const Card> card, std::vector<Route> routes);
+    // Disconnects and destroys that link if it is still the key's. `lost` is not called.
+    void drop(const LinkKey& key, std::uint64_t link_id);
+    // Stops trying to connect.
+    void abandon(const LinkKey& key);
+
+  private:
+    struct State;
+    std::unique_ptr<State> state_;
+};
+
+}  // namespace btl_rdma

@@ -1,0 +1,73 @@
+// What the connection manager needs from whoever uses its connections. All calls are on the service thread.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "btl_rdma/fabric/port.hpp"
+#include "connect/peer_name.hpp"
+
+namespace btl_rdma {
+
+// A pair of processes has at most one connection in each slot.
+struct LinkKey {
+    PeerName peer;
+    // 0 may take any route. Any other slot stands for one pair of ports, and is the same at both ends.
+    std::uint16_t slot = 0;
+
+    auto operator<=>(const LinkKey&) const = default;
+};
+
+// The user's part of a request and of its reply.
+using Greeting = std::array<std::uint8_t, 24>;
+
+struct LinkEnds {
+    const Port* local_port = nullptr;
+    std::uint8_t remote_port = 0;  // index in the peer's card
+    std::uint8_t remote_device = 0;
+    bool initiator = false;
+    const char* connector = "";
+    std::uint64_t id = 0;  // never repeats in this process
+};
+
+// One end of one attempt to connect. Its destructor stops the queue pair and destroys it.
+class Link {
+  public:
+    virtual ~Link() = default;
+    // In RESET at first. The connector moves it on; the owner may move it to ERROR at any time.
+    virtual ibv_qp* queue_pair() = 0;
+    // Called once the queue pair can take receives, before the request or reply leaves. May throw Error.
+    virtual Greeting greet() = 0;
+    // The other end's greeting: after `greet`, and before the queue pair can receive. False refuses it.
+    virtual bool meet(const Greeting& greeting) = 0;
+    // Both ends are ready.
+    virtual void start() = 0;
+};
+
+struct ConnectFailure {
+    enum class Cause {
+        kPeerGone,  // its host answered that nobody listens, or the process is shutting down
+        kTimedOut,
+        kRefused,  // wrong token or version
+    };
+    Cause cause = Cause::kTimedOut;
+    // Devices, addresses, connector, last error, likely cause and remedy for the routes that were tried.
+    std::string details;
+};
+
+class LinkOwner {
+  public:
+    virtual ~LinkOwner() = default;
+    // The key's earlier Link is always destroyed first. Throws Error if the device has no queue pair to
+    // give; the manager then tries again, or tells the caller to.
+    virtual std::unique_ptr<Link> open(const LinkKey& key, const LinkEnds& ends) = 0;
+    // The key has no link any more and none is being made, other than by `drop`: the peer disconnected, or a
+    // handshake that it began came to nothing. The Link has been destroyed.
+    virtual void lost(const LinkKey& key, const std::string& reason) = 0;
+    // A `connect` has been given up.
+    virtual void failed(const LinkKey& key, const ConnectFailure& failure) = 0;
+};
+
+}  // namespace btl_rdma

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+
+namespace btl_rdma {
+
+struct PeerName {
+    std::uint32_t job = 0;
+    std::uint32_t rank = 0;
+
+    // A process that connects to itself needs two ends. The second goes by this name.
+    static constexpr std::uint32_t kTwinBit = 1U << 31;
+    [[nodiscard]] PeerName twin() const { return {job, rank ^ kTwinBit}; }
+    [[nodiscard]] bool is_twin() const { return (rank & kTwinBit) != 0; }
+
+    [[nodiscard]] std::uint64_t packed() const { return std::uint64_t{job} << 32 | rank; }
+    auto operator<=>(const PeerName&) const = default;
+};
+
+}  // namespace btl_rdma
