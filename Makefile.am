@@ -1,0 +1,69 @@
+ACLOCAL_AMFLAGS = -I build-aux/m4 -I config
+
+AM_CPPFLAGS = -I$(top_builddir) -I$(top_srcdir) $(VERBS_CFLAGS) $(RDMACM_CFLAGS) $(UMAD_CFLAGS) $(HWLOC_CFLAGS)
+AM_CXXFLAGS = $(COMMON_CXXFLAGS) $(OPTIMIZE_CXXFLAGS) $(SANITIZER_FLAGS)
+# Test code takes longer to optimise than to run.
+TEST_CXXFLAGS = $(COMMON_CXXFLAGS) $(SANITIZER_FLAGS) -g1
+
+# Each directory's local.mk adds to these.
+bin_PROGRAMS =
+noinst_PROGRAMS =
+EXTRA_PROGRAMS =
+noinst_HEADERS =
+noinst_LTLIBRARIES = libbtl_rdma_core.la mca_btl_rdma.la
+check_PROGRAMS =
+check_LTLIBRARIES =
+check_DATA =
+CLEANFILES = $(staged_plugin)
+EXTRA_DIST = autogen.sh LICENSE config/exports.map
+
+# All that lies below btl_rdma/mca. It never sees Open MPI's headers.
+libbtl_rdma_core_la_SOURCES =
+libbtl_rdma_core_la_LIBADD = $(RDMACM_LIBS) $(UMAD_LIBS) $(VERBS_LIBS) $(HWLOC_LIBS)
+
+# The plugin. -z nodelete keeps its code mapped for hooks and threads that outlast Open MPI's dlclose.
+mca_btl_rdma_la_SOURCES =
+mca_btl_rdma_la_CPPFLAGS = $(AM_CPPFLAGS) $(OPAL_CPPFLAGS)
+mca_btl_rdma_la_LIBADD = libbtl_rdma_core.la $(OPAL_LIBS)
+mca_btl_rdma_la_LDFLAGS = -module -avoid-version -shared -rpath $(componentdir) $(NO_UNDEFINED_LDFLAGS) \
+    -Wl,-z,nodelete -Wl,--version-script=$(srcdir)/config/exports.map
+EXTRA_mca_btl_rdma_la_DEPENDENCIES = config/exports.map
+
+# A directory that holds the plugin alone, for mca_base_component_path. The rename spares running jobs.
+staged_plugin = components/mca_btl_rdma.so
+all-local: $(staged_plugin)
+$(staged_plugin): mca_btl_rdma.la
+	$(AM_V_GEN)$(MKDIR_P) components && cp .libs/mca_btl_rdma.so components/.new && mv components/.new $@
+
+# Installed without libtool, which would add a .la file.
+install-exec-local: $(staged_plugin)
+	$(MKDIR_P) "$(DESTDIR)$(componentdir)"
+	$(INSTALL_PROGRAM) $(staged_plugin) "$(DESTDIR)$(componentdir)/mca_btl_rdma.so"
+uninstall-local:
+	rm -f "$(DESTDIR)$(componentdir)/mca_btl_rdma.so"
+AM_DISTCHECK_CONFIGURE_FLAGS = --with-component-dir='$$$${libdir}/openmpi'
+
+# Unit tests: units needs no device; sim_units runs on each profile of the simulated fabric.
+if HAVE_GTEST
+check_PROGRAMS += test/unit/units test/unit/sim_units
+endif
+test_unit_units_SOURCES =
+test_unit_units_CXXFLAGS = $(TEST_CXXFLAGS) $(GTEST_CFLAGS)
+test_unit_units_LDADD = libbtl_rdma_core.la $(GTEST_LIBS)
+test_unit_sim_units_SOURCES =
+test_unit_sim_units_CXXFLAGS = $(test_unit_units_CXXFLAGS)
+test_unit_sim_units_LDADD = $(test_unit_units_LDADD)
+
+include btl_rdma/verbs/local.mk
+include btl_rdma/fabric/local.mk
+include btl_rdma/memory/local.mk
+include btl_rdma/transport/local.mk
+include btl_rdma/mca/local.mk
+include connect/local.mk
+include test/sim/local.mk
+include test/fuzz/local.mk
+include test/mpi/local.mk
+
+# Builds what "make check" runs, without running it.
+.PHONY: test-programs
+test-programs: all $(check_PROGRAMS) $(check_LTLIBRARIES) $(check_DATA)

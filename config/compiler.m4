@@ -1,0 +1,52 @@
+# BTL_RDMA_TRY_CXX_FLAGS(FLAGS, IF-ACCEPTED, IF-NOT)
+AC_DEFUN([BTL_RDMA_TRY_CXX_FLAGS], [
+    AC_MSG_CHECKING([whether $CXX accepts $1])
+    saved_CXXFLAGS=$CXXFLAGS
+    CXXFLAGS="$CXXFLAGS -Werror $1"
+    AC_LINK_IFELSE([AC_LANG_PROGRAM()], [accepted=yes], [accepted=no])
+    CXXFLAGS=$saved_CXXFLAGS
+    AC_MSG_RESULT([$accepted])
+    AS_IF([test $accepted = yes], [$2], [$3])
+])
+
+# Sets COMMON_CXXFLAGS (all code), OPTIMIZE_CXXFLAGS (the product), SANITIZER_FLAGS and NO_UNDEFINED_LDFLAGS.
+AC_DEFUN([BTL_RDMA_CHECK_COMPILER], [
+    AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+    AC_ARG_ENABLE([lto], [AS_HELP_STRING([--disable-lto], [build without link-time optimisation])])
+    AC_ARG_ENABLE([sanitizer],
+        [AS_HELP_STRING([--enable-sanitizer=LIST], [build with address,undefined or with thread])],
+        [], [enable_sanitizer=no])
+    AC_LANG_PUSH([C++])
+
+    BTL_RDMA_TRY_LINK([cxx20], [C++20], [-std=c++20], [], [@%:@include <span>],
+        [int one@<:@1@:>@{}; return std::span<int>(one).front();])
+    AS_IF([test $have_cxx20 = no], [BTL_RDMA_MISSING([a C++20 compiler], [g++], [gcc-c++])])
+
+    COMMON_CXXFLAGS="-std=c++20 -pthread -Wall -Wextra"
+    AS_IF([test "$enable_werror" = yes], [COMMON_CXXFLAGS="$COMMON_CXXFLAGS -Werror"])
+    OPTIMIZE_CXXFLAGS="-O2 -g -fvisibility=hidden -fvisibility-inlines-hidden"
+    BTL_RDMA_TRY_CXX_FLAGS([-fno-plt], [OPTIMIZE_CXXFLAGS="$OPTIMIZE_CXXFLAGS -fno-plt"])
+
+    # A sanitizer's run-time library comes with the program, so the plugin's calls to it stay undefined.
+    AS_CASE([$enable_sanitizer],
+        [no], [NO_UNDEFINED_LDFLAGS=-Wl,-z,defs],
+        [address|undefined|address,undefined|undefined,address|thread], [
+            SANITIZER_FLAGS="-fsanitize=$enable_sanitizer -fno-sanitize-recover=all -fno-omit-frame-pointer"
+            BTL_RDMA_TRY_CXX_FLAGS([$SANITIZER_FLAGS], [],
+                [AC_MSG_ERROR([$CXX cannot build with -fsanitize=$enable_sanitizer])])
+            OPTIMIZE_CXXFLAGS="$OPTIMIZE_CXXFLAGS -O1"
+            : "${enable_lto=no}"],
+        [AC_MSG_ERROR([--enable-sanitizer=$enable_sanitizer: allowed are address, undefined, address,undefined and thread])])
+
+    AS_IF([test "$enable_lto" != no], [
+        BTL_RDMA_TRY_CXX_FLAGS([-flto=auto],
+            [enable_lto=yes OPTIMIZE_CXXFLAGS="$OPTIMIZE_CXXFLAGS -flto=auto"],
+            [AS_IF([test "$enable_lto" = yes], [AC_MSG_ERROR([$CXX cannot do link-time optimisation])])
+             enable_lto=no])])
+
+    AC_LANG_POP([C++])
+    AC_SUBST([COMMON_CXXFLAGS])
+    AC_SUBST([OPTIMIZE_CXXFLAGS])
+    AC_SUBST([SANITIZER_FLAGS])
+    AC_SUBST([NO_UNDEFINED_LDFLAGS])
+])

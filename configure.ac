@@ -1,0 +1,57 @@
+AC_PREREQ([2.69])
+AC_INIT([btl-rdma], [0.1.0])
+AC_CONFIG_SRCDIR([config/btl_rdma_config.h.in])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([build-aux/m4 config])
+AM_INIT_AUTOMAKE([1.14 foreign subdir-objects nostdinc no-define tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+# The first header collects all that Autoconf defines, and nothing includes it: its PACKAGE_* macros
+# would clash with those of opal_config.h. The second has a fixed template.
+AC_CONFIG_HEADERS([build-aux/probes.h btl_rdma_config.h:config/btl_rdma_config.h.in])
+AC_DEFINE_UNQUOTED([BTL_RDMA_VERSION], ["$PACKAGE_VERSION"], [The plugin's version.])
+
+# Optimisation is set per target, ahead of the user's flags, so these start empty.
+: "${CFLAGS=}" "${CXXFLAGS=}"
+AC_PROG_CC
+AC_PROG_CXX
+AM_PROG_AR
+LT_INIT([disable-static])
+PKG_PROG_PKG_CONFIG
+AS_IF([test -z "$PKG_CONFIG"], [BTL_RDMA_MISSING([pkg-config], [pkgconf], [pkgconf-pkg-config])])
+
+BTL_RDMA_CHECK_COMPILER
+BTL_RDMA_CHECK_OMPI
+BTL_RDMA_CHECK_PMIX
+BTL_RDMA_CHECK_VERBS
+BTL_RDMA_CHECK_RDMACM
+BTL_RDMA_CHECK_UMAD
+BTL_RDMA_CHECK_HWLOC
+BTL_RDMA_CHECK_USERFAULTFD
+BTL_RDMA_CHECK_GTEST
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT
+
+cat <<SUMMARY
+
+$PACKAGE_STRING
+  Open MPI                  $ompi_version (series $OMPI_SERIES)
+  development headers       $ompi_headers
+  installs into             $componentdir
+  PMIx                      $have_pmix
+  libibverbs                $have_verbs
+  librdmacm                 $have_rdmacm
+  libibumad                 $have_umad
+  hwloc                     $have_hwloc
+  RoCE                      $have_roce
+  iWARP                     $have_iwarp
+  AF_IB                     $have_af_ib
+  GID table query           $have_gid_table
+  extended work requests    $have_wr_api
+  userfaultfd               $have_userfaultfd
+  GoogleTest (make check)   $have_gtest
+  link-time optimisation    $enable_lto
+  sanitizers                $enable_sanitizer
+
+SUMMARY
