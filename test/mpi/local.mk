@@ -1,0 +1,2 @@
+.PHONY: mpi-programs
+mpi-programs: all
