@@ -20,10 +20,11 @@ struct IpAddress {
 
     [[nodiscard]] bool is_v4() const;
     [[nodiscard]] bool is_link_local() const;
+    [[nodiscard]] bool is_loopback() const;
     [[nodiscard]] bool subnet_contains(const IpAddress& other) const;
     // `interface_index` is the scope of a link-local IPv6 address.
     [[nodiscard]] sockaddr_storage to_socket_address(std::uint16_t port, unsigned interface_index) const;
-    [[nodiscard]] std::string to_string() const;
+    [[nodiscard]] std::string to_string() const;  // without the prefix length
     bool operator==(const IpAddress&) const = default;
 };
 

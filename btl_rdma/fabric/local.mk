@@ -1,0 +1,26 @@
+libbtl_rdma_core_la_SOURCES += \
+    btl_rdma/fabric/discovery.cpp \
+    btl_rdma/fabric/discovery.hpp \
+    btl_rdma/fabric/interfaces.cpp \
+    btl_rdma/fabric/interfaces.hpp \
+    btl_rdma/fabric/ip_address.cpp \
+    btl_rdma/fabric/ip_address.hpp \
+    btl_rdma/fabric/kernel_routes.cpp \
+    btl_rdma/fabric/kernel_routes.hpp \
+    btl_rdma/fabric/locality.cpp \
+    btl_rdma/fabric/locality.hpp \
+    btl_rdma/fabric/name_list.cpp \
+    btl_rdma/fabric/name_list.hpp \
+    btl_rdma/fabric/pairing.cpp \
+    btl_rdma/fabric/pairing.hpp \
+    btl_rdma/fabric/port.cpp \
+    btl_rdma/fabric/port.hpp \
+    btl_rdma/fabric/port_addresses.cpp \
+    btl_rdma/fabric/port_addresses.hpp \
+    btl_rdma/fabric/port_choice.cpp \
+    btl_rdma/fabric/port_choice.hpp \
+    btl_rdma/fabric/port_facts.cpp \
+    btl_rdma/fabric/port_facts.hpp \
+    btl_rdma/fabric/port_filter.cpp \
+    btl_rdma/fabric/port_filter.hpp \
+    btl_rdma/fabric/sysfs.hpp

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "btl_rdma/fabric/kernel_routes.hpp"
 #include "btl_rdma/fabric/port.hpp"
 
 namespace btl_rdma {
@@ -24,9 +25,12 @@ struct PairingOptions {
     bool ethernet_loopback = true;
     // Rotates equally good rails, so that the ranks of a node spread over them.
     std::uint32_t spread = 0;
+    // Asked only about addresses in different subnets.
+    decltype(&kernel_has_route) has_route = kernel_has_route;
 };
 
 // Every route that may work, rails first, best first. Empty if the peer cannot be reached.
+// A pair of ports that shares several subnets appears once for each.
 std::vector<Route> pair_ports(std::span<const Port> local, std::span<const PortDescription> remote,
                               const PairingOptions& options);
 

@@ -16,6 +16,12 @@ namespace btl_rdma {
 // Both are part of the wire format. On a host with more, the nearest are used.
 constexpr std::size_t kMaxDevices = 8;
 constexpr std::size_t kMaxPorts = 16;
+// Of one port. Every process publishes them, so they are few.
+constexpr std::size_t kMaxPortAddresses = 4;
+
+// A partition key's top bit. Two ports can talk only if one of them has it.
+constexpr std::uint16_t kFullMember = 0x8000;
+constexpr std::uint16_t partition_of(std::uint16_t pkey) { return pkey & (kFullMember - 1); }
 
 enum class PortKind : std::uint8_t { kInfiniBand = 1, kRoce = 2, kIwarp = 3 };
 
@@ -52,6 +58,9 @@ struct PortDescription {
     [[nodiscard]] std::string name() const;  // "mlx5_0:1"
 };
 
+// If not, packets between two InfiniBand ports need a router and a global route header.
+bool in_same_subnet(const Gid& one, const Gid& other);
+
 // What only this host knows of one of a port's addresses.
 struct AddressBinding {
     std::string interface;
@@ -80,6 +89,7 @@ struct Fabric {
     std::vector<std::unique_ptr<Device>> devices;  // only those with a usable port
     std::vector<Port> ports;                       // nearest first
     std::vector<SkippedPort> skipped;
+    std::vector<std::string> warnings;  // about settings that did not stop discovery; always to be shown
 };
 
 }  // namespace btl_rdma

@@ -1,0 +1,127 @@
+#include "btl_rdma/fabric/discovery.hpp"
+
+#include <algorithm>
+#include <tuple>
+
+#include "btl_rdma/fabric/locality.hpp"
+#include "btl_rdma/fabric/port_choice.hpp"
+#include "btl_rdma/fabric/sysfs.hpp"
+
+namespace btl_rdma {
+namespace {
+
+using Devices = std::vector<std::unique_ptr<Device>>;
+
+std::unique_ptr<Device> open_device(ibv_device* handle) {
+    auto device = std::make_unique<Device>();
+    device->name = ibv_get_device_name(handle);
+    device->context.reset(checked(ibv_open_device(handle), "cannot open the device"));
+    check(ibv_query_device(device->context.get(), &device->limits), "cannot query the device");
+    device->domain.reset(checked(ibv_alloc_pd(device->context.get()), "cannot make a protection domain"));
+    device->is_iwarp = handle->transport_type == IBV_TRANSPORT_IWARP;
+    device->numa_node = read_number(std::string(handle->ibdev_path) + "/device/numa_node").value_or(-1);
+    return device;
+}
+
+// Sorted by name, because the library's order differs from boot to boot.
+Devices open_devices(std::vector<SkippedPort>& skipped) {
+    int count = 0;
+    const DeviceList list(ibv_get_device_list(&count));
+    Devices devices;
+    if (!list || count == 0) {
+        skipped.push_back({"all devices", "this host has no RDMA device"});
+        return devices;
+    }
+    for (ibv_device* handle : std::span(list.get(), count)) {
+        try {
+            devices.push_back(open_device(handle));
+        } catch (const Error& error) {
+            skipped.push_back({ibv_get_device_name(handle), error.what()});
+        }
+    }
+    std::sort(devices.begin(), devices.end(),
+              [](const auto& one, const auto& other) { return one->name < other->name; });
+    return devices;
+}
+
+Devices::iterator find_device(Devices& devices, const std::string& name) {
+    return std::find_if(devices.begin(), devices.end(),
+                        [&](const auto& device) { return device && device->name == name; });
+}
+
+void sort_nearest_first(std::vector<Port>& ports) {
+    std::vector<int> nodes(ports.size());
+    for (std::size_t i = 0; i < ports.size(); ++i) nodes[i] = ports[i].device->numa_node;
+    const std::vector<std::uint8_t> distances = distances_from_here(nodes);
+    for (std::size_t i = 0; i < ports.size(); ++i)
+        ports[i].distance = ports[i].device->distance = distances[i];
+    std::stable_sort(ports.begin(), ports.end(), [](const Port& one, const Port& other) {
+        return std::tie(one.distance, other.megabits_per_second, one.kind) <
+               std::tie(other.distance, one.megabits_per_second, other.kind);
+    });
+}
+
+// Numbers the port, and moves its device from `spare` into the fabric.
+void adopt(Fabric& fabric, Port port, Devices& spare) {
+    const auto device = find_device(spare, port.device_name);
+    const bool is_new_device = device != spare.end();
+    if (fabric.ports.size() == kMaxPorts || (is_new_device && fabric.devices.size() == kMaxDevices)) {
+        fabric.skipped.push_back({port.name(), "only the nearest " + std::to_string(kMaxDevices) +
+                                                   " devices and " + std::to_string(kMaxPorts) +
+                                                   " ports are used"});
+        return;
+    }
+    if (is_new_device) {
+        port.device->index = fabric.devices.size();
+        fabric.devices.push_back(std::move(*device));
+    }
+    port.device_index = port.device->index;
+    port.index = fabric.ports.size();
+    fabric.ports.push_back(std::move(port));
+}
+
+}  // namespace
+
+Fabric discover(const DiscoverySettings& settings) {
+    const PortFilter filter(settings.if_include, settings.if_exclude);
+    Fabric fabric;
+    Devices devices = open_devices(fabric.skipped);
+    if (devices.empty()) return fabric;
+
+    std::vector<PortFacts> all_facts;
+    for (const auto& device : devices) {
+        for (PortFacts& facts : query_ports(*device, settings.pkey || !filter.empty()))
+            all_facts.push_back(std::move(facts));
+    }
+    const std::vector<NetworkInterface> interfaces = list_interfaces();
+    std::vector<std::string> closed;
+    for (const SkippedPort& device : fabric.skipped) closed.push_back(device.name);
+    if (auto warning = filter.check_names(all_facts, closed, interfaces)) fabric.warnings.push_back(*warning);
+
+    std::vector<PortFacts> admitted;
+    std::vector<Port> usable;
+    for (const PortFacts& facts : all_facts) {
+        std::vector<PortAddress> addresses = addresses_of(facts, interfaces, std::nullopt);
+        if (filter.admit(facts, interfaces, addresses)) admitted.push_back(facts);
+        std::variant<Port, std::string> choice = choose_port(facts, interfaces, filter, settings);
+        if (Port* port = std::get_if<Port>(&choice)) {
+            port->device = find_device(devices, facts.device_name)->get();
+            usable.push_back(std::move(*port));
+        } else {
+            fabric.skipped.push_back({facts.name(), std::get<std::string>(choice)});
+        }
+    }
+    check_table_settings(admitted, settings);
+
+    sort_nearest_first(usable);
+    for (Port& port : usable) {
+        if (const auto objection = settings.objection ? settings.objection(port) : std::nullopt) {
+            fabric.skipped.push_back({port.name(), *objection});
+        } else {
+            adopt(fabric, std::move(port), devices);
+        }
+    }
+    return fabric;
+}
+
+}  // namespace btl_rdma

@@ -1,0 +1,79 @@
+#include "btl_rdma/fabric/interfaces.hpp"
+
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <netpacket/packet.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "btl_rdma/fabric/sysfs.hpp"
+
+namespace btl_rdma {
+namespace {
+
+// The C library makes room for addresses longer than sll_addr.
+std::vector<std::uint8_t> link_address_of(const sockaddr& address) {
+    const auto* start = reinterpret_cast<const std::uint8_t*>(&address) + offsetof(sockaddr_ll, sll_addr);
+    const std::size_t length = reinterpret_cast<const sockaddr_ll&>(address).sll_halen;
+    return {start, start + std::min(length, kIpoibAddressBytes)};
+}
+
+void add_link(NetworkInterface& interface, const ifaddrs& entry) {
+    interface.index = reinterpret_cast<const sockaddr_ll*>(entry.ifa_addr)->sll_ifindex;
+    interface.link_address = link_address_of(*entry.ifa_addr);
+    if (interface.link_address.size() != kIpoibAddressBytes || entry.ifa_broadaddr == nullptr) return;
+    // An IPoIB broadcast group is named after its partition.
+    constexpr std::size_t kPkeyOffset = 8;
+    const std::vector<std::uint8_t> group = link_address_of(*entry.ifa_broadaddr);
+    if (group.size() == kIpoibAddressBytes) interface.pkey = group[kPkeyOffset] << 8 | group[kPkeyOffset + 1];
+}
+
+void add_address(NetworkInterface& interface, const ifaddrs& entry) {
+    std::optional<IpAddress> address = IpAddress::from(*entry.ifa_addr);
+    if (!address) return;
+    if (const auto mask = entry.ifa_netmask != nullptr ? IpAddress::from(*entry.ifa_netmask) : std::nullopt) {
+        for (std::size_t i = address->is_v4() ? 12 : 0; i < mask->bytes.size(); ++i) {
+            address->prefix_length -= 8 - std::popcount(mask->bytes[i]);
+        }
+    }
+    interface.addresses.push_back(*address);
+}
+
+unsigned vlan_parent_of(const std::string& name) {
+    const std::string directory = "/sys/class/net/" + name;
+    if (read_attribute(directory + "/uevent").find("DEVTYPE=vlan\n") == std::string::npos) return 0;
+    return read_number(directory + "/iflink").value_or(0);
+}
+
+}  // namespace
+
+std::vector<NetworkInterface> list_interfaces() {
+    ifaddrs* first = nullptr;
+    if (getifaddrs(&first) != 0) return {};
+    const Owner<ifaddrs, freeifaddrs> owner(first);
+
+    std::vector<NetworkInterface> interfaces;
+    for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
+        const std::string name(entry->ifa_name, std::strcspn(entry->ifa_name, ":"));  // "eth0:1" is an alias
+        auto interface = std::find_if(interfaces.begin(), interfaces.end(),
+                                      [&](const NetworkInterface& known) { return known.name == name; });
+        if (interface == interfaces.end()) interface = interfaces.emplace(interface);
+        interface->name = name;
+        interface->is_up = (entry->ifa_flags & IFF_UP) != 0;
+        if (entry->ifa_addr == nullptr) continue;
+        if (entry->ifa_addr->sa_family == AF_PACKET) {
+            add_link(*interface, *entry);
+        } else {
+            add_address(*interface, *entry);
+        }
+    }
+    for (NetworkInterface& interface : interfaces) {
+        if (interface.index == 0) interface.index = if_nametoindex(interface.name.c_str());
+        if (!interface.addresses.empty()) interface.vlan_parent = vlan_parent_of(interface.name);
+    }
+    return interfaces;
+}
+
+}  // namespace btl_rdma

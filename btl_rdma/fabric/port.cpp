@@ -1,0 +1,26 @@
+#include "btl_rdma/fabric/port.hpp"
+
+#include <algorithm>
+
+namespace btl_rdma {
+
+const char* to_string(PortKind kind) {
+    switch (kind) {
+        case PortKind::kInfiniBand:
+            return "InfiniBand";
+        case PortKind::kRoce:
+            return "RoCE";
+        case PortKind::kIwarp:
+            return "iWARP";
+    }
+    return "unknown";
+}
+
+std::string PortDescription::name() const { return device_name + ":" + std::to_string(number); }
+
+bool in_same_subnet(const Gid& one, const Gid& other) {
+    constexpr std::size_t kPrefixBytes = 8;
+    return std::equal(one.begin(), one.begin() + kPrefixBytes, other.begin());
+}
+
+}  // namespace btl_rdma

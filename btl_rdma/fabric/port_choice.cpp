@@ -1,0 +1,166 @@
+#include "btl_rdma/fabric/port_choice.hpp"
+
+#include <algorithm>
+#include <cstdio>
+
+#include "btl_rdma/fabric/name_list.hpp"
+#include "btl_rdma_config.h"
+
+namespace btl_rdma {
+namespace {
+
+std::string pkey_text(std::uint16_t pkey) {
+    std::array<char, sizeof "0xffff"> text{};
+    std::snprintf(text.data(), text.size(), "0x%04x", pkey);
+    return text.data();
+}
+
+std::string list_pkeys(const PortFacts& facts) {
+    std::vector<std::string> keys;
+    for (const std::uint16_t pkey : facts.pkeys) {
+        if (partition_of(pkey) != 0) keys.push_back(pkey_text(pkey));
+    }
+    return keys.empty() ? "none" : join_names(keys);
+}
+
+std::string list_gids(const PortFacts& facts) {
+    std::vector<std::string> entries;
+    for (const GidEntry& entry : facts.gids) {
+        const char* version = facts.kind != PortKind::kRoce ? "" : entry.is_roce_v2 ? ", v2" : ", v1";
+        entries.push_back(std::to_string(entry.index) + " (" + IpAddress{entry.gid}.to_string() + version +
+                          ")");
+    }
+    return entries.empty() ? "none" : join_names(entries);
+}
+
+// The first full membership of the wanted partition, or of any; failing that, the first limited one.
+std::optional<std::uint16_t> find_pkey_index(const PortFacts& facts, std::optional<std::uint16_t> wanted) {
+    std::optional<std::uint16_t> limited;
+    for (std::size_t index = 0; index < facts.pkeys.size(); ++index) {
+        const std::uint16_t partition = partition_of(facts.pkeys[index]);
+        if (partition == 0 || (wanted && partition != partition_of(*wanted))) continue;
+        if ((facts.pkeys[index] & kFullMember) != 0) return index;
+        if (!limited) limited = index;
+    }
+    return limited;
+}
+
+const GidEntry* find_gid(const PortFacts& facts, int index) {
+    for (const GidEntry& entry : facts.gids) {
+        if (entry.index == index) return &entry;
+    }
+    return nullptr;
+}
+
+std::optional<std::string> find_fault(const PortFacts& facts) {
+    if (!facts.kind) return "it is neither InfiniBand, RoCE nor iWARP";
+    if ((facts.kind == PortKind::kRoce && BTL_RDMA_HAVE_ROCE == 0) ||
+        (facts.kind == PortKind::kIwarp && BTL_RDMA_HAVE_IWARP == 0)) {
+        return std::string("the plugin was built without ") + to_string(*facts.kind);
+    }
+    if (facts.attributes.state == IBV_PORT_ACTIVE) return std::nullopt;
+    if (facts.kind == PortKind::kInfiniBand && facts.attributes.state == IBV_PORT_INIT) {
+        return "the port is not active: its link is up, but no subnet manager has configured it";
+    }
+    return "the port is down";
+}
+
+// Naming an IPoIB interface also names its partition.
+std::optional<std::uint16_t> wanted_pkey(const PortFacts& facts, std::span<const NetworkInterface> interfaces,
+                                         const PortFilter& filter, const DiscoverySettings& settings) {
+    if (settings.pkey) return settings.pkey;
+    for (const NetworkInterface* interface : interfaces_of(facts, interfaces)) {
+        if (interface->pkey != 0 && filter.asks_for(*interface)) return interface->pkey;
+    }
+    return std::nullopt;
+}
+
+// Returns what is wrong, if anything.
+std::optional<std::string> address_infiniband(Port& port, const PortFacts& facts,
+                                              std::optional<std::uint16_t> pkey,
+                                              std::optional<int> gid_index) {
+    const std::optional<std::uint16_t> pkey_index = find_pkey_index(facts, pkey);
+    if (!pkey_index && !pkey) return "it is a member of no partition";
+    if (!pkey_index) return "it lacks partition key " + pkey_text(*pkey) + "; it has " + list_pkeys(facts);
+    if (facts.gids.empty()) return "it has no GID";
+    // An index meant for the host's RoCE ports must not cost it its InfiniBand ones.
+    const GidEntry* gid = find_gid(facts, gid_index.value_or(0));
+    if (gid == nullptr) gid = &facts.gids.front();
+    port.gid = gid->gid;
+    port.gid_index = gid->index;
+    port.pkey_index = *pkey_index;
+    port.pkey = facts.pkeys[*pkey_index];
+    port.lid = facts.attributes.lid;
+    port.sm_lid = facts.attributes.sm_lid;
+    port.sm_service_level = facts.attributes.sm_sl;
+    return std::nullopt;
+}
+
+Port describe(const PortFacts& facts) {
+    Port port;
+    port.device_name = facts.device_name;
+    port.number = facts.number;
+    port.kind = *facts.kind;
+    const ibv_mtu mtu = facts.attributes.active_mtu;
+    if (mtu >= IBV_MTU_256 && mtu <= IBV_MTU_4096) port.mtu = mtu;
+    port.megabits_per_second = megabits_per_second(facts.attributes);
+    constexpr std::uint32_t kSafeMessageBytes = 1U << 30;
+    port.max_message_bytes =
+        facts.attributes.max_msg_sz != 0 ? facts.attributes.max_msg_sz : kSafeMessageBytes;
+    return port;
+}
+
+}  // namespace
+
+std::variant<Port, std::string> choose_port(const PortFacts& facts,
+                                            std::span<const NetworkInterface> interfaces,
+                                            const PortFilter& filter, const DiscoverySettings& settings) {
+    if (auto fault = find_fault(facts)) return *fault;
+    std::vector<PortAddress> addresses = addresses_of(facts, interfaces, settings.gid_index);
+    if (!filter.admit(facts, interfaces, addresses)) return "left out by btl_rdma_" + filter.parameter();
+
+    Port port = describe(facts);
+    if (port.kind == PortKind::kInfiniBand) {
+        const std::optional<std::uint16_t> pkey = wanted_pkey(facts, interfaces, filter, settings);
+        if (auto fault = address_infiniband(port, facts, pkey, settings.gid_index)) return *fault;
+        // A connection made by IP address joins the partition of that address's interface.
+        std::erase_if(addresses, [&](const PortAddress& address) {
+            return address.interface->pkey != 0 &&
+                   partition_of(address.interface->pkey) != partition_of(port.pkey);
+        });
+    } else if (addresses.empty() && port.kind == PortKind::kRoce && settings.gid_index) {
+        return "btl_rdma_gid_index " + std::to_string(*settings.gid_index) +
+               " is not a usable entry; it has " + list_gids(facts);
+    } else if (addresses.empty()) {
+        return "its network interface has no IP address";
+    }
+    for (const PortAddress& each : best_addresses(addresses)) {
+        port.addresses.push_back(each.address);
+        port.bindings.push_back({each.interface->name, each.interface->index,
+                                 port.kind == PortKind::kRoce ? each.gid_index : port.gid_index});
+    }
+    return port;
+}
+
+void check_table_settings(std::span<const PortFacts> ports, const DiscoverySettings& settings) {
+    std::string pkeys;
+    std::string gids;
+    bool pkey_fits = false;
+    bool gid_fits = false;
+    for (const PortFacts& port : ports) {
+        if (find_fault(port)) continue;
+        if (settings.pkey && port.kind == PortKind::kInfiniBand) {
+            pkey_fits |= find_pkey_index(port, settings.pkey).has_value();
+            pkeys += (pkeys.empty() ? "on " : "; on ") + port.name() + " " + list_pkeys(port);
+        }
+        if (settings.gid_index && port.kind != PortKind::kIwarp) {
+            gid_fits |= find_gid(port, *settings.gid_index) != nullptr;
+            gids += (gids.empty() ? "on " : "; on ") + port.name() + " " + list_gids(port);
+        }
+    }
+    if (!pkey_fits && !pkeys.empty()) throw ParameterError("pkey", pkey_text(*settings.pkey), pkeys);
+    if (!gid_fits && !gids.empty())
+        throw ParameterError("gid_index", std::to_string(*settings.gid_index), gids);
+}
+
+}  // namespace btl_rdma
