@@ -67,3 +67,14 @@ include test/mpi/local.mk
 # Builds what "make check" runs, without running it.
 .PHONY: test-programs
 test-programs: all $(check_PROGRAMS) $(check_LTLIBRARIES) $(check_DATA)
+
+check-local: test-programs
+	$(srcdir)/test/run --in .
+
+# For clang-tidy and clangd.
+compile_flags.txt: Makefile
+	$(AM_V_GEN)printf '%s\n' -I$(abs_top_builddir) -I$(abs_top_srcdir) $(AM_CPPFLAGS) $(OPAL_CPPFLAGS) \
+	    $(MPI_CPPFLAGS) $(GTEST_CFLAGS) -std=c++20 >$@
+CLEANFILES += compile_flags.txt
+
+EXTRA_DIST += .clang-format .clang-tidy .shellcheckrc test/lib test/lint test/run test/suites test/vm

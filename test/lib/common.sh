@@ -27,23 +27,24 @@ missing_packages() {
     local root=$1 installed package
     shift
     installed=$(dpkg-query --admindir="$root/var/lib/dpkg" -Wf '${db:Status-Abbrev}${Package}\n')
-    for package; do grep -qxF "ii $package" <<<"$installed" || echo "$package"; done
+    for package; do [[ $'\n'$installed$'\n' == *$'\n'"ii $package"$'\n'* ]] || echo "$package"; done
 }
 
 apt_install=(env DEBIAN_FRONTEND=noninteractive sh -c
     'apt-get update -qq && apt-get install -y -qq --no-install-recommends -o Dpkg::Options::=--force-unsafe-io "$@"' sh)
 
-install_packages() {
-    local missing
+install_packages() (
     if ! command -v dpkg-query >/dev/null; then
         echo "This is not Debian; assuming that these are installed: $*" >&2
         return
     fi
+    [ -n "$(missing_packages "" "$@")" ] || return 0
+    hold_lock "${TMPDIR:-/tmp}/btl-rdma-apt.lock"
     mapfile -t missing < <(missing_packages "" "$@")
     ((${#missing[@]})) || return 0
     echo "Installing ${missing[*]}" >&2
     quietly as_root "${apt_install[@]}" "${missing[@]}"
-}
+)
 
 # quietly COMMAND...: shows the command's output only if it fails.
 quietly() {
