@@ -1,2 +1,25 @@
+check_PROGRAMS += test/mpi/cases
+test_mpi_cases_SOURCES = \
+    test/mpi/harness.hpp \
+    test/mpi/main.cpp \
+    test/mpi/counters.cpp \
+    test/mpi/payload.cpp \
+    test/mpi/queue_pairs.hpp \
+    test/mpi/queue_pairs.cpp \
+    test/mpi/cache_cases.cpp \
+    test/mpi/connection_cases.cpp \
+    test/mpi/data_cases.cpp \
+    test/mpi/datatype_cases.cpp \
+    test/mpi/demo_case.cpp \
+    test/mpi/progress_cases.cpp \
+    test/mpi/recovery_cases.cpp \
+    test/mpi/ring_cases.cpp
+test_mpi_cases_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CPPFLAGS)
+# Optimised, since emulated processors fill and check its payloads.
+test_mpi_cases_CXXFLAGS = $(TEST_CXXFLAGS) -O2
+# The program stands between the plugin and libibverbs, so it exports its ibv_* functions and loads the library.
+test_mpi_cases_LDFLAGS = -export-dynamic -Wl,--no-as-needed
+test_mpi_cases_LDADD = $(MPI_LIBS) $(VERBS_LIBS) -ldl
+
 .PHONY: mpi-programs
-mpi-programs: all
+mpi-programs: all test/mpi/cases$(EXEEXT)

@@ -1,0 +1,88 @@
+#include "test/mpi/queue_pairs.hpp"
+
+#include <dlfcn.h>
+#include <infiniband/verbs.h>
+
+#include <mutex>
+#include <set>
+
+#include "test/mpi/harness.hpp"
+
+namespace btl_rdma::test {
+namespace {
+
+struct Registry {
+    std::mutex mutex;
+    std::set<ibv_qp*> queue_pairs;
+};
+
+// Never destroyed: the plugin's thread may outlast the static objects.
+Registry& registry() {
+    static auto* const instance = new Registry;
+    return *instance;
+}
+
+const void* library_of(void* symbol) {
+    Dl_info info{};
+    return symbol != nullptr && dladdr(symbol, &info) != 0 ? info.dli_fbase : nullptr;
+}
+
+// A plain look-up may find libibverbs' obsolete version of a call, and a versioned one may skip a stand-in.
+template <typename Function>
+Function* next_definition(const char* name) {
+    void* plain = dlsym(RTLD_NEXT, name);
+    void* current = dlvsym(RTLD_NEXT, name, "IBVERBS_1.1");
+    require(plain != nullptr, name);
+    return reinterpret_cast<Function*>(library_of(current) == library_of(plain) ? current : plain);
+}
+
+int modify(ibv_qp* qp, ibv_qp_attr* attributes, int mask) {
+    static auto* const next = next_definition<decltype(ibv_modify_qp)>("ibv_modify_qp");
+    return next(qp, attributes, mask);
+}
+
+void remember(ibv_qp* qp) {
+    const std::lock_guard lock(registry().mutex);
+    registry().queue_pairs.insert(qp);
+}
+
+void forget(ibv_qp* qp) {
+    const std::lock_guard lock(registry().mutex);
+    registry().queue_pairs.erase(qp);
+}
+
+}  // namespace
+
+int break_queue_pairs() {
+    const std::lock_guard lock(registry().mutex);
+    int broken = 0;
+    for (ibv_qp* qp : registry().queue_pairs) {
+        ibv_qp_attr attributes{};
+        attributes.qp_state = IBV_QPS_ERR;
+        if (modify(qp, &attributes, IBV_QP_STATE) == 0) ++broken;
+    }
+    return broken;
+}
+
+}  // namespace btl_rdma::test
+
+namespace test = btl_rdma::test;
+
+ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* qp_init_attr) {
+    static auto* const next = test::next_definition<decltype(ibv_create_qp)>("ibv_create_qp");
+    ibv_qp* qp = next(pd, qp_init_attr);
+    if (qp != nullptr) test::remember(qp);
+    return qp;
+}
+
+// ibv_create_qp_ex is inline and cannot be replaced, so its queue pairs are first seen here.
+int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
+    test::remember(qp);
+    return test::modify(qp, attr, attr_mask);
+}
+
+int ibv_destroy_qp(ibv_qp* qp) {
+    static auto* const next = test::next_definition<decltype(ibv_destroy_qp)>("ibv_destroy_qp");
+    test::forget(qp);
+    return next(qp);
+}
