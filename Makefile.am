@@ -15,7 +15,10 @@ check_PROGRAMS =
 check_LTLIBRARIES =
 check_DATA =
 CLEANFILES = $(staged_plugin)
-EXTRA_DIST = autogen.sh LICENSE config/exports.map
+EXTRA_DIST = autogen.sh LICENSE config/exports.map config/opal_threads.h
+
+distclean-local:
+	rm -rf build-aux/include
 
 # All that lies below btl_rdma/mca. It never sees Open MPI's headers.
 libbtl_rdma_core_la_SOURCES =

@@ -1,6 +1,19 @@
 # BTL_RDMA_OMPI_INFO(KEY): a value from the output of ompi_info, kept in $ompi_facts.
 AC_DEFUN([BTL_RDMA_OMPI_INFO], [$(echo "$ompi_facts" | sed -n 's/^$1://p' | sed 1q)])
 
+# Open MPI 5.0 installs headers that include three which it does not install.
+AC_DEFUN([BTL_RDMA_COMPLETE_OMPI_HEADERS], [
+    threads=opal/mca/threads/pthreads/threads_pthreads
+    rm -rf build-aux/include
+    AS_IF([test ! -e "$ompi_headers/${threads}_mutex.h" &&
+           grep -qs "${threads}_mutex.h" "$ompi_headers/opal_config.h" "$ompi_incdir/opal_config.h"], [
+        AS_MKDIR_P([build-aux/include/opal/mca/threads/pthreads])
+        for part in mutex threads tsd; do
+            echo "@%:@include \"$(cd "$srcdir" && pwd)/config/opal_threads.h\"" >build-aux/include/${threads}_$part.h
+        done
+        OPAL_CPPFLAGS="$OPAL_CPPFLAGS -isystem $(pwd)/build-aux/include"])
+])
+
 # Finds Open MPI and its development headers. Sets OMPI_SERIES and componentdir,
 # OPAL_CPPFLAGS and OPAL_LIBS for the plugin, and MPI_CPPFLAGS and MPI_LIBS for MPI programs.
 AC_DEFUN([BTL_RDMA_CHECK_OMPI], [
@@ -37,6 +50,7 @@ AC_DEFUN([BTL_RDMA_CHECK_OMPI], [
     # The wrapper compiler knows where Open MPI's own hwloc, libevent and PMIx are.
     wrapper_flags=$("$(dirname "$OMPI_INFO")/mpicc" --showme:compile 2>&AS_MESSAGE_LOG_FD)
     BTL_RDMA_SYSTEM_INCLUDES([OPAL_CPPFLAGS], [-I$ompi_incdir -I$ompi_headers $wrapper_flags])
+    BTL_RDMA_COMPLETE_OMPI_HEADERS
     BTL_RDMA_SYSTEM_INCLUDES([MPI_CPPFLAGS], [-I$ompi_incdir])
     MPI_CPPFLAGS="$MPI_CPPFLAGS -DOMPI_SKIP_MPICXX"
     OPAL_LIBS="-L$ompi_libdir -lopen-pal"
