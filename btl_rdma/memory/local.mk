@@ -1,0 +1,20 @@
+libbtl_rdma_core_la_SOURCES += \
+    btl_rdma/memory/cache.cpp \
+    btl_rdma/memory/cache.hpp \
+    btl_rdma/memory/kernel_watch.cpp \
+    btl_rdma/memory/kernel_watch.hpp \
+    btl_rdma/memory/lock_limit.cpp \
+    btl_rdma/memory/lock_limit.hpp \
+    btl_rdma/memory/mappings.cpp \
+    btl_rdma/memory/mappings.hpp \
+    btl_rdma/memory/memory.cpp \
+    btl_rdma/memory/memory.hpp \
+    btl_rdma/memory/pages.cpp \
+    btl_rdma/memory/pages.hpp \
+    btl_rdma/memory/range.hpp \
+    btl_rdma/memory/range_index.hpp \
+    btl_rdma/memory/regions.cpp \
+    btl_rdma/memory/regions.hpp \
+    btl_rdma/memory/registration.hpp \
+    btl_rdma/memory/unmap_log.cpp \
+    btl_rdma/memory/unmap_log.hpp

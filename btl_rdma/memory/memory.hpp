@@ -13,10 +13,10 @@
 namespace btl_rdma {
 
 struct MemorySettings {
-    bool cache = true;                  // keep registrations that nobody holds
+    bool cache = true;                   // keep registrations that nobody holds
     bool watch_with_userfaultfd = true;  // also notice unmapping by raw system calls
-    bool threaded = false;
-    std::optional<std::size_t> limit;  // of pinned bytes; by default from the locked-memory limit
+    bool threaded = false;               // several threads acquire at once
+    std::optional<std::size_t> limit;    // of pinned bytes; the locked-memory limit may allow fewer
 };
 
 struct MemoryCounters {
@@ -35,7 +35,7 @@ class PinnedBlock {
     Keys keys;
 };
 
-// Every member may be called from any thread.
+// Every member may be called from any thread. The fabric must outlive this, and this its blocks.
 class Memory {
   public:
     Memory(const Fabric& fabric, const MemorySettings& settings);
@@ -54,12 +54,12 @@ class Memory {
     const Keys* find(const void* address, std::size_t size, unsigned access) noexcept;
     void release(const Keys* keys) noexcept;
 
-    // Whether a held registration with these remote keys allows atomics on the 8 bytes at `address`.
-    bool allows_atomic(std::uint64_t address, const RemoteKeys& keys) noexcept;
+    // Whether a held registration with these remote keys allows atomics on the bytes at `address`.
+    bool allows_atomic(std::uint64_t address, const RemoteKeys& keys, std::size_t size = 8) noexcept;
 
     // The range is about to lose its pages. Safe inside `free` and signal handlers: no lock, no allocation.
     void note_unmapped(const void* address, std::size_t size) noexcept;
-    // Unpins what has been unmapped. `acquire` and `find` do this too.
+    // Unpins what has been unmapped. Two loads if there is nothing. `acquire` and `find` do this too.
     void collect() noexcept;
 
     [[nodiscard]] MemoryCounters counters() const noexcept;

@@ -1,0 +1,236 @@
+#include "btl_rdma/memory/cache.hpp"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <cstring>
+#include <functional>
+
+namespace btl_rdma {
+namespace {
+
+// Users' buffers leave this part of the budget free, so that their messages can still be copied.
+constexpr std::size_t kBlockShare = 16;
+
+unsigned with_implied(unsigned access, bool has_iwarp) {
+    if ((access & (kReadSink | kRemoteWrite | kRemoteAtomic)) != 0) access |= kLocalWrite;
+    if ((access & (has_iwarp ? kRemoteWrite : kLocalWrite)) != 0) access |= kReadSink;
+    return access;
+}
+
+}  // namespace
+
+RegistrationCache::RegistrationCache(std::vector<const Device*> devices, const MemorySettings& settings,
+                                     std::size_t budget)
+    : threaded_(settings.threaded),
+      keeps_entries_(settings.cache),
+      should_start_watch_(settings.cache && settings.watch_with_userfaultfd),
+      devices_(std::move(devices)),
+      budget_(budget) {
+    const bool has_iwarp =
+        std::any_of(devices_.begin(), devices_.end(), [](const Device* each) { return each->is_iwarp; });
+    for (unsigned access = 0; access < kAccessSets; ++access)
+        rights_for_[access] = with_implied(access, has_iwarp) ^ kInOrder;
+    empty_.state = kCached;
+}
+
+bool RegistrationCache::is_kernel_unmapping() const noexcept {
+    const KernelWatch* watch = started_watch_.load(std::memory_order_acquire);
+    return watch != nullptr && watch->is_unmapping();
+}
+
+// Threads that unmap without pause could keep this false for ever, so it waits only a little.
+bool RegistrationCache::is_log_complete() const noexcept {
+    constexpr int kAttempts = 4;
+    for (int attempt = 0; attempt < kAttempts; ++attempt) {
+        if (!threaded_ || !is_kernel_unmapping()) return true;
+        sched_yield();
+    }
+    return false;
+}
+
+const Keys* RegistrationCache::hold_slowly(AddressRange range, unsigned access, bool may_register) noexcept {
+    if (range.size() == 0) {
+        empty_.state.fetch_add(1);
+        return &empty_;
+    }
+    const unsigned rights = rights_for_[access % kAccessSets];
+    const bool may_reuse = is_log_complete();
+    const std::lock_guard lock(mutex_);
+    forget_unmapped();
+    const auto serves = [&](const Entry& each) { return each.serves(range, rights); };
+    Entry* entry = may_reuse ? cached_.find({range.begin, range.begin + 1}, serves) : nullptr;
+    if (entry != nullptr) {
+        entry->state.fetch_add(1);
+        count_use(*entry, hits_);
+    } else if (may_register && (entry = add_widened(range.whole_pages(), rights)) != nullptr) {
+        count_use(*entry, misses_);
+    } else {
+        return nullptr;
+    }
+    recent(range, access).store(entry, std::memory_order_release);
+    return entry;
+}
+
+// A buffer that is both sent and received is pinned once, with the rights that its pages had anyway.
+// The range is never widened: its neighbours' pages may be on their way out.
+RegistrationCache::Entry* RegistrationCache::add_widened(AddressRange pages, unsigned rights) noexcept {
+    unsigned widened = rights;
+    cached_.for_each({pages.begin, pages.begin + 1}, [&](const Entry& each) {
+        if (each.range == pages) widened |= each.rights;
+    });
+    Entry* entry = add(pages, widened);
+    // The pages may have become read-only since.
+    return entry != nullptr || widened == rights ? entry : add(pages, rights);
+}
+
+RegistrationCache::Entry* RegistrationCache::add(AddressRange pages, unsigned rights) noexcept {
+    const std::size_t ceiling = budget_ - budget_ / kBlockShare;
+    if (pages.size() > ceiling - std::min(ceiling, block_bytes_)) return nullptr;
+    cached_.for_each(pages, [&](Entry& each) {
+        if (pages.contains(each.range) && (each.rights & ~rights) == 0) retire(each);
+    });
+    if (cached_.size() >= kMaxEntries) evict(0, kMaxEntries / 64);
+
+    Entry* entry = nullptr;
+    try {
+        entry = spare_ != nullptr ? std::exchange(spare_, spare_->next_spare) : &entries_.emplace_back();
+        entry->range = pages;
+        entry->rights = rights;
+        log_.add_interest(pages);
+        by_age_.reserve(std::bit_ceil(entries_.size()));
+        if ((rights & kRemoteAtomic) != 0) atomic_targets_.insert(entry);
+        if (keeps_entries_) cached_.insert(entry);
+        watch(pages);
+        if (pin(entry->regions, pages, rights ^ kInOrder, *entry, ceiling) == 0) {
+            entry->state.store(keeps_entries_ ? kCached + 1 : 1, std::memory_order_release);
+            return entry;
+        }
+    } catch (const std::bad_alloc&) {
+        if (entry == nullptr) return nullptr;
+    }
+    cached_.erase(entry);
+    recycle(*entry);
+    return nullptr;
+}
+
+// What the kernel will not watch is still cached, under the hooks alone.
+void RegistrationCache::watch(AddressRange pages) {
+    if (std::exchange(should_start_watch_, false)) {
+        watch_ = KernelWatch::start(log_);
+        started_watch_.store(watch_.get(), std::memory_order_release);
+    }
+    if (watch_) watch_->watch(pages);
+}
+
+int RegistrationCache::pin(Regions& regions, AddressRange pages, unsigned access, Keys& keys,
+                           std::size_t ceiling) noexcept {
+    if (pages.size() > ceiling) return EDQUOT;
+    const std::size_t room = ceiling - pages.size();
+    if (pinned_bytes_ > room && pinned_bytes_ - idle_bytes() <= room) evict(pinned_bytes_ - room, 0);
+    if (pinned_bytes_ > room) return EDQUOT;
+
+    // Others in the process pin memory too, and a device's tables can fill first.
+    for (std::size_t entries = 1;; entries *= 2) {
+        const int error = regions.pin(devices_, pages, access, keys);
+        if (error == 0) break;
+        const bool is_shortage = error == ENOMEM || error == EAGAIN || error == ENOSPC;
+        if (!is_shortage || !evict(pages.size(), entries)) return error;
+    }
+    pinned_bytes_ += pages.size();
+    peak_pinned_bytes_ = std::max<std::size_t>(peak_pinned_bytes_, pinned_bytes_);
+    return 0;
+}
+
+std::size_t RegistrationCache::idle_bytes() noexcept {
+    std::size_t bytes = 0;
+    for (const Entry& entry : entries_) bytes += entry.is_idle() ? entry.range.size() : 0;
+    return bytes;
+}
+
+// Evicts the least recently used, at least so many bytes and so many entries. False if none was idle.
+bool RegistrationCache::evict(std::size_t bytes, std::size_t entries) noexcept {
+    by_age_.clear();
+    for (Entry& entry : entries_) {
+        if (entry.is_idle()) by_age_.emplace_back(entry.last_use.load(std::memory_order_relaxed), &entry);
+    }
+    std::make_heap(by_age_.begin(), by_age_.end(), std::greater());
+    const std::size_t before = pinned_bytes_;
+    for (std::size_t count = 0; !by_age_.empty() && (count < entries || before - pinned_bytes_ < bytes);
+         ++count) {
+        std::pop_heap(by_age_.begin(), by_age_.end(), std::greater());
+        retire(*by_age_.back().second);
+        by_age_.pop_back();
+    }
+    return pinned_bytes_ < before;
+}
+
+// Nobody finds the entry from now on. It goes when its last holder lets go.
+void RegistrationCache::retire(Entry& entry) noexcept {
+    cached_.erase(&entry);
+    if (entry.state.fetch_and(~kCached) == kCached) discard(entry);
+}
+
+void RegistrationCache::lock_and_discard(Entry& entry) noexcept {
+    const std::lock_guard lock(mutex_);
+    discard(entry);
+}
+
+void RegistrationCache::discard(Entry& entry) noexcept {
+    entry.regions.unpin();
+    pinned_bytes_ -= entry.range.size();
+    recycle(entry);
+}
+
+void RegistrationCache::recycle(Entry& entry) noexcept {
+    atomic_targets_.erase(&entry);
+    log_.remove_interest(entry.range);
+    entry.next_spare = std::exchange(spare_, &entry);
+}
+
+void RegistrationCache::forget_unmapped() noexcept {
+    if (!log_.has_news()) return;
+    log_.drain(
+        [this](AddressRange range) { cached_.for_each(range, [this](Entry& each) { retire(each); }); });
+}
+
+void RegistrationCache::collect() noexcept {
+    if (!log_.has_news()) return;
+    const std::lock_guard lock(mutex_);
+    forget_unmapped();
+}
+
+bool RegistrationCache::allows_atomic(AddressRange range, const RemoteKeys& keys) noexcept {
+    const auto allows = [&](const Entry& each) {
+        return (each.state.load() & ~kCached) != 0 && each.range.contains(range) &&
+               std::memcmp(each.remote.data(), keys.data(), devices_.size() * sizeof keys[0]) == 0;
+    };
+    const std::lock_guard lock(mutex_);
+    return atomic_targets_.find(range, allows) != nullptr;
+}
+
+int RegistrationCache::pin_block(Regions& regions, AddressRange range, unsigned access, Keys& keys) noexcept {
+    const std::lock_guard lock(mutex_);
+    forget_unmapped();
+    const int error = pin(regions, range, access, keys, budget_);
+    if (error == 0) block_bytes_ += range.size();
+    return error;
+}
+
+void RegistrationCache::unpin_block(Regions& regions, AddressRange range) noexcept {
+    const std::lock_guard lock(mutex_);
+    regions.unpin();
+    pinned_bytes_ -= range.size();
+    block_bytes_ -= range.size();
+}
+
+std::size_t RegistrationCache::unevictable_bytes() noexcept {
+    const std::lock_guard lock(mutex_);
+    return pinned_bytes_ - idle_bytes();
+}
+
+MemoryCounters RegistrationCache::counters() const noexcept {
+    return {hits_, misses_, pinned_bytes_, peak_pinned_bytes_};
+}
+
+}  // namespace btl_rdma

@@ -1,0 +1,145 @@
+// Registrations of users' buffers, and the account of all pinned memory, since making room means evicting.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <deque>
+#include <mutex>
+#include <vector>
+
+#include "btl_rdma/memory/kernel_watch.hpp"
+#include "btl_rdma/memory/memory.hpp"
+#include "btl_rdma/memory/range_index.hpp"
+#include "btl_rdma/memory/regions.hpp"
+#include "btl_rdma/memory/unmap_log.hpp"
+
+namespace btl_rdma {
+
+// A buffer that was used lately is found and released without the lock, whichever threads are about.
+class RegistrationCache {
+  public:
+    // Bounds the devices' tables and the time that eviction takes.
+    static constexpr std::size_t kMaxEntries = 16384;
+
+    RegistrationCache(std::vector<const Device*> devices, const MemorySettings& settings, std::size_t budget);
+
+    [[gnu::always_inline]] const Keys* hold(AddressRange range, unsigned access, bool may_register) noexcept {
+        if (Entry* entry = hold_recent(range, access)) [[likely]] {
+            return entry;
+        }
+        return hold_slowly(range, access, may_register);
+    }
+    [[gnu::always_inline]] void release(const Keys* keys) noexcept {
+        Entry& entry = *const_cast<Entry*>(static_cast<const Entry*>(keys));
+        if (entry.state.fetch_sub(1, std::memory_order_acq_rel) == 1) [[unlikely]] {
+            lock_and_discard(entry);
+        }
+    }
+    bool allows_atomic(AddressRange range, const RemoteKeys& keys) noexcept;
+
+    // For the transport's own memory. Returns 0 or an error number; EDQUOT if the budget is spent.
+    int pin_block(Regions& regions, AddressRange range, unsigned access, Keys& keys) noexcept;
+    void unpin_block(Regions& regions, AddressRange range) noexcept;
+
+    void note_unmapped(AddressRange range) noexcept { log_.note(range); }
+    void collect() noexcept;
+
+    [[nodiscard]] std::size_t budget() const { return budget_; }
+    [[nodiscard]] std::size_t unevictable_bytes() noexcept;
+    [[nodiscard]] MemoryCounters counters() const noexcept;
+
+  private:
+    // Set in `state` while an entry can be found. The other bits count its holders.
+    static constexpr std::uint32_t kCached = 1U << 31;
+    // As a right, the bit of kRelaxedOrder means the opposite, so that more rights always serve fewer.
+    static constexpr unsigned kInOrder = kRelaxedOrder;
+    static constexpr unsigned kAccessSets = 2 * kRelaxedOrder;
+    static constexpr unsigned kRecentBits = 10;
+
+    // Entries are reused but never freed, so a stale pointer to one is safe to try.
+    struct Entry : Keys {
+        std::atomic<std::uint32_t> state{0};
+        unsigned rights = 0;
+        AddressRange range;
+        std::atomic<std::uint64_t> last_use{0};
+        Regions regions;
+        Entry* next_spare = nullptr;
+
+        [[nodiscard]] bool serves(AddressRange wanted, unsigned needed) const {
+            return range.contains(wanted) && (needed & ~rights) == 0;
+        }
+        [[nodiscard]] bool is_idle() const { return state.load(std::memory_order_relaxed) == kCached; }
+    };
+
+    [[gnu::always_inline]] std::atomic<Entry*>& recent(AddressRange range, unsigned access) {
+        constexpr std::uint64_t kScatter = 0x9e3779b97f4a7c15;
+        return recent_[((range.begin >> 12 << 6) + access) * kScatter >> (64 - kRecentBits)];
+    }
+
+    [[gnu::always_inline]] Entry* hold_recent(AddressRange range, unsigned access) noexcept {
+        if ((threaded_ && is_kernel_unmapping()) || log_.has_news()) return nullptr;
+        Entry* entry = recent(range, access).load(std::memory_order_acquire);
+        if (entry == nullptr) return nullptr;
+        std::uint32_t state = entry->state.load(std::memory_order_relaxed);
+        if ((state & kCached) == 0 || !entry->state.compare_exchange_strong(state, state + 1)) return nullptr;
+        if (!entry->serves(range, rights_for_[access % kAccessSets])) [[unlikely]] {
+            release(entry);
+            return nullptr;
+        }
+        count_use(*entry, hits_);
+        return entry;
+    }
+
+    [[gnu::always_inline]] void count_use(Entry& entry, std::atomic<std::uint64_t>& counter) noexcept {
+        constexpr auto kRelaxed = std::memory_order_relaxed;
+        if (threaded_) {
+            counter.fetch_add(1, kRelaxed);
+        } else {
+            counter.store(counter.load(kRelaxed) + 1, kRelaxed);
+        }
+        entry.last_use.store(hits_.load(kRelaxed) + misses_.load(kRelaxed), kRelaxed);
+    }
+
+    [[nodiscard]] bool is_kernel_unmapping() const noexcept;
+    [[nodiscard]] bool is_log_complete() const noexcept;
+    const Keys* hold_slowly(AddressRange range, unsigned access, bool may_register) noexcept;
+    void lock_and_discard(Entry& entry) noexcept;
+
+    // These need the lock.
+    void forget_unmapped() noexcept;
+    Entry* add_widened(AddressRange pages, unsigned rights) noexcept;
+    Entry* add(AddressRange pages, unsigned rights) noexcept;
+    void watch(AddressRange pages);
+    int pin(Regions& regions, AddressRange pages, unsigned access, Keys& keys, std::size_t ceiling) noexcept;
+    std::size_t idle_bytes() noexcept;
+    bool evict(std::size_t bytes, std::size_t entries) noexcept;
+    void retire(Entry& entry) noexcept;
+    void discard(Entry& entry) noexcept;
+    void recycle(Entry& entry) noexcept;
+
+    const bool threaded_;
+    const bool keeps_entries_;
+    bool should_start_watch_;
+    std::atomic<std::uint64_t> hits_{0};
+    std::atomic<std::uint64_t> misses_{0};
+    std::array<std::uint8_t, kAccessSets> rights_for_{};
+    UnmapLog log_;
+    std::array<std::atomic<Entry*>, 1U << kRecentBits> recent_{};
+
+    const std::vector<const Device*> devices_;
+    const std::size_t budget_;
+    std::mutex mutex_;
+    std::atomic<std::size_t> pinned_bytes_{0};
+    std::atomic<std::size_t> peak_pinned_bytes_{0};
+    std::size_t block_bytes_ = 0;
+    std::deque<Entry> entries_;
+    Entry* spare_ = nullptr;
+    Entry empty_;  // stands for every range of no bytes
+    RangeIndex<Entry> cached_;
+    RangeIndex<Entry> atomic_targets_;                      // cached or not
+    std::vector<std::pair<std::uint64_t, Entry*>> by_age_;  // eviction's scratch space
+    std::unique_ptr<KernelWatch> watch_;
+    std::atomic<const KernelWatch*> started_watch_{nullptr};  // for those without the lock
+};
+
+}  // namespace btl_rdma

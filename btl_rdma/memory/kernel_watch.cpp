@@ -1,0 +1,162 @@
+#include "btl_rdma/memory/kernel_watch.hpp"
+
+#include "btl_rdma_config.h"
+
+#if BTL_RDMA_HAVE_USERFAULTFD
+#include <fcntl.h>
+#include <linux/userfaultfd.h>
+#include <poll.h>
+#include <pthread.h>
+#include <sys/eventfd.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <csignal>
+#include <span>
+
+namespace btl_rdma {
+namespace {
+
+// Spelt out, since the running kernel may be newer than the headers.
+constexpr int kUserModeOnly = 1;                     // what an ordinary user may ask for; Linux 5.11
+constexpr std::uint64_t kAnyKindOfMemory = 1 << 15;  // UFFD_FEATURE_WP_ASYNC; Linux 6.7
+struct WriteProtect {
+    uffdio_range range;
+    std::uint64_t mode;
+};
+constexpr unsigned long kWriteProtectRequest = _IOWR(UFFDIO, 6, WriteProtect);
+
+Descriptor open_events() {
+    constexpr std::uint64_t kEvents =
+        UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMOVE | UFFD_FEATURE_EVENT_REMAP;
+    for (const int mode : {kUserModeOnly, 0}) {
+        for (const std::uint64_t features : {kEvents | kAnyKindOfMemory, kEvents}) {
+            Descriptor events(static_cast<int>(syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | mode)));
+            uffdio_api api{.api = UFFD_API, .features = features, .ioctls = 0};
+            if (events && ioctl(events.get(), UFFDIO_API, &api) == 0) return events;
+        }
+    }
+    return {};
+}
+
+AddressRange range_lost(const uffd_msg& message) {
+    if (message.event == UFFD_EVENT_REMAP)
+        return {message.arg.remap.from, message.arg.remap.from + message.arg.remap.len};
+    return {message.arg.remove.start, message.arg.remove.end};
+}
+
+// A new thread inherits the mask.
+class SignalsBlocked {
+  public:
+    SignalsBlocked() {
+        sigset_t all;
+        sigfillset(&all);
+        pthread_sigmask(SIG_SETMASK, &all, &before_);
+    }
+    ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+  private:
+    sigset_t before_{};
+};
+
+// The kernel lets only one userfaultfd watch a mapping, so a process has one watch.
+std::atomic<KernelWatch*> the_watch{nullptr};
+
+}  // namespace
+
+std::unique_ptr<KernelWatch> KernelWatch::start(UnmapLog& log) noexcept {
+    try {
+        Descriptor events = open_events();
+        return events ? std::make_unique<KernelWatch>(log, std::move(events)) : nullptr;
+    } catch (const std::exception&) {
+        return nullptr;
+    }
+}
+
+KernelWatch::KernelWatch(UnmapLog& log, Descriptor events)
+    : log_(log), events_(std::move(events)), stop_(eventfd(0, EFD_CLOEXEC)) {
+    static const int fork_handler = pthread_atfork(nullptr, nullptr, close_in_child);
+    check(fork_handler, "cannot follow fork");
+    if (!stop_) throw Error("cannot make an event descriptor", errno);
+    if (KernelWatch* none = nullptr; !the_watch.compare_exchange_strong(none, this)) {
+        throw Error("this process is already watched");
+    }
+    try {
+        const SignalsBlocked blocked;
+        listener_ = std::thread(&KernelWatch::listen, this);
+    } catch (...) {
+        the_watch = nullptr;
+        throw;
+    }
+}
+
+KernelWatch::~KernelWatch() {
+    the_watch = nullptr;
+    eventfd_write(stop_.get(), 1);
+    listener_.join();
+}
+
+// A child's copy would keep the watch alive after its end here, and unmapping would wait for a reader.
+void KernelWatch::close_in_child() {
+    if (KernelWatch* watch = the_watch.exchange(nullptr)) watch->events_ = Descriptor();
+}
+
+// Whoever unmaps waits for this thread, perhaps inside `free`. So it takes no lock and allocates nothing.
+void KernelWatch::listen() noexcept {
+    std::array<pollfd, 2> sources{{{events_.get(), POLLIN, 0}, {stop_.get(), POLLIN, 0}}};
+    std::array<uffd_msg, 16> messages{};
+    while (sources[1].revents == 0) {
+        if (poll(sources.data(), sources.size(), -1) <= 0 || sources[0].revents == 0) continue;
+        if ((sources[0].revents & POLLNVAL) != 0) sources[0].fd = -1;
+        log_.begin_late_notes();
+        const ssize_t length = std::max<ssize_t>(read(sources[0].fd, messages.data(), sizeof messages), 0);
+        for (const uffd_msg& message : std::span(messages).first(length / sizeof(uffd_msg))) {
+            log_.note(range_lost(message));
+        }
+        log_.end_late_notes();
+    }
+    // An ending thread discards its stack, which may lie in a watched mapping.
+    events_ = Descriptor();
+}
+
+bool KernelWatch::watch(AddressRange range) {
+    constexpr std::size_t kRemembered = 32;
+    const std::uint64_t round = log_.late_round();
+    if (round != std::exchange(watched_in_round_, round) || round % 2 == 1 || watched_.size() == kRemembered)
+        watched_.clear();
+    const auto holds_range = [&](AddressRange known) { return known.contains(range); };
+    if (std::any_of(watched_.begin(), watched_.end(), holds_range) && !is_unmapping() &&
+        log_.late_round() == round)
+        return true;
+
+    const std::optional<AddressRange> whole = mappings_.around(range);
+    if (!whole) return false;
+    // No page is ever write-protected, so this mode brings the events and no faults.
+    uffdio_register request{
+        .range = {whole->begin, whole->size()}, .mode = UFFDIO_REGISTER_MODE_WP, .ioctls = 0};
+    if (ioctl(events_.get(), UFFDIO_REGISTER, &request) != 0) return false;
+    watched_.push_back(*whole);
+    return true;
+}
+
+bool KernelWatch::is_unmapping() const noexcept {
+    // The kernel turns the request away for that reason before it sees that the range is empty.
+    WriteProtect nothing{};
+    return ioctl(events_.get(), kWriteProtectRequest, &nothing) != 0 && errno == EAGAIN;
+}
+
+}  // namespace btl_rdma
+
+#else
+
+namespace btl_rdma {
+
+std::unique_ptr<KernelWatch> KernelWatch::start(UnmapLog&) noexcept { return nullptr; }
+KernelWatch::~KernelWatch() = default;
+bool KernelWatch::watch(AddressRange) { return false; }
+bool KernelWatch::is_unmapping() const noexcept { return false; }
+
+}  // namespace btl_rdma
+
+#endif

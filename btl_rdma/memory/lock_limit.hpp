@@ -1,0 +1,23 @@
+// The locked-memory limit, and what it leaves for registrations.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+namespace btl_rdma {
+
+constexpr std::size_t kUnlimited = SIZE_MAX;
+
+// Raises the soft limit to the hard one, and returns it. kUnlimited also if the process is exempt.
+std::size_t raise_lock_limit();
+
+// The kernel charges a range once for each device, and charges the devices' queues too.
+std::size_t budget_within(std::size_t limit, std::size_t devices);
+// The least limit whose budget is `bytes`, in whole KiB.
+std::size_t limit_for_budget(std::size_t bytes, std::size_t devices);
+
+std::string describe_bytes(std::size_t bytes);  // "64 KiB", rounded up
+std::string explain_lock_limit(std::size_t limit, std::size_t needed_limit);
+
+}  // namespace btl_rdma

@@ -1,0 +1,74 @@
+// Carries unmapped ranges from wherever they are noticed to the registration cache.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <bit>
+#include <cstdint>
+
+#include "btl_rdma/memory/range.hpp"
+
+namespace btl_rdma {
+
+// Any number of writers, which never wait or allocate, and one reader at a time.
+class UnmapLog {
+  public:
+    static constexpr std::size_t kCapacity = 256;
+
+    // Ranges far from all interests are not logged, so that unrelated frees cannot fill the log.
+    void add_interest(AddressRange range) noexcept { count_interest(range, 1); }
+    void remove_interest(AddressRange range) noexcept { count_interest(range, -1); }
+
+    // If the log is full, the reader is told that everything was unmapped.
+    void note(AddressRange range) noexcept;
+
+    // For the one writer that learns of a range only as its unmapping returns: `drain` waits for the end.
+    void begin_late_notes() noexcept;
+    void end_late_notes() noexcept { late_round_.fetch_add(1); }
+    // Changes with each of those calls.
+    [[nodiscard]] std::uint64_t late_round() const noexcept { return late_round_.load(); }
+
+    // Stays true until `drain` has returned, so that other threads do not trust what it is still removing.
+    [[nodiscard]] bool has_news() const noexcept {
+        return noted_.load(std::memory_order_acquire) != drained_.load(std::memory_order_acquire);
+    }
+
+    template <class Forget>
+    void drain(const Forget& forget) {
+        const std::uint64_t noted = noted_.load();
+        wait_for_late_notes();
+        if (overflowed_.exchange(false)) forget(AddressRange::everything());
+        for (Shelf& shelf : shelves_) {
+            if (shelf.filled.load() == 0) continue;
+            const std::uint64_t filled = shelf.filled.exchange(0);
+            for (std::uint64_t rest = filled; rest != 0; rest &= rest - 1)
+                forget(shelf.ranges[std::countr_zero(rest)]);
+            shelf.claimed.fetch_and(~filled);
+        }
+        drained_.store(noted, std::memory_order_release);
+    }
+
+  private:
+    // A bit for each range. A writer that is interrupted halfway holds up nobody.
+    struct Shelf {
+        static constexpr std::size_t kRanges = 64;
+        std::atomic<std::uint64_t> claimed{0};
+        std::atomic<std::uint64_t> filled{0};
+        std::array<AddressRange, kRanges> ranges;
+    };
+    static constexpr std::size_t kZones = 4096;
+
+    void count_interest(AddressRange range, std::int32_t change) noexcept;
+    [[nodiscard]] bool is_of_interest(AddressRange range) const noexcept;
+    bool shelve(AddressRange range) noexcept;
+    void wait_for_late_notes() const noexcept;
+
+    std::atomic<std::uint64_t> noted_{0};
+    std::atomic<std::uint64_t> drained_{0};
+    std::atomic<std::uint64_t> late_round_{0};  // odd during one
+    std::atomic<bool> overflowed_{false};
+    std::array<Shelf, kCapacity / Shelf::kRanges> shelves_;
+    std::array<std::atomic<std::int32_t>, kZones> interests_{};  // by zone, modulo their number
+};
+
+}  // namespace btl_rdma
