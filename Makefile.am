@@ -74,10 +74,16 @@ test-programs: all $(check_PROGRAMS) $(check_LTLIBRARIES) $(check_DATA)
 check-local: test-programs
 	$(srcdir)/test/run --in .
 
+# The plugin's own libopen-pal, which it needs to load at all in the other series of Open MPI.
+test/own-series: $(staged_plugin)
+	$(AM_V_GEN)$(MKDIR_P) $@ && cp -L $$(ldd $< | awk '/libopen-pal/ { print $$3 }') $@ && touch $@
+clean-local:
+	rm -rf test/own-series
+
 # For clang-tidy and clangd.
 compile_flags.txt: Makefile
 	$(AM_V_GEN)printf '%s\n' -I$(abs_top_builddir) -I$(abs_top_srcdir) $(AM_CPPFLAGS) $(OPAL_CPPFLAGS) \
 	    $(MPI_CPPFLAGS) $(GTEST_CFLAGS) -std=c++20 >$@
 CLEANFILES += compile_flags.txt
 
-EXTRA_DIST += .clang-format .clang-tidy .shellcheckrc test/lib test/lint test/run test/suites test/vm
+EXTRA_DIST += docs/testing.md .clang-format .clang-tidy .shellcheckrc demo test/lib test/lint test/run test/suites test/vm

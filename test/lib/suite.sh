@@ -65,7 +65,7 @@ on_fabric() {
 launch() {
     local ranks=2 name options=(--bind-to none)
     local -A parameters=([pml]=ob1 [btl]="self,rdma")
-    for (( ; $# > 0; )); do
+    while (($#)); do
         case $1 in
             ranks=*) ranks=${1#*=} ;;
             *=*) parameters[${1%%=*}]=${1#*=} ;;
@@ -75,18 +75,16 @@ launch() {
     done
     if [ "$fabric" = host ]; then
         options+=(-H "localhost:$ranks")
+        : "${parameters[btl_tcp_if_include]=lo}"
     else
         options+=(-H "n1:$(((ranks + 1) / 2)),n2:$(((ranks + 1) / 2))" --map-by node)
-    fi
-    if ! on_bed; then
-        : "${parameters[btl_tcp_if_include]=lo}"
-        options+=(-x HWLOC_PLUGINS_PATH -x UBSAN_OPTIONS -x ASAN_OPTIONS=detect_leaks=0) # Open MPI leaks
     fi
     if ! on_bed || ((ranks > 2)); then : "${parameters[mpi_yield_when_idle]=1}"; fi
     for name in "${!parameters[@]}"; do
         [ -z "${parameters[$name]}" ] || options+=(--mca "$name" "${parameters[$name]}")
     done
-    capture on_fabric timeout --foreground -k 10 "$(quick_or_full 400 3600)" mpirun -n "$ranks" "${options[@]}" "$@"
+    # Open MPI itself leaks.
+    ASAN_OPTIONS=detect_leaks=0 capture on_fabric timeout --foreground -k 10 "$(quick_or_full 400 3600)" mpirun -n "$ranks" "${options[@]}" "$@"
 }
 
 # launch_cases [ranks=N] [PARAMETER=VALUE...] [OPTION...] PATTERN...: launches test/mpi/cases.

@@ -72,6 +72,7 @@ const Case last_sends("last/sends_are_delivered", [] {
 const Case last_freed("last/freed_requests_are_delivered", [] {
     constexpr int kMessages = 2000;
     static std::vector<Message> messages;
+    messages.reserve(kMessages);
     for (int number = 0; number < kMessages; ++number) messages.emplace_back(1 + number % 500, number);
     if (job.leads()) linger();
     for (Message& message : messages) {
