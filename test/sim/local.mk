@@ -1,0 +1,61 @@
+# The simulated fabric is loaded into every program of a run, so it is never built with a sanitizer.
+SIM_CXXFLAGS = $(COMMON_CXXFLAGS) -O1 -g1
+
+check_LTLIBRARIES += test/sim/libsim_core.la test/sim/libsim.la
+test_sim_libsim_core_la_CXXFLAGS = $(SIM_CXXFLAGS)
+test_sim_libsim_core_la_SOURCES = \
+    test/sim/core/arena.hpp \
+    test/sim/core/connections.hpp \
+    test/sim/core/connections.cpp \
+    test/sim/core/dma.hpp \
+    test/sim/core/dma.cpp \
+    test/sim/core/fabric.hpp \
+    test/sim/core/fabric.cpp \
+    test/sim/core/mailbox.hpp \
+    test/sim/core/mailbox.cpp \
+    test/sim/core/objects.hpp \
+    test/sim/core/options.hpp \
+    test/sim/core/queues.hpp \
+    test/sim/core/queues.cpp \
+    test/sim/core/rules.hpp \
+    test/sim/core/rules.cpp \
+    test/sim/core/topology.hpp \
+    test/sim/core/topology.cpp \
+    test/sim/core/wire.hpp \
+    test/sim/core/wire.cpp
+
+test_sim_libsim_la_CXXFLAGS = $(SIM_CXXFLAGS)
+test_sim_libsim_la_LIBADD = test/sim/libsim_core.la -ldl
+test_sim_libsim_la_LDFLAGS = -module -avoid-version -shared -rpath /nowhere -Wl,-z,defs \
+    -Wl,--version-script=$(srcdir)/test/sim/exports.map
+test_sim_libsim_la_SOURCES = \
+    test/sim/cm/addresses.cpp \
+    test/sim/cm/handshake.cpp \
+    test/sim/cm/identifier.hpp \
+    test/sim/cm/identifier.cpp \
+    test/sim/host/host.hpp \
+    test/sim/host/interfaces.cpp \
+    test/sim/host/sockets.cpp \
+    test/sim/verbs/completion.cpp \
+    test/sim/verbs/device.cpp \
+    test/sim/verbs/extended.cpp \
+    test/sim/verbs/handles.hpp \
+    test/sim/verbs/memory.cpp \
+    test/sim/verbs/post.cpp \
+    test/sim/verbs/queue_pair.cpp \
+    test/sim/verbs/transitions.cpp
+
+check_PROGRAMS += test/sim/supervise
+test_sim_supervise_CXXFLAGS = $(SIM_CXXFLAGS)
+test_sim_supervise_LDADD = test/sim/libsim_core.la
+test_sim_supervise_SOURCES = \
+    test/sim/supervisor/command_line.cpp \
+    test/sim/supervisor/loop.cpp \
+    test/sim/supervisor/main.cpp \
+    test/sim/supervisor/reports.cpp \
+    test/sim/supervisor/supervisor.hpp
+
+EXTRA_DIST += test/sim/run test/sim/bin/remote test/sim/bin/switch-port test/sim/exports.map docs/simulator.md
+
+.PHONY: simulator
+simulator: test/sim/libsim.la test/sim/supervise$(EXEEXT)

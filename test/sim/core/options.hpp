@@ -1,0 +1,81 @@
+// What the command line of a run asks for. Plain data, since it is copied into the arena.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+namespace btl_rdma::sim {
+
+enum class Profile : uint8_t { kIb, kIbNoIp, kRoce, kIwarpSmall, kMixed };
+
+// Calls that can be made to fail.
+enum class Call : uint8_t {
+    kOpenDevice,
+    kAllocPd,
+    kRegMr,
+    kCreateCq,
+    kCreateSrq,
+    kCreateQp,
+    kModifyQp,
+    kCreateId,
+    kConnect,
+    kAccept,
+};
+constexpr auto kCallNames =
+    std::to_array<std::string_view>({"open_device", "alloc_pd", "reg_mr", "create_cq", "create_srq",
+                                     "create_qp", "modify_qp", "create_id", "connect", "accept"});
+
+struct Failure {
+    double chance = 0;
+    uint64_t first = 0;  // the calls numbered first to last in each process fail; they count from 1
+    uint64_t last = 0;
+};
+
+constexpr uint64_t kUnlimited = UINT64_MAX;
+constexpr int kMaxHosts = 128;
+
+struct Options {
+    Profile profile = Profile::kIb;
+    uint64_t hosts = 2;
+    uint64_t rails = 1;
+    uint64_t ports = 1;
+    uint64_t small_mtu_host = 0;
+    bool one_subnet = false;
+    bool routed = false;
+    bool no_srq = false;
+    bool plain_verbs = false;
+    bool in_order = false;
+
+    uint64_t seed = 1;
+    bool scramble = false;
+    bool lazy_writes = false;
+    uint64_t latency_us = 0;
+    double break_chance = 0;
+    uint64_t max_breaks = kUnlimited;
+    uint64_t retry_ms = 500;
+    uint64_t flaps = 0;
+    uint64_t flap_ms = 200;
+
+    double cm_lose = 0;
+    double cm_late = 0;
+    double cm_duplicate = 0;
+    uint64_t cm_timeout_ms = 200;
+    uint64_t block_resolve_ms = 0;
+
+    std::array<Failure, kCallNames.size()> failures{};
+    uint64_t qp_limit = kUnlimited;
+    uint64_t memlock = kUnlimited;
+    bool memlock_rlimit = false;
+
+    uint64_t sa_paths = 0;
+    uint64_t sa_busy = 0;
+    uint64_t sa_silent = 0;
+
+    uint64_t timeout = 0;
+    bool counts = false;
+    bool no_leaks = false;
+    bool verbose = false;
+};
+
+}  // namespace btl_rdma::sim

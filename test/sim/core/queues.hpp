@@ -1,0 +1,34 @@
+// The life of queue pairs and their completions. Whichever process makes a request possible carries it
+// out, be it the sender, the receiver or the supervisor; no process has a helper thread.
+#pragma once
+
+#include "test/sim/core/fabric.hpp"
+
+namespace btl_rdma::sim {
+
+Qp* find_qp(const Device& device, uint32_t number);
+inline ReceiveQueue& receives_of(Qp& qp) { return qp.srq ? qp.srq->receives : qp.receives; }
+inline bool is_iwarp(const Qp& qp) { return qp.device->link == Link::kIwarp; }
+
+void complete_send(Qp& qp, const Request& request, ibv_wc_status status);
+void complete_receive(Qp& qp, const ibv_wc& wc, bool solicited);
+// Frees the queue slots that the completion stands for, and the completion.
+void retire(const Cq& cq, Completion& completion);
+
+void run_send_queue(Qp& qp);
+void receives_were_posted(ReceiveQueue& queue);
+void qp_became_ready(const Qp& qp);
+void note_connection();
+// Tries every stalled queue pair again, and returns when that should next be done.
+Nanoseconds retry_stalled();
+
+// Moves to the error state and flushes.
+void fail_qp(Qp& qp);
+void fail_qp(Qp& qp, ibv_event_type event);
+void reset_qp(Qp& qp);
+void set_port_state(Port& port, bool up);
+
+// Removes a verbs object, whatever still uses it.
+void remove_verbs_object(Object& object);
+
+}  // namespace btl_rdma::sim

@@ -1,0 +1,76 @@
+// The rules that the fabric enforces.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+namespace btl_rdma::sim {
+
+enum class Rule : uint8_t {
+    kTransition,
+    kAttributeMask,
+    kAttributeValue,
+    kPostState,
+    kOpcode,
+    kScatterCount,
+    kInlineSize,
+    kSendQueueDepth,
+    kReceiveQueueDepth,
+    kCqOverrun,
+    kLocalKey,
+    kLocalBounds,
+    kLocalAccess,
+    kRemoteKey,
+    kRemoteBounds,
+    kRemoteAccess,
+    kQpAccess,
+    kRegistrationAccess,
+    kUnmappedMemory,
+    kReceiveLength,
+    kReceiverNotReady,
+    kAtomicAlignment,
+    kReadDepth,
+    kSequenceNumber,
+    kPathMtu,
+    kPartition,
+    kForeignObject,
+    kObjectInUse,
+    kUnackedEvents,
+    kIwarpManualRts,
+    kIwarpReadSink,
+    kIwarpOverrun,
+    kIwarpFirstSend,
+    kCmState,
+    kCmPrivateData,
+    kCmReservedBytes,
+    kCmOption,
+    kMadFormat,
+};
+
+constexpr auto kRuleNames = std::to_array<std::string_view>({
+    "transition",       "attribute-mask",   "attribute-value",
+    "post-state",       "opcode",           "scatter-count",
+    "inline-size",      "send-queue-depth", "receive-queue-depth",
+    "cq-overrun",       "local-key",        "local-bounds",
+    "local-access",     "remote-key",       "remote-bounds",
+    "remote-access",    "qp-access",        "registration-access",
+    "unmapped-memory",  "receive-length",   "receiver-not-ready",
+    "atomic-alignment", "read-depth",       "sequence-number",
+    "path-mtu",         "partition",        "foreign-object",
+    "object-in-use",    "unacked-events",   "iwarp-manual-rts",
+    "iwarp-read-sink",  "iwarp-overrun",    "iwarp-first-send",
+    "cm-state",         "cm-private-data",  "cm-reserved-bytes",
+    "cm-option",        "mad-format",
+});
+static_assert(kRuleNames.size() == static_cast<size_t>(Rule::kMadFormat) + 1);
+
+// Names the rule on stderr and in the run's log, and fails the run. Returns EINVAL, the usual answer.
+[[gnu::format(printf, 2, 3)]] int broken(Rule rule, const char* format, ...);
+
+// With --verbose, explains something that is legal but may surprise.
+[[gnu::format(printf, 1, 2)]] void trace(const char* format, ...);
+
+[[noreturn, gnu::format(printf, 1, 2)]] void die(const char* format, ...);
+
+}  // namespace btl_rdma::sim

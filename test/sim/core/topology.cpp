@@ -1,0 +1,191 @@
+#include "test/sim/core/topology.hpp"
+
+#include <endian.h>
+
+#include <cstdio>
+
+#include "test/sim/core/fabric.hpp"
+
+namespace btl_rdma::sim {
+namespace {
+
+constexpr int kFirstNetwork = 4;  // each kind of link has four, which one 22-bit prefix covers
+constexpr uint64_t kLinkLocalPrefix = 0xfe80ULL << 48;
+constexpr std::array<const char*, 3> kDeviceNames = {"simib", "simroce", "simiw"};
+constexpr std::array<const char*, 3> kInterfaceNames = {"ib", "roce", "iw"};
+constexpr std::array<Limits, 3> kLimits = {{{16384, kMaxScatter, kMaxScatter, 512, 1 << 20, 16, true},
+                                            {8192, 8, 8, 128, 32767, 8, false},
+                                            {4096, 4, 1, 0, 65535, 4, true}}};
+
+bool profile_has(Link link) {
+    switch (options().profile) {
+        case Profile::kIb:
+        case Profile::kIbNoIp:
+            return link == Link::kInfiniband;
+        case Profile::kRoce:
+            return link == Link::kRoce;
+        case Profile::kIwarpSmall:
+            return link == Link::kIwarp;
+        case Profile::kMixed:
+            break;
+    }
+    return true;
+}
+
+ibv_gid make_gid(uint64_t prefix, uint64_t identifier) {
+    ibv_gid gid{};
+    gid.global.subnet_prefix = htobe64(prefix);
+    gid.global.interface_id = htobe64(identifier);
+    return gid;
+}
+
+// Tables differ between neighbouring hosts, so that an index taken from a peer is wrong.
+void fill_tables(Port& port) {
+    const Device& device = *port.device;
+    const bool odd = device.host % 2 != 0;
+    port.pkeys = {0xffff};
+    if (device.link == Link::kInfiniband) {
+        const uint64_t subnet =
+            (port.network - kFirstNetwork) | (options().routed ? (device.host + 1) << 8 : 0);
+        port.gids[0] = {make_gid(kLinkLocalPrefix | subnet, device.guid + port.number), IBV_GID_TYPE_IB,
+                        true};
+        port.pkeys = {0xffff, 0x0001, 0x8001, 0x8002, 0x0003};
+        if (odd) port.pkeys = {0xffff, 0x8002, 0x0003, 0, 0x0001, 0x8001};
+    } else if (device.link == Link::kRoce) {
+        const ibv_gid link_local = make_gid(kLinkLocalPrefix, 0xfffe000000 | port.mac[4] << 8 | port.mac[5]);
+        port.gids[0] = {link_local, IBV_GID_TYPE_ROCE_V1, true};
+        port.gids[1] = {link_local, IBV_GID_TYPE_ROCE_V2, true};
+        port.gids[odd ? 6 : 4] = {gid_of_ip(port.ip), IBV_GID_TYPE_ROCE_V1, true};
+        port.gids[odd ? 9 : 5] = {gid_of_ip(port.ip), IBV_GID_TYPE_ROCE_V2, true};
+    } else {
+        port.gids[0] = {{}, IBV_GID_TYPE_IB, true};
+        memcpy(port.gids[0].value.raw, port.mac.data(), port.mac.size());
+    }
+}
+
+void add_port(Device& device, int number, int index_of_kind) {
+    const uint32_t id = fabric().port_count++;
+    const auto kind = static_cast<int>(device.link);
+    const int place = kFirstNetwork + kind * 4 + index_of_kind;
+    Port& port = fabric().ports[id];
+    port.device = &device;
+    port.number = number;
+    port.up = true;
+    port.network = options().one_subnet ? place - index_of_kind : place;
+    // The RoCE LID means nothing, and is there to mislead code that takes a LID for InfiniBand.
+    port.lid = device.link == Link::kInfiniband ? 0x102 + id : device.link == Link::kRoce ? 7 : 0;
+    port.mtu = device.link == Link::kInfiniband ? IBV_MTU_4096 : IBV_MTU_1024;
+    if (options().small_mtu_host == device.host + 1U) port.mtu = IBV_MTU_512;
+    port.mac = {2, 0, 0, 0, static_cast<uint8_t>(place), static_cast<uint8_t>(device.host + 1)};
+    if (options().profile != Profile::kIbNoIp) {
+        snprintf(port.interface, sizeof port.interface, "%s%d", kInterfaceNames[kind], index_of_kind);
+        port.interface_index = 1000 + place;
+        port.ip = ip_address(place, device.host);
+    }
+    fill_tables(port);
+}
+
+void add_device(int host, Link link, int rail) {
+    const uint32_t id = fabric().device_count++;
+    const auto kind = static_cast<int>(link);
+    Device& device = fabric().devices[id];
+    device.id = id;
+    device.host = host;
+    device.link = link;
+    snprintf(device.name, sizeof device.name, "%s%d", kDeviceNames[kind], rail);
+    device.guid = 0x0200000000000000ULL | (host + 1) << 16 | kind << 12 | rail << 8;
+    device.limits = kLimits[kind];
+    if (options().no_srq) device.limits.srq = false;
+    device.first_port = fabric().port_count;
+    // As on hardware, queue-pair numbers repeat between a host's devices. Keys do not, to expose mix-ups.
+    device.last_qp_number = 0x100 + host * 0x10000;
+    device.last_key = (id + 1) * 0x4000;
+    const auto ports = static_cast<int>(options().ports);
+    for (int port = 0; port < ports; ++port) add_port(device, port + 1, rail * ports + port);
+}
+
+bool answers_to(const Port& from, const Port& to, const ibv_ah_attr& address) {
+    const bool routed = needs_router(from, to);
+    if (routed && (!address.is_global || address.grh.hop_limit < 2)) return false;
+    if (from.device->link == Link::kInfiniband) {
+        return (routed || address.dlid == to.lid) &&
+               (!address.is_global || find_gid(to, address.grh.dgid) >= 0);
+    }
+    const Gid& source = from.gids[address.grh.sgid_index];
+    const uint64_t prefix = source.value.global.subnet_prefix;
+    if (routed && (source.type != IBV_GID_TYPE_ROCE_V2 || prefix != 0)) return false;
+    return prefix == address.grh.dgid.global.subnet_prefix && find_gid(to, address.grh.dgid) >= 0;
+}
+
+}  // namespace
+
+ibv_gid gid_of_ip(uint32_t ip) { return make_gid(0, 0xffff00000000ULL | ip); }
+
+void build_topology() {
+    for (int host = 0; host < static_cast<int>(options().hosts); ++host) {
+        for (const Link link : {Link::kInfiniband, Link::kRoce, Link::kIwarp}) {
+            if (!profile_has(link)) continue;
+            for (int rail = 0; rail < static_cast<int>(options().rails); ++rail) add_device(host, link, rail);
+        }
+    }
+}
+
+std::span<Device> devices_of(int host) {
+    if (host >= static_cast<int>(options().hosts)) return {};
+    const size_t each = fabric().device_count / options().hosts;
+    return {&fabric().devices[host * each], each};
+}
+
+std::span<Port> ports_of(int host) {
+    if (host >= static_cast<int>(options().hosts)) return {};
+    const size_t each = fabric().port_count / options().hosts;
+    return {&fabric().ports[host * each], each};
+}
+
+std::span<Port> all_ports() { return {fabric().ports.data(), fabric().port_count}; }
+
+Port* port_of(const Device& device, uint32_t number) {
+    return number >= 1 && number <= options().ports ? &fabric().ports[device.first_port + number - 1]
+                                                    : nullptr;
+}
+
+int find_gid(const Port& port, const ibv_gid& gid) {
+    int index = kGidTableLength - 1;
+    while (index >= 0 && !(port.gids[index].valid && same_gid(port.gids[index].value, gid))) --index;
+    return index;
+}
+
+int find_pkey(const Port& port, uint16_t pkey) {
+    int limited = -1;
+    for (int index = 0; index < kPkeyTableLength; ++index) {
+        const uint16_t entry = port.pkeys[index];
+        if (entry == 0 || (entry | kFullMember) != (pkey | kFullMember)) continue;
+        if (entry & kFullMember) return index;
+        limited = index;
+    }
+    return limited;
+}
+
+bool needs_router(const Port& from, const Port& to) {
+    return options().routed && from.device->host != to.device->host;
+}
+
+bool share_partition(uint16_t ours, uint16_t theirs) {
+    return (ours | kFullMember) == (theirs | kFullMember) && ((ours | theirs) & kFullMember);
+}
+
+bool has_path(const Port& from, const Port& to, uint16_t pkey) {
+    const int ours = find_pkey(from, pkey);
+    const int theirs = find_pkey(to, pkey);
+    return from.network == to.network && ours >= 0 && theirs >= 0 &&
+           share_partition(from.pkeys[ours], to.pkeys[theirs]);
+}
+
+Port* destination(const Port& from, const ibv_ah_attr& address) {
+    for (Port& to : all_ports()) {
+        if (to.network == from.network && answers_to(from, to, address)) return &to;
+    }
+    return nullptr;
+}
+
+}  // namespace btl_rdma::sim

@@ -1,0 +1,142 @@
+#include <algorithm>
+#include <charconv>
+#include <cstdio>
+#include <cstdlib>
+#include <variant>
+
+#include "test/sim/supervisor/supervisor.hpp"
+
+namespace btl_rdma::sim {
+namespace {
+
+struct Option {
+    std::string_view name;
+    std::variant<bool Options::*, uint64_t Options::*, double Options::*> field;
+    const char* help;
+    uint64_t least = 0;
+    uint64_t most = UINT32_MAX;
+};
+
+constexpr auto kProfileNames =
+    std::to_array<std::string_view>({"ib", "ib-no-ip", "roce", "iwarp-small", "mixed"});
+
+constexpr Option kOptions[] = {
+    {"hosts", &Options::hosts, "hosts n1 to nN (2)", 1, kMaxHosts},
+    {"rails", &Options::rails, "devices of each kind in a host (1)", 1, 2},
+    {"ports", &Options::ports, "ports on a device (1)", 1, 2},
+    {"one-subnet", &Options::one_subnet,
+     "all ports of a kind share a subnet; otherwise each rail has its own"},
+    {"routed", &Options::routed, "each host has its own subnets, joined by routers"},
+    {"small-mtu-host", &Options::small_mtu_host, "host N has an MTU of 512", 1, kMaxHosts},
+    {"no-srq", &Options::no_srq, "no shared receive queues"},
+    {"plain-verbs", &Options::plain_verbs, "no extended work requests or completions, no thread domains"},
+    {"in-order", &Options::in_order, "ibv_query_qp_data_in_order says yes"},
+    {"seed", &Options::seed, "seed of every random choice (1)", 0, UINT64_MAX},
+    {"scramble", &Options::scramble, "the bytes of a write or a read land in random order"},
+    {"lazy-writes", &Options::lazy_writes, "an iWARP write completes up to 2 ms before it lands"},
+    {"latency-us", &Options::latency_us, "a request waits up to N microseconds before it is carried"},
+    {"break", &Options::break_chance, "chance that a request breaks its connection"},
+    {"max-breaks", &Options::max_breaks, "no more than N such breaks"},
+    {"retry-ms", &Options::retry_ms, "longest wait for a peer that cannot be reached (500)"},
+    {"flaps", &Options::flaps, "N times, a random port goes down and comes back"},
+    {"flap-ms", &Options::flap_ms, "how long it stays down, and at most up (200)", 1},
+    {"cm-lose", &Options::cm_lose, "chance that a connection message is lost"},
+    {"cm-late", &Options::cm_late, "chance that one is up to 50 ms late"},
+    {"cm-duplicate", &Options::cm_duplicate,
+     "chance that a request, reject, establishment or disconnect repeats"},
+    {"cm-timeout-ms", &Options::cm_timeout_ms, "wait for the answer to a lost message (200)"},
+    {"block-resolve-ms", &Options::block_resolve_ms, "resolution times out for N ms from its first use"},
+    {"qp-limit", &Options::qp_limit, "a process can hold N queue pairs"},
+    {"memlock", &Options::memlock, "a process can pin N bytes", 0, UINT64_MAX},
+    {"memlock-rlimit", &Options::memlock_rlimit, "a process can pin what its ulimit -l allows, even as root"},
+    {"sa-paths", &Options::sa_paths, "path tables are padded to N records", 0, 40000},
+    {"sa-busy", &Options::sa_busy, "a process's first N path queries are answered \"busy\""},
+    {"sa-silent", &Options::sa_silent, "its next N are not answered"},
+    {"timeout", &Options::timeout, "end the run after N seconds, with status 124"},
+    {"counts", &Options::counts, "print each process's requests, doorbells and completions"},
+    {"no-leaks", &Options::no_leaks, "fail if a process ends without destroying its objects"},
+    {"verbose", &Options::verbose, "tell of each fault, time-out and leak"},
+};
+
+[[noreturn]] void refuse(std::string_view argument, const std::string& problem) {
+    fprintf(stderr, "sim: %.*s: %s\n", static_cast<int>(argument.size()), argument.data(), problem.c_str());
+    exit(2);
+}
+
+std::string join(std::span<const std::string_view> names) {
+    std::string text;
+    for (const std::string_view name : names) text.append(text.empty() ? "" : ", ").append(name);
+    return text;
+}
+
+[[noreturn]] void print_help() {
+    printf("test/sim/run [OPTION...] PROFILE COMMAND...\nProfiles: %s\n", join(kProfileNames).c_str());
+    for (const Option& option : kOptions) {
+        const std::string form = std::string(option.name) + std::array{"", "=N", "=P"}[option.field.index()];
+        printf("  --%-20s %s\n", form.c_str(), option.help);
+    }
+    printf("  --%-20s calls N to M of each process fail; or CALL:N, or a chance as in CALL:0.1\n%25s%s\n",
+           "fail=CALL:N-M", "", join(kCallNames).c_str());
+    exit(0);
+}
+
+template <class Number>
+bool read_number(std::string_view text, Number least, Number most, Number& out) {
+    const auto [end, error] = std::from_chars(text.begin(), text.end(), out);
+    return error == std::errc() && end == text.end() && out >= least && out <= most;
+}
+
+std::pair<std::string_view, std::string_view> split(std::string_view text, char separator) {
+    const size_t at = text.find(separator);
+    return {text.substr(0, at), at == std::string_view::npos ? "" : text.substr(at + 1)};
+}
+
+bool read_failure(std::string_view text, Options& options) {
+    const auto [call, when] = split(text, ':');
+    const auto* found = std::ranges::find(kCallNames, call);
+    if (found == kCallNames.end()) return false;
+    Failure& failure = options.failures[found - kCallNames.begin()];
+    if (when.find('.') != std::string_view::npos) return read_number(when, 0.0, 1.0, failure.chance);
+    const auto [first, last] = split(when, '-');
+    return read_number<uint64_t>(first, 1, UINT64_MAX, failure.first) &&
+           read_number(first == when ? first : last, failure.first, UINT64_MAX, failure.last);
+}
+
+void read_option(std::string_view argument, Options& options) {
+    if (argument == "--help" || argument == "-h") print_help();
+    const auto [name, value] = split(argument.substr(argument.starts_with("--") ? 2 : 0), '=');
+    if (name == "fail") {
+        if (read_failure(value, options)) return;
+        refuse(argument, "allowed are CALL:N, CALL:N-M and CALL:CHANCE, for " + join(kCallNames));
+    }
+    const Option* option = std::ranges::find(kOptions, name, &Option::name);
+    if (option == std::end(kOptions)) refuse(argument, "no such option; see --help");
+    if (const auto* flag = std::get_if<bool Options::*>(&option->field)) {
+        if (argument.find('=') != std::string_view::npos) refuse(argument, "it takes no value");
+        options.** flag = true;
+    } else if (const auto* chance = std::get_if<double Options::*>(&option->field)) {
+        if (!read_number(value, 0.0, 1.0, options.**chance))
+            refuse(argument, "allowed is a chance from 0 to 1");
+    } else if (!read_number(value, option->least, option->most,
+                            options.*std::get<uint64_t Options::*>(option->field))) {
+        refuse(argument,
+               "allowed are " + std::to_string(option->least) + " to " + std::to_string(option->most));
+    }
+}
+
+}  // namespace
+
+Options parse_command_line(std::span<char*>& arguments) {
+    Options options;
+    for (; !arguments.empty() && arguments[0][0] == '-'; arguments = arguments.subspan(1)) {
+        read_option(arguments[0], options);
+    }
+    if (arguments.size() < 2) refuse("usage", "test/sim/run [OPTION...] PROFILE COMMAND...; see --help");
+    const auto* profile = std::ranges::find(kProfileNames, arguments[0]);
+    if (profile == kProfileNames.end()) refuse(arguments[0], "the profiles are " + join(kProfileNames));
+    options.profile = static_cast<Profile>(profile - kProfileNames.begin());
+    arguments = arguments.subspan(1);
+    return options;
+}
+
+}  // namespace btl_rdma::sim

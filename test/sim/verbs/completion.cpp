@@ -1,0 +1,102 @@
+// Completion queues and their channels.
+#include <sched.h>
+
+#include "test/sim/core/mailbox.hpp"
+#include "test/sim/core/queues.hpp"
+#include "test/sim/verbs/handles.hpp"
+
+namespace btl_rdma::sim {
+
+int poll_cq(ibv_cq* visible, int most, ibv_wc* wc) {
+    Cq& cq = shared(visible);
+    if (cq.entries.size() == 0) {
+        // The awaited peer may need this very core.
+        constexpr uint32_t kPollsPerYield = 256;
+        static thread_local uint32_t empty_polls = 0;
+        if (++empty_polls % kPollsPerYield == 0) sched_yield();
+        return cq.overrun ? -EOVERFLOW : 0;
+    }
+    const Guard guard;
+    int count = 0;
+    for (; count < most && cq.entries.size() != 0; ++count) {
+        Completion& entry = *cq.entries.pop();
+        wc[count] = entry.wc;
+        retire(cq, entry);
+    }
+    cq.owner->counts.completions += count;
+    return count;
+}
+
+int arm_cq(ibv_cq* visible, int solicited_only) {
+    const Guard guard;
+    Armed& armed = shared(visible).armed;
+    armed = std::max(armed, solicited_only ? Armed::kSolicited : Armed::kAny);
+    return 0;
+}
+
+extern "C" {
+
+ibv_comp_channel* ibv_create_comp_channel(ibv_context* context) {
+    return create<ibv_comp_channel, ChannelHandle>([&](ChannelHandle& handle) {
+        handle.shared = open_mailbox(Kind::kCompChannel, &handle);
+        if (!handle.shared) return errno;
+        handle.visible = {context, handle.shared->fd, 0};
+        return 0;
+    });
+}
+
+int ibv_destroy_comp_channel(ibv_comp_channel* channel) { return destroy(channel); }
+
+ibv_cq* ibv_create_cq(ibv_context* context, int depth, void* user, ibv_comp_channel* channel, int vector) {
+    const Device& device = device_of(context);
+    if (depth < 1 || depth > device.limits.cq_depth || vector != 0) return refuse(EINVAL);
+    return create<ibv_cq, CqHandle>([&](CqHandle& handle) {
+        if (channel && channel->context != context) {
+            return broken(Rule::kForeignObject, "the completion channel belongs to another context");
+        }
+        if (should_fail(Call::kCreateCq)) return ENOMEM;
+        Cq& cq = *(handle.shared = make<Cq>());
+        enroll(cq, Kind::kCq, this_process(), device.id, ++fabric().last_number);
+        cq.handle = &handle;
+        cq.context = &shared(context);
+        ++cq.context->users;
+        cq.depth = depth;
+        if (channel) {
+            cq.channel = &shared(channel);
+            ++cq.channel->users;
+        }
+        handle.visible.context = context;
+        handle.visible.channel = channel;
+        handle.visible.cq_context = user;
+        handle.visible.cqe = depth;
+        return 0;
+    });
+}
+
+int ibv_resize_cq(ibv_cq* visible, int depth) {
+    const Guard guard;
+    Cq& cq = shared(visible);
+    const int least = std::max(1, static_cast<int>(cq.entries.size()));
+    if (depth < least || depth > device_of(visible->context).limits.cq_depth) return report(EINVAL);
+    cq.depth = visible->cqe = depth;
+    return 0;
+}
+
+int ibv_destroy_cq(ibv_cq* cq) { return destroy(cq); }
+
+int ibv_get_cq_event(ibv_comp_channel* channel, ibv_cq** cq, void** user) {
+    return receive_letter(shared(channel), [&](const Letter& letter) {
+        *cq = static_cast<ibv_cq*>(letter.subject->handle);
+        *user = (*cq)->cq_context;
+    });
+}
+
+void ibv_ack_cq_events(ibv_cq* visible, unsigned count) {
+    const Guard guard;
+    Cq& cq = shared(visible);
+    if (count > cq.unacked) broken(Rule::kUnackedEvents, "%u events acknowledged of %u", count, cq.unacked);
+    cq.unacked -= std::min(count, cq.unacked);
+}
+
+}  // extern "C"
+}  // namespace btl_rdma::sim
