@@ -1,7 +1,6 @@
 // The front of this directory: connectors, their dispatch and the state machine, put together.
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -13,21 +12,9 @@
 #include "connect/card.hpp"
 #include "connect/event_loop.hpp"
 #include "connect/link.hpp"
+#include "connect/settings.hpp"
 
 namespace btl_rdma {
-
-struct ConnectSettings {
-    std::string cpc_include;
-    std::string cpc_exclude;
-    std::string oob_if_include;
-    std::string port_range;  // "FIRST-LAST" for every listener; empty for any
-    std::uint8_t retry_count = 7;
-    std::uint8_t ack_timeout = 18;
-    std::uint8_t service_level = 0;
-    std::uint8_t traffic_class = 0;
-    bool loopback = true;
-    std::chrono::seconds timeout{60};  // btl_rdma_recovery_timeout
-};
 
 // For DiscoverySettings::objection: each connector's reason if none can serve the port. Explains every
 // connector that is skipped. Throws ParameterError.
@@ -35,8 +22,8 @@ std::optional<std::string> connector_objection(const ConnectSettings& settings, 
 // Throws ParameterError. Touches no device.
 void validate(const ConnectSettings& settings);
 
-// Made before the loop runs and destroyed after it has stopped. Otherwise used on the loop only, except
-// where noted, and never from inside a call that it makes to a Link or to `LinkOwner::open`.
+// Made before the loop runs and destroyed after it has stopped, but before it. Otherwise used on the loop
+// only, except where noted, and never from inside a call that it makes to a Link or to `LinkOwner::open`.
 class Connections {
   public:
     // Starts the listeners. Throws Error if no port gets one.

@@ -1,0 +1,196 @@
+#include "connect/card.hpp"
+
+#include <algorithm>
+
+#include "btl_rdma/fabric/name_list.hpp"
+#include "btl_rdma/verbs/error.hpp"
+
+namespace btl_rdma {
+namespace {
+
+constexpr std::size_t kMaxCountedBytes = 255;
+constexpr std::size_t kV4Bytes = 4;
+constexpr std::uint8_t kMaxPrefixLength = 128;
+
+class CardWriter {
+  public:
+    template <class T>
+    void number(T value) {
+        for (std::size_t byte = 0; byte < sizeof value; ++byte) {
+            bytes_.push_back(static_cast<std::uint8_t>(static_cast<std::uint64_t>(value) >> (8 * byte)));
+        }
+    }
+    void raw(std::span<const std::uint8_t> data) {
+        for (const std::uint8_t byte : data) bytes_.push_back(byte);
+    }
+    template <class Bytes>
+    void counted(const Bytes& data) {
+        const std::size_t size = std::min(data.size(), kMaxCountedBytes);
+        number<std::uint8_t>(size);
+        raw({reinterpret_cast<const std::uint8_t*>(data.data()), size});
+    }
+    void endpoint(const IpAddress& address, std::uint16_t service) {
+        counted(std::span(address.bytes).last(address.is_v4() ? kV4Bytes : address.bytes.size()));
+        number(address.prefix_length);
+        number(service);
+    }
+    std::vector<std::uint8_t> take() { return std::move(bytes_); }
+
+  private:
+    std::vector<std::uint8_t> bytes_;
+};
+
+class CardReader {
+  public:
+    explicit CardReader(std::span<const std::uint8_t> bytes) : rest_(bytes) {}
+
+    static void require(bool condition, const char* fault) {
+        if (!condition) throw Error(std::string("a peer's published addresses are malformed: ") + fault);
+    }
+    std::span<const std::uint8_t> raw(std::size_t size) {
+        require(size <= rest_.size(), "they are cut short");
+        const auto taken = rest_.first(size);
+        rest_ = rest_.subspan(size);
+        return taken;
+    }
+    template <class T>
+    T number() {
+        std::uint64_t value = 0;
+        const auto bytes = raw(sizeof(T));
+        for (std::size_t byte = 0; byte < sizeof(T); ++byte)
+            value |= std::uint64_t{bytes[byte]} << (8 * byte);
+        return static_cast<T>(value);
+    }
+    std::uint8_t between(std::size_t least, std::size_t most, const char* fault) {
+        const auto value = number<std::uint8_t>();
+        require(least <= value && value <= most, fault);
+        return value;
+    }
+    template <class Bytes>
+    Bytes counted() {
+        const auto bytes = raw(number<std::uint8_t>());
+        return {bytes.begin(), bytes.end()};
+    }
+    SideChannel endpoint() {
+        SideChannel result;
+        auto& whole = result.address.bytes;
+        const auto bytes = raw(number<std::uint8_t>());
+        require(bytes.size() == kV4Bytes || bytes.size() == whole.size(), "bad address length");
+        whole[10] = whole[11] = 0xff;
+        std::copy_backward(bytes.begin(), bytes.end(), whole.end());
+        result.address.prefix_length = between(0, kMaxPrefixLength, "bad prefix length");
+        result.service = number<std::uint16_t>();
+        return result;
+    }
+    [[nodiscard]] bool is_done() const { return rest_.empty(); }
+
+  private:
+    std::span<const std::uint8_t> rest_;
+};
+
+void write_port(CardWriter& out, const PortDescription& port, const Contact& contact) {
+    out.counted(port.device_name);
+    out.number(port.device_index);
+    out.number(port.number);
+    out.number(port.kind);
+    out.number(port.distance);
+    out.number<std::uint8_t>(port.mtu);
+    out.number(port.megabits_per_second);
+    out.number<std::uint8_t>(contact.oob);
+    out.number<std::uint8_t>(port.addresses.size());
+    for (std::size_t index = 0; index < port.addresses.size(); ++index) {
+        out.endpoint(port.addresses[index], contact.rdmacm_services.at(index));
+    }
+    if (port.kind != PortKind::kInfiniBand) return;
+    out.raw(port.gid);
+    out.number(port.lid);
+    out.number(port.pkey);
+    out.number(contact.ibcm_service);
+}
+
+void read_port(CardReader& in, PortDescription& port, Contact& contact) {
+    port.device_name = in.counted<std::string>();
+    port.device_index = in.between(0, kMaxDevices - 1, "bad device index");
+    port.number = in.number<std::uint8_t>();
+    port.kind =
+        static_cast<PortKind>(in.between(1, static_cast<int>(PortKind::kIwarp), "unknown kind of port"));
+    port.distance = in.number<std::uint8_t>();
+    port.mtu = static_cast<ibv_mtu>(in.between(IBV_MTU_256, IBV_MTU_4096, "bad MTU"));
+    port.megabits_per_second = in.number<std::uint32_t>();
+    CardReader::require(port.megabits_per_second != 0, "a port has no speed");
+    contact.oob = in.between(0, 1, "unknown connector") != 0;
+    port.addresses.resize(in.between(0, kMaxPortAddresses, "too many addresses"));
+    for (std::size_t index = 0; index < port.addresses.size(); ++index) {
+        const SideChannel endpoint = in.endpoint();
+        port.addresses[index] = endpoint.address;
+        contact.rdmacm_services[index] = endpoint.service;
+    }
+    if (port.kind != PortKind::kInfiniBand) return;
+    std::ranges::copy(in.raw(port.gid.size()), port.gid.begin());
+    port.lid = in.number<std::uint16_t>();
+    port.pkey = in.number<std::uint16_t>();
+    contact.ibcm_service = in.number<std::uint16_t>();
+}
+
+}  // namespace
+
+const char* to_string(ConnectorKind kind) {
+    constexpr std::array kNames{"oob", "ibcm", "rdmacm"};
+    return kNames.at(static_cast<std::size_t>(kind));
+}
+
+bool Contact::offers(ConnectorKind kind) const {
+    if (kind == ConnectorKind::kOob) return oob;
+    if (kind == ConnectorKind::kIbcm) return ibcm_service != 0;
+    return rdmacm_services != decltype(rdmacm_services){};
+}
+
+std::string connector_names(const Contact& contact) {
+    std::vector<std::string> names;
+    for (const ConnectorKind kind : kConnectorKinds) {
+        if (contact.offers(kind)) names.emplace_back(to_string(kind));
+    }
+    return join_names(names);
+}
+
+std::vector<std::uint8_t> encode(const Card& card) {
+    if (card.transport.size() > kMaxCountedBytes) throw Error("the transport's part of the card is too long");
+    CardWriter out;
+    // Every wire version begins with these two.
+    out.number(kWireVersion);
+    out.counted(card.host);
+    out.number(card.token);
+    out.counted(card.transport);
+    out.number<std::uint8_t>(card.ports.size());
+    for (std::size_t index = 0; index < card.ports.size(); ++index) {
+        write_port(out, card.ports[index], card.contacts.at(index));
+    }
+    out.number<std::uint8_t>(card.side_channels.size());
+    for (const SideChannel& channel : card.side_channels) out.endpoint(channel.address, channel.service);
+    return out.take();
+}
+
+Card decode_card(std::span<const std::uint8_t> bytes, const std::string& local_host) {
+    CardReader in(bytes);
+    Card card;
+    const auto version = in.number<std::uint16_t>();
+    card.host = in.counted<std::string>();
+    if (version != kWireVersion) {
+        throw Error("host " + local_host + " speaks wire version " + std::to_string(kWireVersion) +
+                    " but host " + card.host + " speaks wire version " + std::to_string(version) +
+                    "; install the same release of the plugin on both");
+    }
+    card.token = in.number<std::uint64_t>();
+    card.transport = in.counted<std::vector<std::uint8_t>>();
+    card.ports.resize(in.between(0, kMaxPorts, "too many ports"));
+    card.contacts.resize(card.ports.size());
+    for (std::size_t index = 0; index < card.ports.size(); ++index) {
+        read_port(in, card.ports[index], card.contacts[index]);
+    }
+    card.side_channels.resize(in.between(0, kMaxSideChannels, "too many side channels"));
+    for (SideChannel& channel : card.side_channels) channel = in.endpoint();
+    CardReader::require(in.is_done(), "bytes are left over");
+    return card;
+}
+
+}  // namespace btl_rdma

@@ -1,0 +1,200 @@
+#include "connect/connections.hpp"
+
+#include <sys/random.h>
+
+#include <algorithm>
+
+#include "btl_rdma_config.h"
+#include "connect/dispatch.hpp"
+#include "connect/port_range.hpp"
+#include "connect/rdmacm/rdmacm.hpp"
+#include "connect/state_machine.hpp"
+
+namespace btl_rdma {
+namespace {
+
+using cpc::Connector;
+
+constexpr unsigned kMaxRetryCount = 7;
+constexpr unsigned kMaxAckTimeout = 31;
+constexpr unsigned kMaxServiceLevel = 15;
+
+void require_at_most(const char* parameter, unsigned value, unsigned most) {
+    if (value > most) throw ParameterError(parameter, std::to_string(value), "0 to " + std::to_string(most));
+}
+
+std::uint64_t random_token() {
+    std::uint64_t token = 0;
+    if (getrandom(&token, sizeof token, 0) != sizeof token) throw Error("cannot draw a random token", errno);
+    return token;
+}
+
+// Throws Error if the connector, which suits the port, cannot work on this host.
+void try_connector(ConnectorKind kind, [[maybe_unused]] const Port& port,
+                   const ConnectSettings& /*settings*/) {
+    if constexpr (BTL_RDMA_HAVE_RDMACM) {
+        if (kind == ConnectorKind::kRdmacm) return cpc::try_rdmacm(port);
+    }
+    throw Error("the plugin was built without it");
+}
+
+std::unique_ptr<Connector> make_connector(ConnectorKind kind, const cpc::Surroundings& surroundings) {
+    if constexpr (BTL_RDMA_HAVE_RDMACM) {
+        if (kind == ConnectorKind::kRdmacm) return cpc::make_rdmacm(surroundings);
+    }
+    throw Error("the plugin was built without it");
+}
+
+std::string cannot_work(ConnectorKind kind, const Error& error) {
+    return std::string(to_string(kind)) + " cannot listen (" + error.what() + ")";
+}
+
+void append(std::string& reasons, const std::string& reason) {
+    reasons += (reasons.empty() ? "" : "; ") + reason;
+}
+
+}  // namespace
+
+void validate(const ConnectSettings& settings) {
+    static_cast<void>(cpc::Dispatch(settings));
+    static_cast<void>(cpc::PortRange(settings.port_range));
+    require_at_most("retry_count", settings.retry_count, kMaxRetryCount);
+    require_at_most("ack_timeout", settings.ack_timeout, kMaxAckTimeout);
+    require_at_most("service_level", settings.service_level, kMaxServiceLevel);
+}
+
+std::optional<std::string> connector_objection(const ConnectSettings& settings, const Port& port, Log& log) {
+    const cpc::Dispatch dispatch(settings);
+    std::string reasons;
+    bool is_served = false;
+    for (const ConnectorKind kind : kConnectorKinds) {
+        std::optional<std::string> reason = dispatch.objection(kind, port);
+        try {
+            if (!reason && !is_served) try_connector(kind, port, settings);
+        } catch (const ParameterError&) {
+            throw;
+        } catch (const Error& error) {
+            reason = cannot_work(kind, error);
+        }
+        is_served = is_served || !reason;
+        if (!reason) continue;
+        log.explain(*reason + "; skipped on " + port.name());
+        append(reasons, *reason);
+    }
+    if (is_served) return std::nullopt;
+    return "no connector can serve it: " + reasons;
+}
+
+struct Connections::State {
+    State(const Fabric& fabric, ConnectSettings given, PeerName name, const std::string& host,
+          EventLoop& loop, LinkOwner& owner, Log& log)
+        : settings(std::move(given)),
+          self(name),
+          token(random_token()),
+          machine(std::make_unique<cpc::StateMachine>(self, token, settings.timeout, loop, owner, log)),
+          surroundings{fabric, settings, card, loop, *machine, log} {
+        card.host = host;
+        card.token = token;
+        card.ports.assign(fabric.ports.begin(), fabric.ports.end());
+        card.contacts.resize(card.ports.size());
+    }
+
+    ~State() {
+        // First, so that no peer is left waiting for an answer while we wait for one from it.
+        for (const auto& connector : connectors) {
+            if (connector) connector->stop_listening();
+        }
+        machine.reset();
+    }
+
+    // Returns why not, for the connectors that should have.
+    std::string listen(const Port& port, const cpc::Dispatch& dispatch) {
+        std::string reasons;
+        for (const ConnectorKind kind : kConnectorKinds) {
+            if (dispatch.objection(kind, port)) continue;
+            std::unique_ptr<Connector>& connector = connectors.at(static_cast<std::size_t>(kind));
+            try {
+                if (!connector) connector = make_connector(kind, surroundings);
+                connector->listen(port, card);
+            } catch (const ParameterError&) {
+                throw;
+            } catch (const Error& error) {
+                surroundings.log.explain(cannot_work(kind, error) + "; skipped on " + port.name());
+                append(reasons, port.name() + ": " + cannot_work(kind, error));
+            }
+        }
+        return reasons;
+    }
+
+    [[nodiscard]] std::vector<cpc::Way> ways(std::span<const Route> routes, const Card& peer) const {
+        std::vector<cpc::Way> all;
+        for (const Route& route : routes) {
+            for (const auto& connector : connectors) {
+                if (!connector) continue;
+                for (const cpc::Way& way : connector->ways(route, peer)) all.push_back(way);
+            }
+        }
+        return all;
+    }
+
+    const ConnectSettings settings;
+    const PeerName self;
+    const std::uint64_t token;
+    Card card;
+    std::unique_ptr<cpc::StateMachine> machine;
+    const cpc::Surroundings surroundings;
+    std::array<std::unique_ptr<Connector>, kConnectorKinds.size()> connectors;
+};
+
+Connections::Connections(const Fabric& fabric, const ConnectSettings& settings, PeerName self,
+                         const std::string& host, EventLoop& loop, LinkOwner& owner, Log& log)
+    : state_(std::make_unique<State>(fabric, settings, self, host, loop, owner, log)) {
+    validate(settings);
+    const cpc::Dispatch dispatch(settings);
+    std::string reasons;
+    for (const Port& port : fabric.ports) {
+        if (const std::string reason = state_->listen(port, dispatch); !reason.empty())
+            append(reasons, reason);
+    }
+    if (std::ranges::all_of(card().contacts, [](const Contact& contact) { return contact == Contact{}; })) {
+        throw Error("no port can take connections: " +
+                    (reasons.empty() ? "no connector suits any" : reasons));
+    }
+}
+
+Connections::~Connections() = default;
+
+const Card& Connections::card() const { return state_->card; }
+
+std::vector<Route> Connections::routes(PeerName peer, const Card& card, bool same_host) const {
+    PairingOptions options;
+    options.same_host = same_host;
+    options.ethernet_loopback = state_->settings.loopback;
+    // The same at both ends, and different for the ranks of a node towards one peer.
+    options.spread = (state_->self.rank + peer.rank) & ~PeerName::kTwinBit;
+    std::vector<Route> routes = pair_ports(state_->surroundings.fabric.ports, card.ports, options);
+    std::erase_if(routes, [&](const Route& route) { return state_->ways({&route, 1}, card).empty(); });
+    // The listeners may have ruled out every rail.
+    if (!routes.empty()) routes.front().is_rail = true;
+    return routes;
+}
+
+std::uint16_t Connections::slot_of(PeerName peer, const Route& route) const {
+    const bool is_first = cpc::name_towards(state_->self, peer) < peer;
+    const std::size_t first = is_first ? route.local_port : route.remote_port;
+    const std::size_t second = is_first ? route.remote_port : route.local_port;
+    return 1 + first * kMaxPorts + second;
+}
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): callers hand over a list that they have just made
+void Connections::connect(const LinkKey& key, std::shared_ptr<const Card> card, std::vector<Route> routes) {
+    const std::vector<cpc::Way> ways = state_->ways(routes, *card);
+    if (ways.empty()) throw Error("no connector serves any of the given routes to " + card->host);
+    state_->machine->connect(key, cpc::Itinerary(state_->surroundings.fabric, std::move(card), ways));
+}
+
+void Connections::drop(const LinkKey& key, std::uint64_t link_id) { state_->machine->drop(key, link_id); }
+
+void Connections::abandon(const LinkKey& key) { state_->machine->abandon(key); }
+
+}  // namespace btl_rdma

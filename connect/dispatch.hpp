@@ -1,0 +1,26 @@
+// Which connector may serve which port.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "connect/card.hpp"
+#include "connect/settings.hpp"
+
+namespace btl_rdma::cpc {
+
+class Dispatch {
+  public:
+    // Throws ParameterError.
+    explicit Dispatch(const ConnectSettings& settings);
+
+    // Why not, as a sentence about the connector. Looks only at the settings and at the port's description.
+    [[nodiscard]] std::optional<std::string> objection(ConnectorKind kind, const PortDescription& port) const;
+
+  private:
+    std::vector<std::string> included_;
+    std::vector<std::string> excluded_;
+};
+
+}  // namespace btl_rdma::cpc

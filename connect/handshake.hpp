@@ -1,0 +1,52 @@
+// The request, reply and reject that every connector carries.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include "connect/card.hpp"
+#include "connect/link.hpp"
+
+namespace btl_rdma::cpc {
+
+// The most that an RDMA CM request carries on InfiniBand and RoCE.
+constexpr std::size_t kHandshakeBytes = 56;
+using HandshakeBytes = std::array<std::uint8_t, kHandshakeBytes>;
+
+struct Handshake {
+    enum class Kind : std::uint8_t { kRequest = 1, kReply = 2, kReject = 3 };
+    enum class Reason : std::uint8_t {
+        kNone = 0,
+        kWrongVersion = 1,
+        kWrongToken = 2,
+        kCrossed = 3,  // a newer request is on its way in the other direction
+        kStale = 4,    // ask again with an epoch above the reject's
+        kBusy = 5,     // no queue pair to be had just now
+        kGreetingRefused = 6,
+    };
+
+    // Of another version, only `version`, `kind` and `reason` are known.
+    std::uint16_t version = kWireVersion;
+    Kind kind = Kind::kRequest;
+    Reason reason = Reason::kNone;
+    std::uint64_t token = 0;  // the acceptor's; an answer repeats what the request claimed
+    PeerName sender;
+    std::uint32_t epoch = 0;
+    std::uint16_t slot = 0;
+    std::uint8_t port = 0;  // the sender's, as indices into its card
+    std::uint8_t device = 0;
+    // A request offers these, and its reply settles them.
+    ibv_mtu mtu = IBV_MTU_256;
+    std::uint8_t read_depth = 0;
+    Greeting greeting{};
+
+    bool operator==(const Handshake&) const = default;
+};
+
+HandshakeBytes encode(const Handshake& handshake);
+// Nothing if malformed. Ignores the padding that connection managers append.
+std::optional<Handshake> parse_handshake(std::span<const std::uint8_t> bytes);
+
+}  // namespace btl_rdma::cpc

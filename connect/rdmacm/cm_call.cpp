@@ -1,0 +1,232 @@
+#include "connect/rdmacm/cm_call.hpp"
+
+#include <cstdlib>
+
+#include "connect/rdmacm/interrupter.hpp"
+
+namespace btl_rdma::cpc {
+namespace {
+
+constexpr int kResolveMilliseconds = 2500;
+// Allows for one lost TCP SYN.
+constexpr std::chrono::milliseconds kLongestBlockingConnect{1300};
+// The InfiniBand CM's reason for a reject when nobody listens.
+constexpr int kInvalidServiceId = 8;
+
+std::string error_text(int error_number) { return std::generic_category().message(error_number); }
+
+}  // namespace
+
+void require_port(const rdma_cm_id& id, const Port& port) {
+    if (id.verbs == nullptr) throw Error("the kernel ties the address to no RDMA device");
+    const std::string device = ibv_get_device_name(id.verbs->device);
+    if (device != port.device_name || id.port_num != port.number) {
+        throw Error("the kernel ties the address to " + device + ":" + std::to_string(id.port_num));
+    }
+}
+
+CmCall::CmCall(ConnectorKind call_kind, const Port& local_port, const Surroundings& surroundings, CmId id,
+               Role role)
+    : Call(call_kind, local_port),
+      surroundings_(surroundings),
+      role_(role),
+      stage_(role == Role::kAcceptor ? Stage::kReady : Stage::kAddress),
+      id_(std::move(id)) {
+    id_->context = this;
+}
+
+CmCall::~CmCall() {
+    if (stage_ == Stage::kConnected) rdma_disconnect(id());
+}
+
+void CmCall::resolve(sockaddr_storage source, sockaddr_storage destination) {
+    std::uint8_t traffic_class = surroundings_.settings.traffic_class;
+    if (traffic_class != 0) {
+        check(rdma_set_option(id(), RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &traffic_class, sizeof traffic_class),
+              "cannot set the traffic class");
+    }
+    if (rdma_resolve_addr(id(), reinterpret_cast<sockaddr*>(&source),
+                          reinterpret_cast<sockaddr*>(&destination), kResolveMilliseconds) != 0) {
+        const int error_number = errno;
+        throw CallError(ending_of(error_number), "cannot resolve the address: " + error_text(error_number));
+    }
+}
+
+void CmCall::resolve_route() {
+    check(rdma_resolve_route(id(), kResolveMilliseconds), "cannot resolve the route");
+}
+
+void CmCall::handle(const CmEvent& event) {
+    switch (event.type) {
+        case RDMA_CM_EVENT_ADDR_RESOLVED:
+            return on_address_resolved();
+        case RDMA_CM_EVENT_ROUTE_RESOLVED:
+            return on_route_resolved();
+        case RDMA_CM_EVENT_CONNECT_RESPONSE:
+            return on_response(event);
+        case RDMA_CM_EVENT_ESTABLISHED:
+            // On iWARP the caller gets this in place of a response.
+            if (role_ != Role::kAcceptor) return on_response(event);
+            if (advance(Stage::kAnswered, Stage::kConnected)) surroundings_.events.on_confirmed(*this);
+            return;
+        case RDMA_CM_EVENT_ADDR_ERROR:
+        case RDMA_CM_EVENT_ROUTE_ERROR:
+        case RDMA_CM_EVENT_CONNECT_ERROR:
+        case RDMA_CM_EVENT_UNREACHABLE:
+        case RDMA_CM_EVENT_REJECTED:
+        case RDMA_CM_EVENT_DISCONNECTED:
+        case RDMA_CM_EVENT_DEVICE_REMOVAL:
+            return on_failure(event);
+        default:
+            return;
+    }
+}
+
+bool CmCall::advance(Stage from, Stage to) {
+    if (stage_ != from) return false;
+    stage_ = to;
+    return true;
+}
+
+void CmCall::end(const Error& error) {
+    const auto* call_error = dynamic_cast<const CallError*>(&error);
+    surroundings_.events.on_ended(*this, call_error != nullptr ? call_error->ending() : Ending::kLocalFault,
+                                  error.what());
+}
+
+void CmCall::on_address_resolved() {
+    if (!advance(Stage::kAddress, Stage::kRoute)) return;
+    try {
+        require_port(*id_, port);
+        resolve_route();
+    } catch (const Error& error) {
+        end(error);
+    }
+}
+
+void CmCall::on_route_resolved() {
+    if (!advance(Stage::kRoute, Stage::kReady)) return;
+    if (role_ == Role::kCaller) return surroundings_.events.on_dialed(*this);
+    try {
+        send_probe();
+    } catch (const Error& error) {
+        end(error);
+    }
+}
+
+void CmCall::on_response(const CmEvent& event) {
+    if (!advance(Stage::kRequested, Stage::kAnswered)) return;
+    if (role_ == Role::kCaller && event.handshake)
+        return surroundings_.events.on_answer(*this, *event.handshake);
+    surroundings_.events.on_ended(*this, Ending::kHungUp, "the reply is malformed");
+}
+
+void CmCall::on_failure(const CmEvent& event) {
+    CallEvents& events = surroundings_.events;
+    const bool was_asking = advance(Stage::kRequested, Stage::kAnswered);
+    const std::string cause =
+        event.status < 0 ? error_text(-event.status) : "status " + std::to_string(event.status);
+    switch (event.type) {
+        case RDMA_CM_EVENT_REJECTED:
+            if (was_asking && role_ == Role::kCaller && event.handshake &&
+                event.handshake->kind == Handshake::Kind::kReject) {
+                return events.on_answer(*this, *event.handshake);
+            }
+            if (event.status == (is_iwarp() ? -ECONNREFUSED : kInvalidServiceId)) {
+                return events.on_ended(*this, Ending::kNobodyListens, "nobody listens there");
+            }
+            return events.on_ended(*this, Ending::kHungUp, "rejected (" + cause + ")");
+        case RDMA_CM_EVENT_DISCONNECTED:
+            return events.on_ended(*this, Ending::kHungUp, "the peer disconnected");
+        case RDMA_CM_EVENT_DEVICE_REMOVAL:
+            return events.on_ended(*this, Ending::kLocalFault, "the device was removed");
+        case RDMA_CM_EVENT_ADDR_ERROR:
+            return events.on_ended(*this, Ending::kNoAnswer, "cannot resolve the address: " + cause);
+        case RDMA_CM_EVENT_ROUTE_ERROR:
+            return events.on_ended(*this, Ending::kNoAnswer, "cannot resolve the route: " + cause);
+        default:
+            return events.on_ended(*this, Ending::kNoAnswer, "the handshake failed: " + cause);
+    }
+}
+
+// iWARP dials only for a real queue pair, and on InfiniBand a made-up number could end another's connection.
+void CmCall::send_probe() {
+    const Device& device = *port.device;
+    probe_completions_.reset(checked(ibv_create_cq(device.context.get(), 2, nullptr, nullptr, 0),
+                                     "cannot create a completion queue"));
+    ibv_qp_init_attr shape{};
+    shape.send_cq = shape.recv_cq = probe_completions_.get();
+    shape.cap = {1, 1, 1, 1, 0};
+    shape.qp_type = IBV_QPT_RC;
+    probe_queue_pair_.reset(
+        checked(ibv_create_qp(device.domain.get(), &shape), "cannot create a queue pair"));
+    attach(probe_queue_pair_.get());
+    Handshake nothing;
+    nothing.read_depth = 1;
+    request(nothing);
+}
+
+Transition CmCall::transition_to(ibv_qp_state state) const {
+    Transition transition;
+    transition.attributes.qp_state = state;
+    check(rdma_init_qp_attr(id(), &transition.attributes, &transition.mask),
+          "cannot get a queue pair's attributes");
+    return transition;
+}
+
+rdma_conn_param CmCall::parameters(const HandshakeBytes& bytes, std::uint8_t read_depth) const {
+    rdma_conn_param result{};
+    result.private_data = bytes.data();
+    result.private_data_len = bytes.size();
+    result.responder_resources = result.initiator_depth = read_depth;
+    result.retry_count = surroundings_.settings.retry_count;
+    result.rnr_retry_count = kRetryForEver;
+    result.srq = queue_pair_->srq != nullptr;
+    result.qp_num = queue_pair_->qp_num;
+    return result;
+}
+
+void CmCall::attach(ibv_qp* queue_pair) {
+    queue_pair_ = queue_pair;
+    move_to_init(queue_pair, transition_to(IBV_QPS_INIT), port);
+}
+
+void CmCall::make_ready(const Handshake& reply) {
+    if (is_iwarp()) return;  // the kernel does it
+    move_to_receive(queue_pair_, transition_to(IBV_QPS_RTR), reply, surroundings_.settings);
+    move_to_send(queue_pair_, transition_to(IBV_QPS_RTS), reply, surroundings_.settings);
+}
+
+void CmCall::request(const Handshake& request) {
+    const HandshakeBytes bytes = encode(request);
+    rdma_conn_param offer = parameters(bytes, request.read_depth);
+    std::optional<Interrupter> interrupter;
+    if (is_iwarp()) interrupter.emplace(kLongestBlockingConnect);
+    if (rdma_connect(id(), &offer) != 0) {
+        const int error_number = errno == EINTR ? ETIMEDOUT : errno;
+        throw CallError(ending_of(error_number), "cannot connect: " + error_text(error_number));
+    }
+    stage_ = Stage::kRequested;
+}
+
+void CmCall::confirm(const Handshake& reply) {
+    make_ready(reply);
+    if (!is_iwarp()) check(rdma_establish(id()), "cannot complete the handshake");
+    stage_ = Stage::kConnected;
+}
+
+void CmCall::accept(const Handshake& reply) {
+    make_ready(reply);
+    const HandshakeBytes bytes = encode(reply);
+    rdma_conn_param terms = parameters(bytes, reply.read_depth);
+    stage_ = Stage::kAnswered;
+    check(rdma_accept(id(), &terms), "cannot send the reply");
+}
+
+void CmCall::reject(const Handshake& reject) {
+    if (!advance(Stage::kReady, Stage::kAnswered)) return;
+    const HandshakeBytes bytes = encode(reject);
+    rdma_reject(id(), bytes.data(), bytes.size());
+}
+
+}  // namespace btl_rdma::cpc

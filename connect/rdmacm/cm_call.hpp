@@ -1,0 +1,76 @@
+// One call through the kernel's connection manager, by IP address or by GID.
+#pragma once
+
+#include <rdma/rdma_cma.h>
+
+#include <optional>
+
+#include "connect/connector.hpp"
+#include "connect/queue_pair_setup.hpp"
+
+namespace btl_rdma::cpc {
+
+using CmChannel = Owner<rdma_event_channel, rdma_destroy_event_channel>;
+using CmId = Owner<rdma_cm_id, rdma_destroy_id>;
+
+// Throws Error if the kernel has tied the identifier to another port than that.
+void require_port(const rdma_cm_id& id, const Port& port);
+
+// A copy of an event. The original is acknowledged at once, since its identifier cannot be destroyed before.
+struct CmEvent {
+    rdma_cm_event_type type;
+    int status;
+    std::optional<Handshake> handshake;
+};
+
+// It is its identifier's `context`.
+class CmCall : public Call {
+  public:
+    enum class Role { kCaller, kAcceptor, kProbe };
+
+    CmCall(ConnectorKind call_kind, const Port& local_port, const Surroundings& surroundings, CmId id,
+           Role role);
+    ~CmCall() override;
+
+    void resolve(sockaddr_storage source, sockaddr_storage destination);
+    // May destroy the call.
+    void handle(const CmEvent& event);
+
+    void attach(ibv_qp* queue_pair) override;
+    void request(const Handshake& request) override;
+    void confirm(const Handshake& reply) override;
+    void accept(const Handshake& reply) override;
+    void reject(const Handshake& reject) override;
+    [[nodiscard]] bool can_withdraw() const override { return !is_iwarp() || stage_ != Stage::kRequested; }
+
+  protected:
+    // Leads to a ROUTE_RESOLVED or ROUTE_ERROR event.
+    virtual void resolve_route();
+    void end(const Error& error);
+
+    const Surroundings& surroundings_;
+    [[nodiscard]] rdma_cm_id* id() const { return id_.get(); }
+
+  private:
+    enum class Stage { kAddress, kRoute, kReady, kRequested, kAnswered, kConnected };
+
+    [[nodiscard]] bool is_iwarp() const { return port.kind == PortKind::kIwarp; }
+    bool advance(Stage from, Stage to);
+    void on_address_resolved();
+    void on_route_resolved();
+    void on_response(const CmEvent& event);
+    void on_failure(const CmEvent& event);
+    void send_probe();
+    [[nodiscard]] Transition transition_to(ibv_qp_state state) const;
+    [[nodiscard]] rdma_conn_param parameters(const HandshakeBytes& bytes, std::uint8_t read_depth) const;
+    void make_ready(const Handshake& reply);
+
+    Role role_;
+    Stage stage_;
+    ibv_qp* queue_pair_ = nullptr;
+    CompletionQueue probe_completions_;
+    QueuePair probe_queue_pair_;
+    CmId id_;
+};
+
+}  // namespace btl_rdma::cpc

@@ -1,0 +1,48 @@
+// What the rdmacm and ibcm connectors share: the event channel and the listeners.
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "connect/port_range.hpp"
+#include "connect/rdmacm/cm_call.hpp"
+
+namespace btl_rdma::cpc {
+
+CmChannel open_cm_channel();
+CmId create_cm_id(rdma_event_channel& channel, rdma_port_space space);
+// Throws Error, also if the address belongs to another port.
+CmId bind_cm_id(rdma_event_channel& channel, rdma_port_space space, sockaddr_storage address,
+                const Port& port);
+
+class CmConnector : public Connector {
+  public:
+    CmConnector(const Surroundings& surroundings, rdma_port_space space);
+    ~CmConnector() override;
+
+    void stop_listening() override { listeners_.clear(); }
+
+  protected:
+    // Returns the service. Throws Error.
+    std::uint16_t listen_on(const Port& port,
+                            const std::function<sockaddr_storage(std::uint16_t service)>& address_for);
+    [[nodiscard]] CmId create_id() const { return create_cm_id(*channel_, space_); }
+
+    const Surroundings& surroundings_;
+
+  private:
+    struct Listener {
+        CmId id;
+        const Port* port;
+    };
+
+    void read_events();
+    void on_request(const rdma_cm_id* listener, rdma_cm_id* id, const CmEvent& event);
+
+    rdma_port_space space_;
+    PortRange range_;
+    CmChannel channel_;
+    std::map<const rdma_cm_id*, Listener> listeners_;
+};
+
+}  // namespace btl_rdma::cpc

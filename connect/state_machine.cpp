@@ -1,0 +1,140 @@
+#include "connect/state_machine.hpp"
+
+#include <algorithm>
+
+namespace btl_rdma::cpc {
+namespace {
+
+// A user who wants no recovery still wants the first connection.
+constexpr std::chrono::seconds kShortestTimeout{5};
+constexpr int kMaxReadDepth = 16;
+
+std::uint8_t read_depth_of(const Port& port) {
+    const ibv_device_attr& limits = port.device->limits;
+    return std::clamp(std::min(limits.max_qp_rd_atom, limits.max_qp_init_rd_atom), 0, kMaxReadDepth);
+}
+
+}  // namespace
+
+StateMachine::StateMachine(PeerName self, std::uint64_t token, Clock::duration timeout, EventLoop& loop,
+                           LinkOwner& owner, Log& log)
+    : self_(self),
+      token_(token),
+      timeout_(std::max<Clock::duration>(timeout, kShortestTimeout)),
+      loop_(loop),
+      owner_(owner),
+      log_(log),
+      jitter_(token),
+      queue_timer_(loop) {}
+
+StateMachine::~StateMachine() {
+    // Held requests go first: their senders may be blocked on them, as we are about to be on ours.
+    for (auto& [key, slot] : slots_) slot.pursuit.reset();
+    for (auto& [key, slot] : slots_) release(slot);
+}
+
+void StateMachine::connect(const LinkKey& key, Itinerary itinerary) {
+    Slot& slot = slot_for(key);
+    if (slot.phase == Phase::kStarted || slot.pursuit) return;
+    slot.pursuit = std::make_unique<Pursuit>(std::move(itinerary), loop_);
+    slot.pursuit->began = loop_.now();
+    if (slot.phase == Phase::kIdle) return enqueue(slot);
+    set_deadline(slot, timeout_);
+}
+
+void StateMachine::drop(const LinkKey& key, std::uint64_t link_id) {
+    const auto found = slots_.find(key);
+    if (found == slots_.end() || !found->second.link || found->second.link_id != link_id) return;
+    Slot& slot = found->second;
+    trace(slot, "dropped");
+    release(slot);
+    if (slot.pursuit) pause(slot, back_off(slot, std::chrono::milliseconds(10)));
+}
+
+void StateMachine::abandon(const LinkKey& key) {
+    const auto found = slots_.find(key);
+    if (found == slots_.end() || !found->second.pursuit) return;
+    Slot& slot = found->second;
+    slot.pursuit.reset();
+    if (slot.phase != Phase::kAccepting) release(slot);
+}
+
+void StateMachine::on_ended(Call& call, Ending ending, const std::string& text) {
+    const auto found = slots_.find(call.key);
+    if (found == slots_.end()) return;
+    Slot& slot = found->second;
+    if (slot.pursuit && slot.pursuit->probe.get() == &call) return on_probe_ended(slot, ending);
+    if (slot.pursuit && slot.pursuit->held_call.get() == &call) return slot.pursuit->held_call.reset();
+    if (slot.call.get() != &call) return;
+    if (slot.phase == Phase::kDialing || slot.phase == Phase::kRequested)
+        return set_back(slot, setback_of(ending), text);
+    lose(slot, text);
+}
+
+StateMachine::Slot& StateMachine::slot_for(const LinkKey& key) {
+    return slots_.try_emplace(key, key, loop_).first->second;
+}
+
+StateMachine::Slot* StateMachine::slot_in(Phase phase, const Call& call) {
+    const auto found = slots_.find(call.key);
+    if (found == slots_.end() || found->second.call.get() != &call || found->second.phase != phase)
+        return nullptr;
+    return &found->second;
+}
+
+void StateMachine::open_link(Slot& slot, std::uint8_t remote_port, std::uint8_t remote_device,
+                             bool initiator) {
+    slot.link_id = ++last_link_id_;
+    const LinkEnds ends{&slot.call->port,           remote_port, remote_device, initiator,
+                        to_string(slot.call->kind), slot.link_id};
+    slot.link = owner_.open(slot.key, ends);
+    slot.call->attach(slot.link->queue_pair());
+}
+
+Handshake StateMachine::introduce(const Slot& slot) const {
+    const Port& port = slot.call->port;
+    Handshake handshake;
+    handshake.sender = name_towards(self_, slot.key.peer);
+    handshake.slot = slot.key.slot;
+    handshake.port = port.index;
+    handshake.device = port.device_index;
+    handshake.mtu = slot.call->largest_mtu();
+    handshake.read_depth = read_depth_of(port);
+    handshake.greeting = slot.link->greet();
+    return handshake;
+}
+
+void StateMachine::start_link(Slot& slot) {
+    slot.link->start();
+    slot.phase = Phase::kStarted;
+    slot.timer.cancel();
+    slot.pursuit.reset();
+    leave_flight(slot);
+    trace(slot, std::string("connected by ") + to_string(slot.call->kind) + " on " + slot.call->port.name());
+}
+
+void StateMachine::release(Slot& slot) {
+    slot.phase = Phase::kIdle;
+    slot.timer.cancel();
+    leave_flight(slot);
+    if (slot.pursuit) slot.pursuit->probe.reset();
+    slot.call.reset();
+    slot.link.reset();
+}
+
+// For a link that started, or that the peer began.
+void StateMachine::lose(Slot& slot, const std::string& reason) {
+    trace(slot, reason);
+    release(slot);
+    if (slot.pursuit) return pause(slot, back_off(slot, std::chrono::milliseconds(10)));
+    owner_.lost(slot.key, reason);
+}
+
+void StateMachine::trace(const Slot& slot, const std::string& event) {
+    const PeerName peer = slot.key.peer;
+    log_.trace((peer.is_twin() ? "self" : "rank " + std::to_string(peer.rank)) + ", slot " +
+               std::to_string(slot.key.slot) + ", epoch " + std::to_string(slot.highest.first) + ": " +
+               event);
+}
+
+}  // namespace btl_rdma::cpc
