@@ -24,3 +24,6 @@ libbtl_rdma_core_la_SOURCES += \
     btl_rdma/fabric/port_filter.cpp \
     btl_rdma/fabric/port_filter.hpp \
     btl_rdma/fabric/sysfs.hpp
+
+test_unit_units_SOURCES += test/unit/fabric_test.cpp test/unit/pairing_test.cpp
+test_unit_sim_units_SOURCES += test/unit/devices_test.cpp

@@ -18,3 +18,5 @@ libbtl_rdma_core_la_SOURCES += \
     btl_rdma/memory/registration.hpp \
     btl_rdma/memory/unmap_log.cpp \
     btl_rdma/memory/unmap_log.hpp
+
+test_unit_units_SOURCES += test/unit/address_space_test.cpp test/unit/cache_test.cpp test/unit/mapped_buffer.hpp
