@@ -36,6 +36,9 @@ test_sim_libsim_la_SOURCES = \
     test/sim/host/host.hpp \
     test/sim/host/interfaces.cpp \
     test/sim/host/sockets.cpp \
+    test/sim/umad/administrator.hpp \
+    test/sim/umad/administrator.cpp \
+    test/sim/umad/port.cpp \
     test/sim/verbs/completion.cpp \
     test/sim/verbs/device.cpp \
     test/sim/verbs/extended.cpp \

@@ -17,7 +17,10 @@ class Ref {
     Ref() = default;
     Ref(T* target) : offset_(target ? reinterpret_cast<const char*>(target) - arena_base : 0) {}
     operator T*() const { return offset_ ? reinterpret_cast<T*>(arena_base + offset_) : nullptr; }
-    T* operator->() const { return *this; }
+    T* operator->() const {
+        if (!offset_) __builtin_trap();
+        return reinterpret_cast<T*>(arena_base + offset_);
+    }
 
   private:
     ptrdiff_t offset_ = 0;

@@ -77,6 +77,7 @@ std::string join(std::span<const std::string_view> names) {
     }
     printf("  --%-20s calls N to M of each process fail; or CALL:N, or a chance as in CALL:0.1\n%25s%s\n",
            "fail=CALL:N-M", "", join(kCallNames).c_str());
+    printf("Rules: %s\n", join(kRuleNames).c_str());
     exit(0);
 }
 
