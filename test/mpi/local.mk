@@ -11,6 +11,7 @@ test_mpi_cases_SOURCES = \
     test/mpi/data_cases.cpp \
     test/mpi/datatype_cases.cpp \
     test/mpi/demo_case.cpp \
+    test/mpi/memory_cases.cpp \
     test/mpi/progress_cases.cpp \
     test/mpi/recovery_cases.cpp \
     test/mpi/ring_cases.cpp
