@@ -58,6 +58,19 @@ test_sim_supervise_SOURCES = \
     test/sim/supervisor/reports.cpp \
     test/sim/supervisor/supervisor.hpp
 
+if HAVE_GTEST
+check_PROGRAMS += test/sim/check
+endif
+test_sim_check_CXXFLAGS = $(COMMON_CXXFLAGS) $(GTEST_CFLAGS)
+test_sim_check_LDADD = $(GTEST_LIBS) $(RDMACM_LIBS) $(UMAD_LIBS) $(VERBS_LIBS)
+test_sim_check_SOURCES = \
+    test/sim/checks/behaviour_test.cpp \
+    test/sim/checks/faults_test.cpp \
+    test/sim/checks/rig.hpp \
+    test/sim/checks/rig.cpp \
+    test/sim/checks/rules_test.cpp
+
+EXTRA_DIST += test/sim/selftest
 EXTRA_DIST += test/sim/run test/sim/bin/remote test/sim/bin/switch-port test/sim/exports.map docs/simulator.md
 
 .PHONY: simulator
