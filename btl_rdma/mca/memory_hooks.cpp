@@ -1,5 +1,6 @@
 #include "btl_rdma/mca/memory_hooks.hpp"
 
+#include <dlfcn.h>
 #include <pthread.h>
 #include <sched.h>
 #include <sys/mman.h>
@@ -82,12 +83,12 @@ bool hooks_report_mremap_target() {
 
 // The patch goes when the memory framework closes, which may be long after; the plugin stays mapped.
 bool cover_mremap_target() {
-    static std::uintptr_t replaced = 0;
     if (hooks_report_mremap_target()) return true;
-    return opal_patcher->patch_symbol != nullptr &&
-           opal_patcher->patch_symbol("mremap", reinterpret_cast<std::uintptr_t>(intercept_mremap),
-                                      &replaced) == OPAL_SUCCESS &&
-           hooks_report_mremap_target();
+    const auto original = reinterpret_cast<std::uintptr_t>(dlsym(RTLD_NEXT, "mremap"));
+    const auto hook = reinterpret_cast<std::uintptr_t>(intercept_mremap);
+    // By address, because Open MPI 5 refuses to patch a symbol twice.
+    return original != 0 && opal_patcher->patch_address != nullptr &&
+           opal_patcher->patch_address(original, hook) == OPAL_SUCCESS && hooks_report_mremap_target();
 }
 
 }  // namespace

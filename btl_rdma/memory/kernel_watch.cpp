@@ -93,6 +93,7 @@ KernelWatch::KernelWatch(UnmapLog& log, Descriptor events)
 
 KernelWatch::~KernelWatch() {
     the_watch = nullptr;
+    stopping_ = true;
     eventfd_write(stop_.get(), 1);
     listener_.join();
 }
@@ -106,7 +107,7 @@ void KernelWatch::close_in_child() {
 void KernelWatch::listen() noexcept {
     std::array<pollfd, 2> sources{{{events_.get(), POLLIN, 0}, {stop_.get(), POLLIN, 0}}};
     std::array<uffd_msg, 16> messages{};
-    while (sources[1].revents == 0) {
+    while (!stopping_) {
         if (poll(sources.data(), sources.size(), -1) <= 0 || sources[0].revents == 0) continue;
         if ((sources[0].revents & POLLNVAL) != 0) sources[0].fd = -1;
         log_.begin_late_notes();

@@ -1,6 +1,7 @@
 // Has the kernel report unmapping through userfaultfd, so that raw system calls are seen too.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <thread>
@@ -35,6 +36,7 @@ class KernelWatch {
     Mappings mappings_;
     Descriptor events_;
     Descriptor stop_;
+    std::atomic<bool> stopping_{false};
     std::vector<AddressRange> watched_;  // some of the ranges watched since the last event
     std::uint64_t watched_in_round_ = 0;
     std::thread listener_;
