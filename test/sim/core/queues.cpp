@@ -1,6 +1,7 @@
 #include "test/sim/core/queues.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "test/sim/core/connections.hpp"
 #include "test/sim/core/mailbox.hpp"
@@ -136,7 +137,7 @@ void remove_qp(Qp& qp) {
 }
 
 void remove_cq(Cq& cq) {
-    release_all(std::move(cq.entries));
+    release_all(std::exchange(cq.entries, {}));
     release_all(withdraw_letters(*cq.context, cq));
     --cq.context->users;
     if (!cq.channel) return;
@@ -254,8 +255,8 @@ void fail_qp(Qp& qp, ibv_event_type event) {
 
 void reset_qp(Qp& qp) {
     stop_waiting(qp);
-    release_all(std::move(qp.pending));
-    release_all(std::move(qp.receives.posted));
+    release_all(std::exchange(qp.pending, {}));
+    release_all(std::exchange(qp.receives.posted, {}));
     close_iwarp_stream(qp);
     purge_completions(qp);
     const ibv_qp_cap cap = qp.attr.cap;
@@ -289,7 +290,7 @@ void remove_verbs_object(Object& object) {
             break;
         case Kind::kSrq: {
             auto& srq = static_cast<Srq&>(object);
-            release_all(std::move(srq.receives.posted));
+            release_all(std::exchange(srq.receives.posted, {}));
             release_all(withdraw_letters(*srq.context, srq));
             --srq.pd->users;
             break;

@@ -118,7 +118,8 @@ extern "C" {
 
 int getifaddrs(ifaddrs** first) noexcept {
     const std::vector<Interface> interfaces = host_interfaces();
-    auto* entries = new Entry[interfaces.size() * 3]();
+    auto* entries = new (std::nothrow) Entry[interfaces.size() * 3]();
+    if (!entries) return -1;
     size_t count = 0;
     const auto add = [&](const Interface& interface) -> Entry& {
         Entry& entry = entries[count];
@@ -158,6 +159,12 @@ char* if_indextoname(unsigned index, char name[IF_NAMESIZE]) noexcept {
     }
     errno = ENXIO;
     return nullptr;
+}
+
+// Open MPI and PMIx would find the real machine's interfaces in this file.
+FILE* fopen(const char* path, const char* mode) {
+    static auto* const next = next_definition<FILE*(const char*, const char*)>("fopen");
+    return next(path && strcmp(path, "/proc/net/if_inet6") == 0 ? "/dev/null" : path, mode);
 }
 
 int ioctl(int fd, unsigned long request, ...) noexcept {
