@@ -1,0 +1,210 @@
+#include <algorithm>
+
+#include "btl_rdma/transport/channel.hpp"
+
+namespace btl_rdma {
+namespace {
+
+constexpr std::uint32_t kIdleTicksBeforeRevoking = 30;
+
+}  // namespace
+
+void Channel::set_contact(ContactSheet contact) {
+    contact_ = std::move(contact);
+    if (wants_connection()) ask_for_review();
+}
+
+void Channel::attach(Lane& lane) {
+    if (!lane.carries_messages()) return rails_.push_back(&lane);
+    lane_ = &lane;
+    inbox_.set_window(lane.base_window());
+    connected_index_ = shared_.connected.size();
+    shared_.connected.push_back(this);
+}
+
+void Channel::on_started(Lane& lane) {
+    ++shared_.counters.connections;
+    shared_.attention = true;
+    shared_.on_link_started(lane);
+    last_used_ = ++shared_.use_clock;
+    if (lane.carries_messages()) {
+        outbox_.connect(lane);
+        connection_is_asked_ = false;
+        if (std::exchange(is_recovering_, false)) ++shared_.counters.recoveries;
+        // Its farewell on this very connection can have overtaken the end of the handshake.
+        if (!peer_is_closing_) peer_has_left_ = false;
+    }
+    if (has_failed_) ask_for_review();
+    resume();
+}
+
+void Channel::on_fault() {
+    outbox_.forbid_quick_sends();
+    ask_for_review();
+}
+
+void Channel::detach(Lane& lane) {
+    const bool had_stripes = lane.sends().stripes_in_flight() > 0;
+    if (!transfers_.take_back(lane) && !has_failed_) {
+        condemn("the connection over " + lane.port().name() + " broke (" + lane.fault().describe() +
+                ") with an atomic operation in flight, which may or may not have happened. "
+                "With btl_rdma_atomics=emulated, atomics survive faults");
+    }
+    if (lane.is_started() && !is_closing_by_agreement()) note_loss(lane);
+    rails_are_asked_ = false;
+    if (lane.carries_messages()) return detach_message_lane();
+    std::erase(rails_, &lane);
+    if (had_stripes && lane_ != nullptr) lane_->fail({Fault::Kind::kOtherRail});
+}
+
+void Channel::detach_message_lane() {
+    while (!rails_.empty()) {
+        Lane& rail = *rails_.back();
+        orphaned_links_.emplace_back(rail.key(), rail.ends().id);
+        rail.stop();
+    }
+    if (is_closing_by_agreement()) {
+        ++shared_.counters.connections_closed;
+    } else if (lane_->is_started()) {
+        is_recovering_ = true;
+    }
+    outbox_.disconnect();
+    grant_.retire();
+    inbox_.acknowledge();  // the next handshake does
+    closing_ = Closing::kNo;
+    peer_is_closing_ = must_release_ring_ = connection_is_asked_ = false;
+    lane_ = nullptr;
+    if (has_failed_) fail_work();
+    shared_.connected.back()->connected_index_ = connected_index_;
+    shared_.connected[connected_index_] = shared_.connected.back();
+    shared_.connected.pop_back();
+    ask_for_review();
+}
+
+std::uint64_t Channel::progress_mark() const {
+    return outbox_.acknowledged() + inbox_.received() + stripes_done_;
+}
+
+void Channel::note_loss(const Lane& lane) {
+    if (lane.fault().blames_link()) shared_.on_link_lost(*this, lane);
+    const Clock::time_point now = Clock::now();
+    if (trouble_.losses == 0 || trouble_.progress_mark != progress_mark()) {
+        // A rail that has just failed is the reason for this loss, whatever got through since.
+        const bool keeps_cause = trouble_.losses > 0 && lane.fault().kind == Fault::Kind::kOtherRail;
+        trouble_ = {keeps_cause ? trouble_.fault : Fault{}, trouble_.port, 0, progress_mark(), now, now};
+    }
+    trouble_.latest = now;
+    if (lane.carries_messages() || trouble_.losses == 0) ++trouble_.losses;
+    if (lane.fault().kind == Fault::Kind::kOtherRail) return;
+    if (!trouble_.fault || !lane.fault().is_vague()) {
+        trouble_.fault = lane.fault();
+        trouble_.port = &lane.port();
+    }
+}
+
+bool Channel::has_undelivered_work() const {
+    if (has_queued_work() || transfers_.has_stripes_in_flight()) return true;
+    return !peer_has_left_ && (outbox_.has_unacknowledged_data() || !atomics_.is_idle());
+}
+
+// After a fault even a channel with nothing to send connects again: that is how a receiver finds a dead link.
+bool Channel::wants_connection() const {
+    if (has_failed_ || condemnation_ || (lane_ != nullptr && lane_->is_started())) return false;
+    // The twin of a connection to oneself leaves the connecting to the other.
+    if (peer_.name == shared_.settings.self) return false;
+    return has_undelivered_work() || (is_recovering_ && !peer_has_left_);
+}
+
+void Channel::ask_for_review() {
+    if (!std::exchange(review_is_due_, true)) shared_.ask_for_review(*this);
+}
+
+Channel::Wishes Channel::take_wishes() {
+    review_is_due_ = false;
+    Wishes wishes{std::exchange(orphaned_links_, {}), false, std::exchange(rails_are_due_, false)};
+    for (const Lane* rail : rails_) {
+        if (rail->fault()) wishes.drops.emplace_back(rail->key(), rail->ends().id);
+    }
+    if (lane_ != nullptr && (lane_->fault() || closing_ == Closing::kAgreed || has_failed_)) {
+        wishes.drops.emplace_back(lane_->key(), lane_->ends().id);
+    }
+    if (!wants_connection()) return wishes;
+    connection_is_asked_ = true;
+    wishes.connection = contact_.has_value();
+    if (!contact_) {
+        shared_.lacking_cards.push_back(this);
+        shared_.attention = true;
+    }
+    return wishes;
+}
+
+void Channel::on_connect_failed(bool was_message_lane) {
+    rails_are_asked_ = false;
+    if (was_message_lane) connection_is_asked_ = is_recovering_ = false;
+}
+
+void Channel::tick(std::uint32_t& probes_left) {
+    if (!lane_->is_started()) return;
+    outbox_.collect();
+    const std::uint64_t heard = outbox_.acknowledged() + inbox_.received();
+    if (std::exchange(heard_at_tick_, heard) != heard) lane_->note_heard();
+    const bool is_busy = std::exchange(received_at_tick_, inbox_.received()) != inbox_.received();
+    idle_ticks_ = is_busy ? 0 : idle_ticks_ + 1;
+    if (is_busy) last_used_ = ++shared_.use_clock;
+    // The sender keeps its buffers until it hears.
+    if (!is_busy && inbox_.has_debt()) inbox_.hasten();
+    if (grant_.is_granted() && idle_ticks_ >= (shared_.rings_are_contended ? 1 : kIdleTicksBeforeRevoking)) {
+        // Receives that a queue pair holds itself come back only with its end.
+        if (!lane_->has_own_receives()) {
+            grant_.revoke();
+        } else if (can_close()) {
+            ask_to_close();
+        }
+    }
+    const std::uint32_t probes_before = probes_left;
+    lane_->check_life(probes_left);
+    for (Lane* rail : rails_) {
+        if (rail->sends().stripes_in_flight() == 0) rail->note_heard();
+        rail->check_life(probes_left);
+    }
+    if (probes_left != probes_before || needs_service()) resume();
+}
+
+bool Channel::can_close() const {
+    return lane_ != nullptr && lane_->is_started() && !lane_->fault() && !is_closing() && !is_leaving_ &&
+           !has_queued_work() && !transfers_.has_stripes_in_flight() && atomics_.is_idle();
+}
+
+void Channel::ask_to_close() {
+    closing_ = Closing::kToAsk;
+    resume();
+}
+
+void Channel::leave() {
+    is_leaving_ = true;
+    resume();
+}
+
+void Channel::on_malformed_packet() {
+    condemn("a malformed packet arrived over " + lane_->port().name() +
+            ". Memory was overwritten on one of the hosts, or an adapter is faulty");
+}
+
+void Channel::condemn(std::string reason) {
+    if (has_failed_ || condemnation_) return;
+    condemnation_ = std::move(reason);
+    if (lane_ != nullptr) lane_->fail({Fault::Kind::kOutOfSequence});
+    ask_for_review();
+}
+
+void Channel::fail_work() {
+    if (!std::exchange(has_failed_, true)) shared_.newly_failed.push_back(this);
+    shared_.attention = true;
+    // Buffers stay the device's until the lanes have stopped.
+    if (lane_ != nullptr) return;
+    outbox_.fail_all();
+    transfers_.fail_all();
+    atomics_.fail_all();
+}
+
+}  // namespace btl_rdma

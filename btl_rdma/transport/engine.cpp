@@ -1,0 +1,162 @@
+#include "btl_rdma/transport/engine.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <thread>
+
+namespace btl_rdma {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Nothing is lost if a farewell goes unanswered.
+constexpr Clock::duration kFarewellPatience = 2s;
+
+struct Nobody {
+    static void on_message(Peer& /*peer*/, std::uint8_t /*tag*/, Bytes /*bytes*/) {}
+    static void on_sent(Outgoing& /*outgoing*/) {}
+    static void on_transferred(Transfer& /*transfer*/) {}
+    static void on_peer_failed(Peer& /*peer*/) {}
+};
+
+}  // namespace
+
+Engine::Engine(const Fabric& fabric, Memory& memory, TransportSettings settings, Runtime& runtime)
+    : shared_(fabric, memory, std::move(settings), runtime), supervisor_(shared_) {}
+
+// A device's atomics are atomic only against that same device, which the node's own ranks must reach too.
+AtomicsWay Engine::atomics_way() const {
+    const auto& devices = shared_.fabric.devices;
+    const bool is_possible = devices.size() == 1 && devices.front()->limits.atomic_cap != IBV_ATOMIC_NONE &&
+                             shared_.settings.connect.loopback;
+    return is_possible && !shared_.settings.emulate_atomics ? AtomicsWay::kByDevice : AtomicsWay::kEmulated;
+}
+
+std::vector<std::uint8_t> Engine::card() const {
+    Card card = supervisor_.connections().card();
+    card.transport = {static_cast<std::uint8_t>(atomics_way())};
+    return encode(card);
+}
+
+std::string Engine::connectors_of(const Port& port) const {
+    return connector_names(supervisor_.connections().card().contacts.at(port.index));
+}
+
+Counters Engine::counters() {
+    return shared_.gate.pass([this] { return shared_.counters; });
+}
+
+std::optional<ContactSheet> Engine::look_up(PeerName name, bool same_host) {
+    const std::optional<std::vector<std::uint8_t>> bytes =
+        name == shared_.settings.self.twin() ? card() : shared_.runtime.fetch_card(name);
+    if (!bytes) return std::nullopt;
+    auto card = std::make_shared<const Card>(decode_card(*bytes, shared_.settings.host));
+    std::vector<Route> routes = supervisor_.connections().routes(name, *card, same_host);
+    if (routes.empty()) return std::nullopt;
+    return ContactSheet{std::move(card), std::move(routes)};
+}
+
+Peer* Engine::add_peer(PeerName name, bool same_host) {
+    if (name == shared_.settings.self) name = name.twin();
+    // The sheet is not kept: most peers that are added are never addressed.
+    if (!look_up(name, same_host)) return nullptr;
+    Peer& peer = shared_.peers.find_or_add(name);
+    peer.same_host = same_host;
+    return &peer;
+}
+
+Channel& Engine::introduce(Peer& peer) {
+    Channel& channel = shared_.channel_of(peer);
+    try {
+        if (std::optional<ContactSheet> contact = look_up(peer.name, peer.same_host)) {
+            channel.set_contact(std::move(*contact));
+        } else {
+            channel.condemn("no port of this host has a route to it. Check the addresses of both hosts");
+        }
+    } catch (const Error& error) {
+        channel.condemn(error.what());
+    }
+    return channel;
+}
+
+void Engine::do_chores() {
+    if (shared_.is_finishing) {
+        // The runtime may be gone. A channel without a card has sent nothing, so nothing is lost.
+        for (Channel* channel : std::exchange(shared_.lacking_cards, {})) channel->on_connect_failed(true);
+        return;
+    }
+    if (shared_.counters.connections > 0 && !std::exchange(has_announced_traffic_, true)) {
+        shared_.runtime.expect_traffic();
+    }
+    for (Channel* channel : std::exchange(shared_.lacking_cards, {})) addressed(channel->peer());
+}
+
+bool Engine::transfer_locally(const Peer& peer, Transfer& transfer) {
+    if (transfer.length != 0) {
+        if (!peer.name.is_twin()) return false;
+        auto* remote = reinterpret_cast<std::byte*>(transfer.remote);
+        if (transfer.kind == TransferKind::kPut) {
+            std::memmove(remote, transfer.local, transfer.length);
+        } else if (transfer.kind == TransferKind::kGet) {
+            std::memmove(transfer.local, remote, transfer.length);
+        } else if (atomics_way() == AtomicsWay::kEmulated) {
+            const std::uint64_t old_value =
+                apply_atomic(atomic_kind_of(transfer), transfer.remote, transfer.operand, transfer.expected);
+            std::memcpy(transfer.local, &old_value, sizeof old_value);
+        } else {
+            return false;
+        }
+    }
+    shared_.finish(transfer);
+    return true;
+}
+
+void Engine::count(const Transfer& transfer) {
+    if (transfer.failed) return;
+    if (transfer.is_atomic()) {
+        ++shared_.counters.atomics;
+    } else {
+        (transfer.kind == TransferKind::kPut ? shared_.counters.bytes_put : shared_.counters.bytes_got) +=
+            transfer.length;
+    }
+}
+
+void Engine::remove_peer(Peer& peer) {
+    shared_.gate.pass([&peer] {
+        if (peer.channel != nullptr) peer.channel->leave();
+    });
+}
+
+// False once every channel has left.
+bool Engine::poll_while_finishing(bool& has_undelivered_work) {
+    const int events = threading() == Threading::kSingle ? progress<Threading::kSingle, Nobody>()
+                                                         : progress<Threading::kMultiple, Nobody>();
+    // The service thread may need this processor.
+    if (events == 0) std::this_thread::sleep_for(200us);
+    return shared_.gate.pass([&] {
+        bool is_busy = has_undelivered_work = false;
+        for (const auto& channel : shared_.channels) {
+            if (channel->has_left()) continue;
+            is_busy = true;
+            has_undelivered_work = has_undelivered_work || channel->has_undelivered_work();
+            channel->leave();
+        }
+        return is_busy;
+    });
+}
+
+void Engine::finish() {
+    shared_.gate.pass([this] { shared_.is_finishing = true; });
+    const Clock::time_point start = Clock::now();
+    bool has_undelivered_work = false;
+    while (poll_while_finishing(has_undelivered_work)) {
+        const Clock::duration waited = Clock::now() - start;
+        if (waited < kFarewellPatience) continue;
+        if (!has_undelivered_work) return;
+        if (waited < shared_.settings.connect.timeout) continue;
+        return shared_.runtime.warn(
+            "ending although a peer has not confirmed its last messages; it is stopped, or the link is down");
+    }
+}
+
+}  // namespace btl_rdma

@@ -1,0 +1,163 @@
+// The front of the transport.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "btl_rdma/transport/receive_path.hpp"
+#include "btl_rdma/transport/supervisor.hpp"
+
+namespace btl_rdma {
+
+// Every `Mode` below must be what `threading` returns.
+//
+// `progress` reports to a User, whose members may call the engine again:
+//   on_message(Peer&, tag, Bytes), on_sent(Outgoing&), on_transferred(Transfer&), on_peer_failed(Peer&)
+class Engine {
+  public:
+    // Throws Error. The fabric has at least one port.
+    Engine(const Fabric& fabric, Memory& memory, TransportSettings settings, Runtime& runtime);
+
+    [[nodiscard]] Threading threading() const { return shared_.gate.threading(); }
+    // To publish.
+    [[nodiscard]] std::vector<std::uint8_t> card() const;
+    [[nodiscard]] std::string connectors_of(const Port& port) const;
+    Counters counters();
+
+    // Null if the peer cannot be reached. Connects nothing. Throws Error if its card cannot be understood.
+    Peer* add_peer(PeerName name, bool same_host);
+    // Closes the connections once they have delivered everything. The peer may be added again.
+    void remove_peer(Peer& peer);
+    // The same for all peers, and waits for it, but not for ever. Nothing is reported any more.
+    void finish();
+
+    // True if the message has been handed to the device. False has no effect.
+    template <Threading Mode>
+    [[gnu::always_inline]] bool send_quickly(Peer& peer, const Message& message) {
+        const Gate::Pass<Mode> pass(shared_.gate);
+        return peer.channel != nullptr && peer.channel->outbox().send_quickly(message, shared_);
+    }
+    // The same for any message that fits a packet, with or without a ring.
+    template <Threading Mode>
+    bool send_now(Peer& peer, const Message& message) {
+        const Gate::Pass<Mode> pass(shared_.gate);
+        return addressed(peer).send_now(message);
+    }
+    // Takes up to kMaxMessageBytes. If false, the message's bytes must stay until `on_sent`.
+    template <Threading Mode>
+    bool send(Peer& peer, Outgoing& outgoing) {
+        const Gate::Pass<Mode> pass(shared_.gate);
+        return addressed(peer).send(outgoing);
+    }
+    // `on_transferred` means that the bytes are in place at the other end.
+    template <Threading Mode>
+    void submit(Peer& peer, Transfer& transfer) {
+        const Gate::Pass<Mode> pass(shared_.gate);
+        if (!transfer_locally(peer, transfer)) addressed(peer).submit(transfer);
+    }
+
+    // Returns the number of events.
+    template <Threading Mode, class User>
+    [[gnu::always_inline]] int progress() {
+        if (!shared_.gate.begin_progress<Mode>()) return 0;
+        const std::uint32_t calls = shared_.progress_calls.load(std::memory_order_relaxed) + 1;
+        shared_.progress_calls.store(calls, std::memory_order_relaxed);
+        Delivery<Mode, User> delivery{shared_.gate};
+        int events = 0;
+        if (!shared_.backlog.empty()) [[unlikely]] {
+            events = deliver_backlog(delivery);
+        }
+        for (RingReader& ring : shared_.rings) {
+            if (!is_landing(ring.slot) || !read_ring_slot(shared_, ring, delivery)) continue;
+            ++events;
+            if (is_landing(ring.slot)) events += read_ring(shared_, ring, delivery, kBurst);
+        }
+        // A message from a ring is most likely what the caller waits for.
+        if (events == 0 || calls % kCallsPerQueuePoll == 0) events += poll_queues(delivery);
+        if (shared_.attention) [[unlikely]] {
+            events += attend<Mode, User>();
+        }
+        shared_.gate.end_progress<Mode>();
+        return events;
+    }
+
+  private:
+    static constexpr std::uint32_t kBurst = 32;
+    static constexpr std::uint32_t kCallsPerQueuePoll = 16;
+
+    template <Threading Mode, class User>
+    struct Delivery {
+        Gate& gate;
+        [[gnu::always_inline]] void on_message(Peer& peer, std::uint8_t tag, Bytes bytes) {
+            gate.call_out<Mode>([&] { User::on_message(peer, tag, bytes); });
+        }
+    };
+
+    template <class Sink>
+    [[gnu::always_inline]] int poll_queues(Sink& sink) {
+        int events = 0;
+        for (LaneQueue* queue = shared_.polled_always; queue != nullptr; queue = queue->next_polled) {
+            events += poll_queue(shared_, *queue, sink, kBurst);
+        }
+        if (LaneQueue* queue = shared_.polled_in_turn; queue != nullptr) {
+            shared_.polled_in_turn = queue->next_polled;
+            events += poll_queue(shared_, *queue, sink, kBurst);
+        }
+        return events;
+    }
+
+    template <class Sink>
+    [[gnu::noinline]] int deliver_backlog(Sink& sink) {
+        while (!shared_.backlog.empty()) {
+            const Backlog::Entry entry = shared_.backlog.take();
+            sink.on_message(*entry.peer, entry.tag, entry.bytes);
+        }
+        return 1;
+    }
+
+    template <Threading Mode, class User>
+    [[gnu::noinline]] int attend() {
+        shared_.attention = false;
+        if (!has_announced_traffic_ || !shared_.lacking_cards.empty()) do_chores();
+        shared_.resume_stalled();
+        while (!shared_.newly_failed.empty()) {
+            Peer& peer = shared_.newly_failed.back()->peer();
+            shared_.newly_failed.pop_back();
+            shared_.gate.call_out<Mode>([&] { User::on_peer_failed(peer); });
+        }
+        // What the callbacks finish in turn is left for the next call, or a long pipeline would starve
+        // polling.
+        Fifo<Outgoing> sent;
+        Fifo<Transfer> transferred;
+        sent.prepend(shared_.sent);
+        transferred.prepend(shared_.transferred);
+        int events = 0;
+        for (const Transfer* transfer = transferred.front(); transfer != nullptr; transfer = transfer->next) {
+            count(*transfer);
+        }
+        if (sent.empty() && transferred.empty()) return 0;
+        shared_.gate.call_out<Mode>([&] {
+            for (; !sent.empty(); ++events) User::on_sent(*sent.pop_front());
+            for (; !transferred.empty(); ++events) User::on_transferred(*transferred.pop_front());
+        });
+        return events;
+    }
+
+    Channel& addressed(Peer& peer) {
+        return peer.channel != nullptr && peer.channel->contact() ? *peer.channel : introduce(peer);
+    }
+    [[gnu::cold]] Channel& introduce(Peer& peer);
+    std::optional<ContactSheet> look_up(PeerName name, bool same_host);
+    [[gnu::cold]] void do_chores();
+    bool transfer_locally(const Peer& peer, Transfer& transfer);
+    void count(const Transfer& transfer);
+    [[nodiscard]] AtomicsWay atomics_way() const;
+    bool poll_while_finishing(bool& has_undelivered_work);
+
+    Shared shared_;
+    bool has_announced_traffic_ = false;
+    Supervisor supervisor_;
+};
+
+}  // namespace btl_rdma

@@ -1,0 +1,184 @@
+#include "btl_rdma/transport/lane.hpp"
+
+#include <bit>
+
+#include "btl_rdma/transport/ack_word.hpp"
+#include "btl_rdma/transport/channel.hpp"
+
+namespace btl_rdma {
+namespace {
+
+constexpr std::uint32_t kTicksBeforeProbe = 3;
+// About what the default retries of InfiniBand and RoCE take.
+constexpr std::uint32_t kTicksBeforeGivingUp = kTicksBeforeProbe + 8;
+
+}  // namespace
+
+Lane::Seat::Seat(Adapter& adapter, bool carries_messages)
+    : adapter(adapter),
+      queue(adapter.queue_with_room()),
+      shared_window(carries_messages ? adapter.join_shared_receives() : std::nullopt) {
+    ++queue.lanes;
+}
+
+void Lane::Seat::leave() {
+    if (!std::exchange(is_taken, false)) return;
+    --queue.lanes;
+    if (shared_window) adapter.leave_shared_receives(may_have_lost_buffer);
+}
+
+Lane::Lane(Shared& shared, Channel& channel, const LinkKey& key, const LinkEnds& ends)
+    : shared_(shared),
+      channel_(channel),
+      key_(key),
+      ends_(ends),
+      device_index_(port().device->index),
+      seat_(shared.adapter_of(*port().device), carries_messages()),
+      base_window_(seat_.shared_window.value_or(kBackedWindow)),
+      words_(shared.mailboxes.take()),
+      queue_pair_(
+          seat_.adapter.create_queue_pair(seat_.queue, seat_.shared_window.has_value(), carries_messages())),
+      sends_(queue_pair_, seat_.adapter.send_depth(), reinterpret_cast<std::uintptr_t>(this) | kSendBit) {
+    if (carries_messages() && !seat_.shared_window) {
+        own_receives_.emplace(shared.large_packets, device_index_, queue_pair(),
+                              seat_.adapter.own_receive_depth());
+    }
+    seat_.adapter.add(queue_pair()->qp_num, *this, carries_messages());
+    ++shared.lane_count;
+    shared.arrange_queues();
+    channel.attach(*this);
+}
+
+Lane::~Lane() {
+    const Gate::Visit visit(shared_.gate);
+    const std::uint32_t number = queue_pair()->qp_num;
+    shared_.absorb();
+    stop();
+    // Some providers discard a destroyed queue pair's completions and others keep them, so look both times.
+    shared_.absorb();
+    queue_pair_.handle.reset();
+    shared_.absorb();
+    seat_.adapter.remove(number, carries_messages());
+    --shared_.lane_count;
+    // These belong to the data path too, so they must go while the visit lasts.
+    own_receives_.reset();
+    words_.reset();
+    seat_.leave();
+    shared_.arrange_queues();
+}
+
+Greeting Lane::greet() {
+    const Gate::Visit visit(shared_.gate);
+    if (own_receives_ && !own_receives_->promise(base_window_)) {
+        throw Error(shared_.memory.explain_shortage(shared_.large_packets.slab_bytes()));
+    }
+    return std::bit_cast<Greeting>(
+        LaneGreeting{channel_.inbox().received(), reinterpret_cast<std::uintptr_t>(&words_->mailbox),
+                     words_.get_deleter().keys->remote[device_index_], base_window_});
+}
+
+bool Lane::meet(const Greeting& greeting) {
+    const Gate::Visit visit(shared_.gate);
+    const auto theirs = std::bit_cast<LaneGreeting>(greeting);
+    peer_mailbox_ = {theirs.mailbox_address, theirs.mailbox_key};
+    if (ends_.remote_device >= kMaxDevices || is_stopped_) return false;
+    return !carries_messages() || channel_.outbox().continue_from(theirs.received, theirs.window);
+}
+
+void Lane::start() {
+    const Gate::Visit visit(shared_.gate);
+    if (is_stopped_) return;
+    is_started_ = true;
+    if (port().kind == PortKind::kIwarp && ends_.initiator) {
+        words_->outgoing.spoken = 1;
+        SendQueue::Chain(sends_).add(IBV_WR_RDMA_WRITE, span_of(words_->outgoing.spoken),
+                                     {peer_mailbox_.address + offsetof(Mailbox, spoken), peer_mailbox_.key});
+        check_posts();
+    }
+    channel_.on_started(*this);
+}
+
+bool Lane::has_become_ready() {
+    const bool may_speak =
+        port().kind != PortKind::kIwarp || ends_.initiator || load(words_->mailbox.spoken) != 0;
+    can_send_ = is_started_ && !is_stopped_ && !fault_ && may_speak;
+    return can_send_;
+}
+
+void Lane::fail(const Fault& fault) {
+    if (is_stopped_) return;
+    if (fault_.is_vague()) fault_ = fault;
+    can_send_ = false;
+    channel_.on_fault();
+}
+
+void Lane::stop() {
+    if (std::exchange(is_stopped_, true)) return;
+    can_send_ = false;
+    ibv_qp_attr attributes{};
+    attributes.qp_state = IBV_QPS_ERR;
+    ibv_modify_qp(queue_pair(), &attributes, IBV_QP_STATE);
+    narrow_window();
+    seat_.may_have_lost_buffer = is_started_ && !channel_.is_closing_by_agreement();
+    channel_.detach(*this);
+}
+
+void Lane::on_send_completion(ibv_wc_status status) {
+    if (status != IBV_WC_SUCCESS) return fail({Fault::Kind::kCompletion, status});
+    const std::optional<Stripe> stripe = sends_.take_oldest();
+    if (!stripe || stripe->bytes == 0) return;
+    note_heard();
+    if (stripe->transfer == nullptr) is_probing_ = false;
+    channel_.on_stripe_done(*this, *stripe);
+}
+
+std::uint32_t Lane::widen_window() {
+    const std::uint32_t window = own_receives_ ? seat_.adapter.own_receive_depth() : kBusyWindow;
+    if (!receives().promise(window - base_window_)) return base_window_;
+    extra_receives_ = window - base_window_;
+    return window;
+}
+
+void Lane::narrow_window() {
+    if (extra_receives_ != 0) receives().withdraw(std::exchange(extra_receives_, 0));
+}
+
+void Lane::recycle(Packet* packet, bool succeeded) {
+    // A dead queue of its own takes nothing back; its buffers are freed with it.
+    if (own_receives_ && (!succeeded || is_stopped_)) return;
+    if (!receives().recycle(packet)) fail({Fault::Kind::kRefusedPost, EIO});
+}
+
+LocalSpan Lane::span_of(const Le64& word) const {
+    return {&word, sizeof word, words_.get_deleter().keys->local[device_index_]};
+}
+
+void Lane::add_acknowledgement(SendQueue::Chain& chain, std::uint64_t count) {
+    words_->outgoing.acknowledged = encode_ack(count);
+    chain.add(IBV_WR_RDMA_WRITE, span_of(words_->outgoing.acknowledged), peer_mailbox_);
+}
+
+void Lane::add_mailbox_read(SendQueue::Chain& chain, const Stripe& stripe) {
+    chain.add(IBV_WR_RDMA_READ, span_of(words_->read_sink), peer_mailbox_, stripe);
+}
+
+void Lane::check_life(std::uint32_t& probes_left) {
+    if (!is_started_ || fault_) return;
+    const bool awaits_answer =
+        is_probing_ || sends_.stripes_in_flight() > 0 || sends_.free_slots() == 0 || !can_send();
+    if (awaits_answer || silent_ticks_ < kTicksBeforeProbe) {
+        ++silent_ticks_;
+        if (port().kind == PortKind::kIwarp && silent_ticks_ >= kTicksBeforeGivingUp)
+            fail({Fault::Kind::kSilence});
+        return;
+    }
+    if (!carries_messages() || probes_left == 0) return;
+    SendQueue::Chain chain(sends_);
+    add_mailbox_read(chain, {nullptr, 0, sizeof(Le64)});
+    chain.post();
+    is_probing_ = true;
+    --probes_left;
+    check_posts();
+}
+
+}  // namespace btl_rdma

@@ -1,0 +1,113 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "btl_rdma/transport/fault.hpp"
+#include "btl_rdma/transport/send_queue.hpp"
+#include "btl_rdma/transport/shared.hpp"
+#include "connect/link.hpp"
+
+namespace btl_rdma {
+
+// One queue pair to a peer. The lane in slot 0 carries all packets; the others only stripes of transfers.
+class Lane final : public Link {
+  public:
+    // A send's wr_id is its lane with this bit set; a receive's is its packet.
+    static constexpr std::uint64_t kSendBit = 1;
+
+    // Inside a visit.
+    Lane(Shared& shared, Channel& channel, const LinkKey& key, const LinkEnds& ends);
+    ~Lane() override;
+    Lane(const Lane&) = delete;
+    Lane& operator=(const Lane&) = delete;
+
+    ibv_qp* queue_pair() override { return queue_pair_.handle.get(); }
+    Greeting greet() override;
+    bool meet(const Greeting& greeting) override;
+    void start() override;
+
+    [[nodiscard]] const LinkKey& key() const { return key_; }
+    [[nodiscard]] const LinkEnds& ends() const { return ends_; }
+    [[nodiscard]] const Port& port() const { return *ends_.local_port; }
+    [[nodiscard]] std::uint8_t device_index() const { return device_index_; }
+    [[nodiscard]] bool carries_messages() const { return key_.slot == 0; }
+    [[nodiscard]] bool is_started() const { return is_started_; }
+    [[nodiscard]] bool is_stopped() const { return is_stopped_; }
+    [[nodiscard]] const Fault& fault() const { return fault_; }
+    Channel& channel() { return channel_; }
+    SendQueue& sends() { return sends_; }
+
+    bool can_send() { return can_send_ || has_become_ready(); }
+    // Notes the fault and calls the service thread.
+    [[gnu::cold]] void fail(const Fault& fault);
+    void check_posts() {
+        if (sends_.refusal() != 0) fail({Fault::Kind::kRefusedPost, sends_.refusal()});
+    }
+    // Nothing more lands or leaves, and the channel lets go of the lane. Inside a visit.
+    void stop();
+    void on_send_completion(ibv_wc_status status);
+
+    // How many receives the peer may use.
+    [[nodiscard]] std::uint32_t base_window() const { return base_window_; }
+    [[nodiscard]] bool has_own_receives() const { return own_receives_.has_value(); }
+    std::uint32_t widen_window();
+    void narrow_window();
+    void recycle(Packet* packet, bool succeeded);
+
+    [[nodiscard]] std::uint64_t acknowledgement_word() const { return load(words_->mailbox.acknowledged); }
+    void add_acknowledgement(SendQueue::Chain& chain, std::uint64_t count);
+    // A read completes only after the writes before it have been placed, and only if the link works.
+    void add_mailbox_read(SendQueue::Chain& chain, const Stripe& stripe);
+
+    void note_heard() { silent_ticks_ = 0; }
+    // Once a second. Spends one of `probes_left` if it has to ask whether the peer's adapter is still there.
+    void check_life(std::uint32_t& probes_left);
+
+  private:
+    // Gives back what the adapter lent, also when the constructor throws.
+    struct Seat {
+        Seat(Adapter& adapter, bool carries_messages);
+        ~Seat() { leave(); }
+        Seat(const Seat&) = delete;
+        Seat& operator=(const Seat&) = delete;
+        void leave();
+
+        Adapter& adapter;
+        LaneQueue& queue;
+        std::optional<std::uint32_t> shared_window;
+        bool may_have_lost_buffer = false;
+        bool is_taken = true;
+    };
+
+    static std::uint64_t load(const Le64& word) {
+        const std::uint64_t raw =
+            __atomic_load_n(reinterpret_cast<const std::uint64_t*>(&word), __ATOMIC_ACQUIRE);
+        return std::bit_cast<Le64>(raw);
+    }
+    bool has_become_ready();
+    ReceiveQueue& receives() { return own_receives_ ? *own_receives_ : *seat_.adapter.shared_receives(); }
+    [[nodiscard]] LocalSpan span_of(const Le64& word) const;
+
+    Shared& shared_;
+    Channel& channel_;
+    LinkKey key_;
+    LinkEnds ends_;
+    std::uint8_t device_index_;
+    bool can_send_ = false;
+    bool is_started_ = false;
+    bool is_stopped_ = false;
+    bool is_probing_ = false;
+    Fault fault_;
+    std::uint32_t silent_ticks_ = 0;
+    std::uint32_t extra_receives_ = 0;
+    RemoteSpan peer_mailbox_;
+    Seat seat_;
+    std::uint32_t base_window_;
+    MailboxPool::Lease words_;
+    std::optional<ReceiveQueue> own_receives_;
+    FittedQueuePair queue_pair_;
+    SendQueue sends_;
+};
+
+}  // namespace btl_rdma

@@ -1,0 +1,259 @@
+#include "btl_rdma/transport/outbox.hpp"
+
+#include <algorithm>
+
+#include "btl_rdma/transport/ack_word.hpp"
+
+namespace btl_rdma {
+namespace {
+
+// Above this, sealing and clearing a packet costs more than a receive does.
+constexpr std::size_t kRingPreferredBytes = 1024 + 64;
+// The rest is for urgent packets.
+constexpr std::uint32_t kMaxOrdinaryInFlight = kMaxPacketsInFlight - 2;
+
+bool is_valid_window(std::uint32_t window) {
+    return window >= kBackedWindow && window <= kMaxOrdinaryInFlight / 2;
+}
+
+bool outlives_connection(Packet& packet) { return packet.header().plain_kind() < PacketKind::kNothing; }
+
+bool has_data(const Fifo<Packet>& packets) {
+    for (Packet* packet = packets.front(); packet != nullptr; packet = packet->next) {
+        if (outlives_connection(*packet)) return true;
+    }
+    return false;
+}
+
+void copy_part(std::byte* to, const Message& message, std::size_t offset, std::size_t size) {
+    if (offset < message.head.size()) {
+        const std::size_t from_head = std::min(size, message.head.size() - offset);
+        std::memcpy(to, message.head.data() + offset, from_head);
+        to += from_head;
+        offset += from_head;
+        size -= from_head;
+    }
+    if (size > 0) std::memcpy(to, message.tail.data() + (offset - message.head.size()), size);
+}
+
+}  // namespace
+
+void Outbox::allow_quick_sends() {
+    quick_sends_ = 0;
+    const auto in_flight = static_cast<std::uint32_t>(sent_ - acknowledged_);
+    if (!ring_.exists() || has_waiting() || has_resends() || in_flight >= kMaxOrdinaryInFlight) return;
+    quick_sends_ = std::min({lane_->sends().quiet_posts(), kMaxOrdinaryInFlight - in_flight,
+                             ring_.room() / ring_stride(kSmallPacketBytes)});
+}
+
+Outbox::Way Outbox::way_for(std::size_t length, Class packet_class) const {
+    const bool is_urgent = packet_class == Class::kUrgent;
+    if (!lane_->sends().has_room_for(1)) return Way::kBlocked;
+    if (sent_ - acknowledged_ >= (is_urgent ? kMaxPacketsInFlight : kMaxOrdinaryInFlight))
+        return Way::kBlocked;
+    const bool has_credit = receives_used_ + (is_urgent ? 0 : 1) < window_;
+    const bool fits_ring = packet_class == Class::kData && ring_.room() >= ring_stride(length);
+    if (fits_ring && (length <= kRingPreferredBytes || !has_credit)) return Way::kRing;
+    return has_credit ? Way::kReceive : Way::kBlocked;
+}
+
+void Outbox::post(SendQueue::Chain& chain, Packet& packet, Way way, bool wakes_peer) {
+    PacketHeader& header = packet.header();
+    if (shared_.short_of_packets) header.kind |= kAcknowledgeNow;
+    stamp(packet);
+    if (way == Way::kRing) {
+        const RingSlot slot = place_in_ring(packet, header.length, shared_.counters);
+        chain.add(IBV_WR_RDMA_WRITE, slot.from, slot.to);
+        return;
+    }
+    header.seal = 0;
+    packet.ring_span = 0;
+    ++receives_used_;
+    ibv_send_wr& request =
+        chain.add(IBV_WR_SEND, {&header, header.length, packet.keys->local[device_index_]}, {});
+    if (wakes_peer) request.send_flags |= IBV_SEND_SOLICITED;
+}
+
+template <class Fill>
+bool Outbox::send_packet(SendQueue::Chain& chain, PacketKind kind, std::uint8_t tag, std::size_t body_bytes,
+                         Class packet_class, const Fill& fill) {
+    const std::size_t length = kHeaderBytes + body_bytes;
+    const Way way = way_for(length, packet_class);
+    if (way == Way::kBlocked) return false;
+    Packet* packet = shared_.take_packet(length);
+    if (packet == nullptr) return false;
+    fill(packet->body());
+    describe(*packet, kind, tag, length);
+    if (needs_prompt_acknowledgement(kind)) packet->header().kind |= kAcknowledgeNow;
+    post(chain, *packet, way, packet_class == Class::kUrgent);
+    return true;
+}
+
+bool Outbox::send_now(SendQueue::Chain& chain, const Message& message) {
+    return message.size() <= kMaxBodyBytes && send_packet(chain, PacketKind::kMessage, message.tag,
+                                                          message.size(), Class::kData, [&](std::byte* body) {
+                                                              copy_part(body, message, 0, message.size());
+                                                              count(message, shared_.counters);
+                                                          });
+}
+
+bool Outbox::send_control(SendQueue::Chain& chain, PacketKind kind, Class packet_class, Bytes body,
+                          std::uint8_t tag) {
+    return send_packet(chain, kind, tag, body.size(), packet_class,
+                       [body](std::byte* to) { std::copy(body.begin(), body.end(), to); });
+}
+
+bool Outbox::resend(SendQueue::Chain& chain) {
+    while (has_resends()) {
+        if (way_for(to_resend_.front()->header().length, Class::kControl) == Way::kBlocked) return false;
+        ++shared_.use_clock;
+        // Both ends may be outside MPI.
+        post(chain, *to_resend_.pop_front(), Way::kReceive, true);
+    }
+    return true;
+}
+
+void Outbox::send_waiting(SendQueue::Chain& chain) {
+    while (has_waiting()) {
+        const Outgoing& first = *waiting_.front();
+        const std::size_t size = first.message.size();
+        if (size > kMaxBodyBytes) {
+            if (!send_piece(chain)) return;
+        } else if (first.next != nullptr && record_bytes(size) + record_bytes(first.next->message.size()) <=
+                                                kPieceBytes - kHeaderBytes) {
+            if (!send_batch(chain)) return;
+        } else {
+            if (!send_now(chain, first.message)) return;
+            shared_.finish(*waiting_.pop_front());
+        }
+    }
+}
+
+bool Outbox::send_piece(SendQueue::Chain& chain) {
+    Outgoing& outgoing = *waiting_.front();
+    const Message& message = outgoing.message;
+    const std::size_t left = message.size() - outgoing.bytes_taken;
+    const bool is_last = left <= kMaxBodyBytes;
+    const std::size_t size = is_last ? left : kPieceBytes - kHeaderBytes;
+    if (!send_packet(chain, is_last ? PacketKind::kLastPiece : PacketKind::kPiece, message.tag, size,
+                     Class::kData,
+                     [&](std::byte* body) { copy_part(body, message, outgoing.bytes_taken, size); })) {
+        return false;
+    }
+    outgoing.bytes_taken += static_cast<std::uint32_t>(size);
+    if (is_last) {
+        count(message, shared_.counters);
+        shared_.finish(*waiting_.pop_front());
+    }
+    return true;
+}
+
+bool Outbox::send_batch(SendQueue::Chain& chain) {
+    // Or the walk below would be repeated on every poll.
+    if (way_for(kPieceBytes, Class::kData) == Way::kBlocked) return false;
+    std::size_t size = 0;
+    const Outgoing* end = waiting_.front();
+    for (; end != nullptr && size + record_bytes(end->message.size()) <= kPieceBytes - kHeaderBytes;
+         end = end->next) {
+        size += record_bytes(end->message.size());
+    }
+    return send_packet(chain, PacketKind::kBatch, 0, size, Class::kData, [&](std::byte* to) {
+        while (waiting_.front() != end) {
+            Outgoing& outgoing = *waiting_.pop_front();
+            const Message& message = outgoing.message;
+            const RecordHeader record{static_cast<std::uint16_t>(message.size()), message.tag, {}};
+            std::memcpy(to, &record, sizeof record);
+            copy_small(to + sizeof record, message.head.data(), message.head.size());
+            copy_small(to + sizeof record + message.head.size(), message.tail.data(), message.tail.size());
+            to += record_bytes(message.size());
+            count(message, shared_.counters);
+            ++shared_.counters.messages_packed;
+            shared_.finish(outgoing);
+        }
+    });
+}
+
+void Outbox::collect() {
+    if (lane_ == nullptr) return;
+    // A count that the mailbox has overtaken wraps round to more than is in flight.
+    const std::uint32_t advance = heard_acknowledged_ - static_cast<std::uint32_t>(acknowledged_);
+    std::uint64_t count = advance <= sent_ - acknowledged_ ? acknowledged_ + advance : acknowledged_;
+    if (const std::uint64_t word = lane_->acknowledgement_word(); word != last_acknowledgement_word_) {
+        last_acknowledgement_word_ = word;
+        count = decode_ack(word, count, sent_);
+    }
+    heard_acknowledged_ = static_cast<std::uint32_t>(count);
+    std::uint32_t ring_bytes = 0;
+    for (std::uint64_t left = count - std::exchange(acknowledged_, count); left > 0; --left) {
+        Packet* packet = in_flight_.pop_front();
+        if (packet->ring_span == 0) --receives_used_;
+        ring_bytes += packet->ring_span;
+        PacketPool::give_back(packet);
+    }
+    ring_.release(ring_bytes);
+}
+
+bool Outbox::has_unacknowledged_data() const { return has_data(to_resend_) || has_data(in_flight_); }
+
+bool Outbox::accept(const Grant& grant) {
+    if (ring_.exists() || !is_valid_window(grant.window) || grant.ring_address == 0) return false;
+    collect();  // the grant acknowledges all that went into an earlier ring
+    ring_ = RingWriter(grant.ring_address, grant.ring_key);
+    window_ = grant.window;
+    return true;
+}
+
+void Outbox::give_up_grant() {
+    ring_ = {};
+    window_ = base_window_;
+    quick_sends_ = 0;
+}
+
+bool Outbox::continue_from(std::uint64_t received, std::uint32_t window) {
+    std::uint64_t unconfirmed = forgotten_;
+    for (const Packet* packet = to_resend_.front(); packet != nullptr; packet = packet->next) ++unconfirmed;
+    if (!is_valid_window(window) || received - acknowledged_ > unconfirmed) return false;
+    for (; acknowledged_ < received; ++acknowledged_) {
+        if (has_resends()) {
+            PacketPool::give_back(to_resend_.pop_front());
+        } else {
+            --forgotten_;
+        }
+    }
+    sent_ = acknowledged_;
+    heard_acknowledged_ = static_cast<std::uint32_t>(acknowledged_);
+    window_ = base_window_ = window;
+    return true;
+}
+
+void Outbox::connect(Lane& lane) {
+    lane_ = &lane;
+    device_index_ = lane.device_index();
+    last_acknowledgement_word_ = 0;
+    forgotten_ = 0;
+}
+
+void Outbox::disconnect() {
+    collect();
+    give_up_grant();
+    lane_ = nullptr;
+    receives_used_ = 0;
+    sent_ = acknowledged_;
+    to_resend_.prepend(in_flight_);
+    if (!has_data(to_resend_)) {
+        for (; has_resends(); ++forgotten_) PacketPool::give_back(to_resend_.pop_front());
+    }
+    for (Packet* packet = to_resend_.front(); packet != nullptr; packet = packet->next) {
+        if (!outlives_connection(*packet)) describe(*packet, PacketKind::kNothing, 0, kHeaderBytes);
+    }
+}
+
+void Outbox::fail_all() {
+    while (has_resends()) PacketPool::give_back(to_resend_.pop_front());
+    while (has_waiting()) {
+        waiting_.front()->failed = true;
+        shared_.finish(*waiting_.pop_front());
+    }
+}
+
+}  // namespace btl_rdma

@@ -1,0 +1,135 @@
+#pragma once
+
+#include <cstdint>
+
+#include "btl_rdma/transport/copy.hpp"
+#include "btl_rdma/transport/inbox.hpp"
+#include "btl_rdma/transport/lane.hpp"
+#include "btl_rdma/transport/seal.hpp"
+
+namespace btl_rdma {
+
+// Numbers the packets to a peer, spends credits on them, and keeps each until it is acknowledged.
+class Outbox {
+  public:
+    enum class Class {
+        kData,     // by ring or receive
+        kControl,  // by receive
+        kUrgent,   // by receive, with the last credit if need be, and wakes the peer's service thread
+    };
+
+    Outbox(Shared& shared, Inbox& inbox) : shared_(shared), inbox_(inbox) {}
+
+    // A small message to a peer whose ring has room. Every other check was made ahead, by
+    // `allow_quick_sends`.
+    [[gnu::always_inline]] bool send_quickly(const Message& message, Shared& shared) {
+        const std::size_t length = kHeaderBytes + message.size();
+        if (quick_sends_ == 0 || length > kSmallPacketBytes || shared.small_packets.empty()) return false;
+        --quick_sends_;
+        Packet* packet = shared.small_packets.take();
+        copy_small(packet->body(), message.head.data(), message.head.size());
+        copy_small(packet->body() + message.head.size(), message.tail.data(), message.tail.size());
+        describe(*packet, PacketKind::kMessage, message.tag, length);
+        stamp(*packet);
+        count(message, shared.counters);
+        const RingSlot slot = place_in_ring(*packet, length, shared.counters);
+        if (const int error = lane_->sends().write_quietly(slot.from, slot.to); error != 0) [[unlikely]] {
+            lane_->fail({Fault::Kind::kRefusedPost, error});
+        }
+        return true;
+    }
+    void allow_quick_sends();
+    void forbid_quick_sends() { quick_sends_ = 0; }
+
+    // The rest needs a lane that can send.
+    bool send_now(SendQueue::Chain& chain, const Message& message);
+    bool send_control(SendQueue::Chain& chain, PacketKind kind, Class packet_class, Bytes body = {},
+                      std::uint8_t tag = 0);
+    // True once nothing is left to resend. Until then nothing else may be sent.
+    bool resend(SendQueue::Chain& chain);
+    void send_waiting(SendQueue::Chain& chain);
+
+    void enqueue(Outgoing& outgoing) { waiting_.push_back(&outgoing); }
+    void note_acknowledgement(const PacketHeader& header) { heard_acknowledged_ = header.acknowledged; }
+    // Frees what has been acknowledged. That is put off until something runs short.
+    void collect();
+
+    [[nodiscard]] std::uint64_t sent() const { return sent_; }
+    [[nodiscard]] std::uint64_t acknowledged() const { return acknowledged_; }
+    [[nodiscard]] bool has_waiting() const { return !waiting_.empty(); }
+    [[nodiscard]] bool has_resends() const { return !to_resend_.empty(); }
+    [[nodiscard]] bool has_unacknowledged_data() const;
+    [[nodiscard]] bool has_ring() const { return ring_.exists(); }
+
+    // False if the peer cannot mean it.
+    bool accept(const Grant& grant);
+    void give_up_grant();
+
+    // False if the peer cannot have received that many.
+    bool continue_from(std::uint64_t received, std::uint32_t window);
+    void connect(Lane& lane);
+    void disconnect();
+    void fail_all();
+
+  private:
+    struct RingSlot {
+        LocalSpan from;
+        RemoteSpan to;
+    };
+    enum class Way { kBlocked, kRing, kReceive };
+
+    static void describe(Packet& packet, PacketKind kind, std::uint8_t tag, std::size_t length) {
+        PacketHeader& header = packet.header();
+        header.length = static_cast<std::uint16_t>(length);
+        header.kind = static_cast<std::uint8_t>(kind);
+        header.tag = tag;
+    }
+    static void count(const Message& message, Counters& counters) {
+        ++counters.messages_sent;
+        counters.bytes_sent += message.size();
+    }
+    void stamp(Packet& packet) {
+        packet.header().sequence = static_cast<std::uint32_t>(sent_++);
+        packet.header().acknowledged = static_cast<std::uint32_t>(inbox_.acknowledge());
+        in_flight_.push_back(&packet);
+    }
+    [[gnu::always_inline]] RingSlot place_in_ring(Packet& packet, std::size_t length, Counters& counters) {
+        seal(packet.bytes(), length);
+        const RingSlot slot{{packet.bytes(), static_cast<std::uint32_t>(round_up(length, kSealUnit)),
+                             packet.keys->local[device_index_]},
+                            {ring_.next_address(), ring_.key()}};
+        packet.ring_span = ring_.advance(length);
+        ++counters.ring_packets_sent;
+        return slot;
+    }
+
+    [[nodiscard]] Way way_for(std::size_t length, Class packet_class) const;
+    template <class Fill>
+    bool send_packet(SendQueue::Chain& chain, PacketKind kind, std::uint8_t tag, std::size_t body_bytes,
+                     Class packet_class, const Fill& fill);
+    void post(SendQueue::Chain& chain, Packet& packet, Way way, bool wakes_peer);
+    bool send_piece(SendQueue::Chain& chain);
+    bool send_batch(SendQueue::Chain& chain);
+
+    std::uint32_t quick_sends_ = 0;
+    std::uint32_t heard_acknowledged_ = 0;
+    std::uint8_t device_index_ = 0;
+    std::uint64_t sent_ = 0;
+    RingWriter ring_;
+    Fifo<Packet> in_flight_;
+    Lane* lane_ = nullptr;
+    Shared& shared_;
+    Inbox& inbox_;
+
+    std::uint64_t acknowledged_ = 0;
+    std::uint64_t last_acknowledgement_word_ = 0;
+    std::uint32_t window_ = 0;
+    std::uint32_t base_window_ = 0;
+    std::uint32_t receives_used_ = 0;
+    // Unacknowledged packets of the last connection that need no resending. The peer may have counted them.
+    std::uint32_t forgotten_ = 0;
+    Fifo<Packet> to_resend_;
+    Fifo<Outgoing> waiting_;
+};
+
+}  // namespace btl_rdma

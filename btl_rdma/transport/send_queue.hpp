@@ -1,0 +1,141 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "btl_rdma/transport/operations.hpp"
+#include "btl_rdma/verbs/queue_pair_factory.hpp"
+#include "btl_rdma_config.h"
+
+namespace btl_rdma {
+
+struct LocalSpan {
+    const void* address;
+    std::uint32_t length;
+    std::uint32_t key;
+};
+
+struct RemoteSpan {
+    std::uint64_t address = 0;
+    std::uint32_t key = 0;
+};
+
+// What a signalled work request finishes: part of a transfer, a probe (bytes but no transfer), or nothing.
+struct Stripe {
+    Transfer* transfer = nullptr;
+    std::size_t offset = 0;
+    std::uint32_t bytes = 0;
+};
+
+// Posts work requests and counts their slots. Few are signalled; a completion frees all slots before it.
+class SendQueue {
+  public:
+    static constexpr std::uint32_t kMaxDepth = 64;
+    // For acknowledgements and probes, which must get through when data cannot.
+    static constexpr std::uint32_t kReserved = 2;
+
+    SendQueue(const FittedQueuePair& queue_pair, std::uint32_t depth, std::uint64_t id);
+    SendQueue(const SendQueue&) = delete;
+    SendQueue& operator=(const SendQueue&) = delete;
+
+    [[nodiscard]] std::uint32_t depth() const { return depth_; }
+    [[nodiscard]] std::uint32_t free_slots() const { return depth_ - unsignalled_ - signalled_slots_; }
+    [[nodiscard]] bool has_room_for(std::uint32_t count) const { return free_slots() >= kReserved + count; }
+    [[nodiscard]] std::uint32_t stripes_in_flight() const { return stripes_; }
+    [[nodiscard]] std::size_t bytes_in_flight() const { return stripe_bytes_; }
+    [[nodiscard]] bool has_atomic_in_flight() const;
+    // The error number of a post that the device refused, or 0.
+    [[nodiscard]] int refusal() const { return refusal_; }
+
+    // How many times `write_quietly` may be called before anything else is posted.
+    [[nodiscard]] std::uint32_t quiet_posts() const {
+        return has_room_for(1) ? std::min(free_slots() - kReserved, depth_ / 2 - 1 - unsignalled_) : 0;
+    }
+    // An unsignalled RDMA write. Returns 0 or an error number.
+    [[gnu::always_inline]] int write_quietly(const LocalSpan& from, const RemoteSpan& to) {
+        ++unsignalled_;
+        const bool is_inline = from.length <= inline_bytes_;
+#if BTL_RDMA_HAVE_WR_API
+        if (ibv_qp_ex* const queue = extended_; queue != nullptr) {
+            ibv_wr_start(queue);
+            if (is_inline) [[likely]] {
+                queue->wr_flags = IBV_SEND_INLINE;
+                ibv_wr_rdma_write(queue, to.key, to.address);
+                ibv_wr_set_inline_data(queue, const_cast<void*>(from.address), from.length);
+            } else {
+                queue->wr_flags = 0;
+                ibv_wr_rdma_write(queue, to.key, to.address);
+                ibv_wr_set_sge(queue, from.key, reinterpret_cast<std::uintptr_t>(from.address), from.length);
+            }
+            return ibv_wr_complete(queue);
+        }
+#endif
+        prepared_entry_ = {reinterpret_cast<std::uintptr_t>(from.address), from.length, from.key};
+        prepared_write_.send_flags = is_inline ? IBV_SEND_INLINE : 0;
+        prepared_write_.wr.rdma.remote_addr = to.address;
+        prepared_write_.wr.rdma.rkey = to.key;
+        return ibv_post_send(queue_pair_, &prepared_write_, &refused_);
+    }
+
+    // For a successful completion. Nothing if none was awaited.
+    std::optional<Stripe> take_oldest();
+    // To redo what will never complete.
+    std::optional<Stripe> take_newest();
+
+    // Work requests that leave with one doorbell, at the latest when the chain ends.
+    class Chain {
+      public:
+        explicit Chain(SendQueue& queue) : queue_(queue) {}
+        ~Chain() { post(); }
+        Chain(const Chain&) = delete;
+        Chain& operator=(const Chain&) = delete;
+
+        // The request may be amended until the next is added.
+        ibv_send_wr& add(ibv_wr_opcode opcode, const LocalSpan& local, const RemoteSpan& remote,
+                         const Stripe& stripe = {});
+        void post();
+
+      private:
+        static constexpr std::size_t kLength = 16;
+
+        SendQueue& queue_;
+        std::size_t count_ = 0;
+        std::array<ibv_send_wr, kLength> requests_;
+        std::array<ibv_sge, kLength> entries_;
+    };
+
+  private:
+    struct Awaited {
+        Transfer* transfer;
+        std::size_t offset;
+        std::uint32_t bytes;
+        std::uint32_t slots;
+    };
+
+    void await(const Stripe& stripe);
+    Stripe forget(const Awaited& awaited);
+
+    ibv_qp_ex* extended_;
+    ibv_qp* queue_pair_;
+    std::uint32_t inline_bytes_;
+    std::uint32_t unsignalled_ = 0;
+    ibv_sge prepared_entry_{};
+    ibv_send_wr prepared_write_{};
+    ibv_send_wr* refused_ = nullptr;
+
+    std::uint32_t depth_;
+    std::uint32_t signalled_slots_ = 0;
+    std::uint32_t stripes_ = 0;
+    std::size_t stripe_bytes_ = 0;
+    int refusal_ = 0;
+    std::uint32_t oldest_ = 0;
+    std::uint32_t next_ = 0;
+    std::array<Awaited, kMaxDepth> awaited_;
+};
+
+}  // namespace btl_rdma

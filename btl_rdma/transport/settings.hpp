@@ -1,0 +1,33 @@
+// What the transport needs from the program that it runs in.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "btl_rdma/transport/gate.hpp"
+#include "btl_rdma/verbs/log.hpp"
+#include "connect/connections.hpp"
+
+namespace btl_rdma {
+
+struct TransportSettings {
+    PeerName self;
+    std::string host;
+    Threading threading = Threading::kSingle;
+    std::uint32_t expected_peers = 1;   // sizes the shared queues; more may come
+    std::uint32_t max_connections = 0;  // 0 for as many as the device gives
+    bool emulate_atomics = false;
+    ConnectSettings connect;
+};
+
+class Runtime : public Log {
+  public:
+    // What the peer got from Engine::card, if it published that. May block. On application threads only.
+    virtual std::optional<std::vector<std::uint8_t>> fetch_card(PeerName peer) = 0;
+    // Called once, from `progress`, when the first connection has been made.
+    virtual void expect_traffic() = 0;
+};
+
+}  // namespace btl_rdma

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "btl_rdma/transport/adapter.hpp"
+#include "btl_rdma/transport/backlog.hpp"
+#include "btl_rdma/transport/counters.hpp"
+#include "btl_rdma/transport/fifo.hpp"
+#include "btl_rdma/transport/mailbox_pool.hpp"
+#include "btl_rdma/transport/packet_parser.hpp"
+#include "btl_rdma/transport/ring.hpp"
+#include "btl_rdma/transport/settings.hpp"
+
+namespace btl_rdma {
+
+// Holds Open MPI's largest immediate send.
+constexpr std::size_t kSmallPacketBytes = 288;
+
+// What all channels have in common. Everything here is under the gate.
+struct Shared {
+    // Throws Error if the least that the transport needs cannot be pinned.
+    Shared(const Fabric& fabric, Memory& memory, TransportSettings settings, Runtime& runtime);
+    ~Shared();
+
+    Channel& channel_of(Peer& peer);
+    Adapter& adapter_of(const Device& device);
+    // Decides which queues `progress` polls, after a lane has come or gone.
+    void arrange_queues();
+    // Null if there is none and no more can be pinned.
+    Packet* take_packet(std::size_t length) {
+        PacketPool& pool = length <= kSmallPacketBytes ? small_packets : large_packets;
+        return pool.empty() && !replenish(pool) ? nullptr : pool.take();
+    }
+    void finish(Outgoing& outgoing) {
+        sent.push_back(&outgoing);
+        attention = true;
+    }
+    void finish(Transfer& transfer) {
+        transferred.push_back(&transfer);
+        attention = true;
+    }
+    void resume_stalled();
+    // Takes in all that has arrived without running a callback.
+    void absorb();
+
+    Gate gate;
+    bool attention = false;                        // `progress` has more to do than polling
+    std::atomic<std::uint32_t> progress_calls{0};  // the service thread reads it from outside the gate
+    LaneQueue* polled_always = nullptr;            // a list
+    LaneQueue* polled_in_turn = nullptr;           // a circle
+    Counters counters;
+    Backlog backlog;
+    RingTable rings;
+    PacketPool small_packets;
+    PacketPool large_packets;
+    MailboxPool mailboxes;
+    AssemblyBuffers assembly_buffers;
+
+    // For `progress`.
+    Fifo<Outgoing> sent;
+    Fifo<Transfer> transferred;
+    Fifo<Channel> stalled;
+    std::vector<Channel*> lacking_cards;
+    std::vector<Channel*> newly_failed;
+
+    const Fabric& fabric;
+    Memory& memory;
+    const TransportSettings settings;
+    Runtime& runtime;
+    // Has the service thread look at the channel's connections.
+    std::function<void(Channel&)> ask_for_review;
+    // Both on the service thread.
+    std::function<void(Channel&, const Lane&)> on_link_lost;
+    std::function<void(const Lane&)> on_link_started;
+    std::size_t max_rings;
+    bool rings_are_contended = false;
+    bool short_of_packets = false;
+    bool is_finishing = false;
+    std::uint64_t use_clock = 0;  // advances with traffic off the quick paths
+    std::size_t lane_count = 0;
+
+    std::array<std::unique_ptr<Adapter>, kMaxDevices> adapters;
+    PeerDirectory peers;
+    std::vector<std::unique_ptr<Channel>> channels;
+    std::vector<Channel*> connected;  // those that have a message lane
+
+  private:
+    [[gnu::cold]] bool replenish(PacketPool& pool);
+};
+
+}  // namespace btl_rdma

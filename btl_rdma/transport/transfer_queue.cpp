@@ -1,0 +1,142 @@
+#include "btl_rdma/transport/transfer_queue.hpp"
+
+#include <algorithm>
+
+namespace btl_rdma {
+namespace {
+
+// What a fault can cost, and how far apart signs of life are.
+constexpr std::size_t kLoneStripeBytes = 1024 * 1024;
+constexpr std::size_t kLeastSharedStripeBytes = 128 * 1024;
+constexpr std::size_t kMostSharedStripeBytes = 512 * 1024;
+// A lane that shares the work takes more only as it finishes, so each gets what it really carries.
+constexpr std::size_t kSharedBytesInFlight = 2 * 1024 * 1024;
+
+// The other half of the queue is for messages.
+bool has_room(Lane& lane) {
+    const SendQueue& queue = lane.sends();
+    return lane.can_send() && queue.has_room_for(2) && queue.stripes_in_flight() < queue.depth() / 2;
+}
+
+bool joins_same_ports(const Lane& one, const Lane& other) {
+    return &one.port() == &other.port() && one.ends().remote_port == other.ends().remote_port;
+}
+
+// The lane that would finish the stripe first, going by its speed and by what it has to carry.
+Lane* least_loaded(Lane& message_lane, std::span<Lane* const> rails, std::size_t stripe_bytes) {
+    Lane* best = nullptr;
+    double best_time = 0;
+    const auto consider = [&](Lane& lane) {
+        const std::size_t load = lane.sends().bytes_in_flight();
+        if (!has_room(lane) || load >= kSharedBytesInFlight) return;
+        const double time = static_cast<double>(load + stripe_bytes) / lane.port().megabits_per_second;
+        if (best != nullptr && time >= best_time) return;
+        best = &lane;
+        best_time = time;
+    };
+    consider(message_lane);
+    for (Lane* rail : rails) {
+        if (!joins_same_ports(*rail, message_lane)) consider(*rail);
+    }
+    return best;
+}
+
+void add_atomic(SendQueue::Chain& chain, const LocalSpan& local, const RemoteSpan& remote,
+                const Stripe& stripe) {
+    const Transfer& transfer = *stripe.transfer;
+    const bool adds = transfer.kind == TransferKind::kFetchAdd;
+    chain.add(adds ? IBV_WR_ATOMIC_FETCH_AND_ADD : IBV_WR_ATOMIC_CMP_AND_SWP, local, remote, stripe)
+        .wr.atomic = {remote.address, adds ? transfer.operand : transfer.expected,
+                      adds ? 0 : transfer.operand, remote.key};
+}
+
+}  // namespace
+
+bool TransferQueue::has_waiting_atomic() const {
+    for (const Transfer* transfer = waiting_.front(); transfer != nullptr; transfer = transfer->next) {
+        if (transfer->is_atomic()) return true;
+    }
+    return false;
+}
+
+void TransferQueue::enqueue(Transfer& transfer) {
+    transfer.queued = true;
+    waiting_.push_back(&transfer);
+}
+
+void TransferQueue::post(Lane& message_lane, std::span<Lane* const> rails, bool has_more_rails) {
+    SendQueue::Chain message_chain(message_lane.sends());
+    while (has_waiting()) {
+        const std::size_t length = waiting_.front()->length;
+        if (length < kStripingBytes || (rails.empty() && !has_more_rails)) {
+            if (!has_room(message_lane)) break;
+            post_stripe(message_lane, message_chain, kLoneStripeBytes);
+            continue;
+        }
+        const std::size_t share = std::clamp(round_up(length / (rails.size() + 1), 4096),
+                                             kLeastSharedStripeBytes, kMostSharedStripeBytes);
+        Lane* lane = least_loaded(message_lane, rails, share);
+        if (lane == nullptr) break;
+        message_chain.post();
+        SendQueue::Chain chain(lane->sends());
+        post_stripe(*lane, chain, share);
+        chain.post();
+        lane->check_posts();
+    }
+}
+
+void TransferQueue::post_stripe(Lane& lane, SendQueue::Chain& chain, std::size_t most_bytes) {
+    Transfer& transfer = *waiting_.front();
+    const std::size_t offset = transfer.bytes_posted;
+    const auto bytes = static_cast<std::uint32_t>(
+        std::min<std::size_t>({transfer.length - offset, most_bytes, lane.port().max_message_bytes}));
+    const Stripe stripe{&transfer, offset, bytes};
+    const LocalSpan local{transfer.local + offset, bytes, transfer.local_keys->local[lane.device_index()]};
+    const RemoteSpan remote{transfer.remote + offset, transfer.remote_keys[lane.ends().remote_device]};
+    if (transfer.is_atomic()) {
+        add_atomic(chain, local, remote, stripe);
+    } else if (transfer.kind == TransferKind::kGet) {
+        chain.add(IBV_WR_RDMA_READ, local, remote, stripe);
+    } else if (lane.carries_messages() && lane.port().kind != PortKind::kIwarp) {
+        chain.add(IBV_WR_RDMA_WRITE, local, remote, stripe);
+    } else {
+        // An iWARP write completes before it arrives, and word of it on another lane could overtake any
+        // write.
+        chain.add(IBV_WR_RDMA_WRITE, local, remote);
+        lane.add_mailbox_read(chain, stripe);
+    }
+    ++stripes_in_flight_;
+    ++transfer.stripes_in_flight;
+    transfer.bytes_posted += bytes;
+    if (transfer.bytes_posted == transfer.length) waiting_.pop_front()->queued = false;
+}
+
+void TransferQueue::on_done(const Lane& lane, const Stripe& stripe) {
+    Transfer& transfer = *stripe.transfer;
+    --stripes_in_flight_;
+    shared_.counters.transfer_bytes_by_port[lane.port().index] += stripe.bytes;
+    if (--transfer.stripes_in_flight == 0 && !transfer.queued) shared_.finish(transfer);
+}
+
+bool TransferQueue::take_back(Lane& lane) {
+    bool can_redo = true;
+    while (const std::optional<Stripe> stripe = lane.sends().take_newest()) {
+        Transfer* transfer = stripe->transfer;
+        if (transfer == nullptr) continue;
+        if (transfer->is_atomic()) can_redo = false;
+        --stripes_in_flight_;
+        --transfer->stripes_in_flight;
+        transfer->bytes_posted = std::min(transfer->bytes_posted, stripe->offset);
+        if (!std::exchange(transfer->queued, true)) waiting_.push_front(transfer);
+    }
+    return can_redo;
+}
+
+void TransferQueue::fail_all() {
+    while (has_waiting()) {
+        waiting_.front()->failed = true;
+        shared_.finish(*waiting_.pop_front());
+    }
+}
+
+}  // namespace btl_rdma

@@ -1,0 +1,140 @@
+#include "btl_rdma/transport/watchman.hpp"
+
+#include <fcntl.h>
+
+#include "btl_rdma/transport/channel.hpp"
+
+namespace btl_rdma {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Clock::duration kTick = 1s;
+constexpr Clock::duration kMoment = 1ms;
+constexpr std::uint32_t kProbesPerTick = 256;
+// So many calls of `progress` have surely looked at the completion queues.
+constexpr std::uint32_t kThoroughPolling = 64;
+
+}  // namespace
+
+Watchman::Watchman(Shared& shared, EventLoop& loop, std::function<void()> on_tick)
+    : shared_(shared), loop_(loop), on_tick_(std::move(on_tick)) {
+    for (const auto& device : shared.fabric.devices) {
+        const int descriptor = device->context->async_fd;
+        check(fcntl(descriptor, F_SETFL, O_NONBLOCK), "watching " + device->name);
+        loop.watch(descriptor, EventLoop::Readiness::kReadable,
+                   [this, &device] { read_device_events(*device); });
+    }
+}
+
+void Watchman::watch(Adapter& adapter) {
+    if (!std::exchange(is_ticking_, true)) loop_.after(kTick, [this] { tick(); });
+    if (std::exchange(is_watched_.at(adapter.device().index), true)) return;
+    loop_.watch(adapter.event_descriptor(), EventLoop::Readiness::kReadable, [this, &adapter] {
+        adapter.take_events();
+        on_urgent_packet();
+    });
+}
+
+bool Watchman::application_has_polled(std::uint32_t& since, std::uint32_t least) const {
+    const std::uint32_t calls = shared_.progress_calls.load(std::memory_order_relaxed);
+    return calls - std::exchange(since, calls) >= least;
+}
+
+void Watchman::tick() {
+    is_ticking_ = shared_.lane_count > 0;
+    if (!is_ticking_) return;
+    loop_.after(kTick, [this] { tick(); });
+    shared_.memory.collect();
+    const Gate::Visit visit(shared_.gate);
+    const bool is_alone = !application_has_polled(calls_at_tick_, 1);
+    if (is_alone) shared_.absorb();
+    std::uint32_t probes_left = kProbesPerTick;
+    for (Channel* channel : shared_.connected) channel->tick(probes_left);
+    shared_.rings_are_contended = shared_.short_of_packets = false;
+    on_tick_();
+    if (is_alone) follow_up();
+}
+
+// An application that polls takes the packet sooner than this thread could, and must not be held up by it.
+// So the queues stay unarmed for a moment, which also bounds how often a stream of packets wakes this thread.
+void Watchman::on_urgent_packet() {
+    if (is_checking_) return;
+    if (!application_has_polled(calls_at_check_, kThoroughPolling)) return serve();
+    is_checking_ = true;
+    loop_.after(kMoment, [this] {
+        is_checking_ = false;
+        if (!application_has_polled(calls_at_check_, kThoroughPolling)) return serve();
+        arm_all();
+        // A packet from just before that raises no event, and the application may have left by then.
+        loop_.after(kMoment, [this, calls = calls_at_check_]() mutable {
+            if (!application_has_polled(calls, kThoroughPolling)) serve();
+        });
+    });
+}
+
+void Watchman::arm_all() {
+    for (const auto& adapter : shared_.adapters) {
+        if (adapter) adapter->arm();
+    }
+}
+
+void Watchman::serve() {
+    const Gate::Visit visit(shared_.gate);
+    arm_all();
+    shared_.absorb();
+    follow_up();
+}
+
+void Watchman::follow_up() {
+    loop_.cancel(std::exchange(follow_up_timer_, 0));
+    follow_up_after(kMoment);
+}
+
+void Watchman::follow_up_after(Clock::duration delay) {
+    const Channel* channel = shared_.stalled.front();
+    while (channel != nullptr && !channel->needs_service()) channel = channel->next;
+    if (channel == nullptr || delay >= kTick) return;
+    follow_up_timer_ = loop_.after(delay, [this, delay] {
+        const Gate::Visit visit(shared_.gate);
+        const std::uint64_t before = shared_.use_clock;
+        if (!application_has_polled(calls_at_follow_up_, kThoroughPolling)) shared_.absorb();
+        follow_up_after(shared_.use_clock == before ? 2 * delay : delay);
+    });
+}
+
+void Watchman::read_device_events(const Device& device) {
+    ibv_async_event event{};
+    while (ibv_get_async_event(device.context.get(), &event) == 0) {
+        on_device_event(device, event);
+        ibv_ack_async_event(&event);
+    }
+}
+
+void Watchman::on_device_event(const Device& device, const ibv_async_event& event) {
+    const Gate::Visit visit(shared_.gate);
+    const ibv_event_type type = event.event_type;
+    const Fault fault{Fault::Kind::kDeviceEvent, type};
+    const bool is_about_port = type == IBV_EVENT_PORT_ERR || type == IBV_EVENT_PORT_ACTIVE;
+    for (const Port& port : shared_.fabric.ports) {
+        if (is_about_port && port.device == &device && port.number == event.element.port_num) {
+            port_is_down_.at(port.index) = type == IBV_EVENT_PORT_ERR;
+        }
+    }
+    Adapter* adapter = shared_.adapters.at(device.index).get();
+    if (adapter == nullptr) return;
+    if (type == IBV_EVENT_QP_FATAL || type == IBV_EVENT_QP_REQ_ERR || type == IBV_EVENT_QP_ACCESS_ERR ||
+        type == IBV_EVENT_QP_LAST_WQE_REACHED) {
+        if (Lane* lane = adapter->find(event.element.qp->qp_num)) lane->fail(fault);
+        return;
+    }
+    const bool hits_all =
+        type == IBV_EVENT_DEVICE_FATAL || type == IBV_EVENT_CQ_ERR || type == IBV_EVENT_SRQ_ERR;
+    if (!hits_all && type != IBV_EVENT_PORT_ERR) return;
+    for (const auto& [number, lane] : adapter->lanes()) {
+        // A device atomic cannot be redone, so its lane gets the chance to outlast the outage.
+        if (hits_all || (is_down(lane->port()) && !lane->sends().has_atomic_in_flight())) lane->fail(fault);
+    }
+}
+
+}  // namespace btl_rdma

@@ -1,0 +1,113 @@
+// What travels on a queue pair. docs/architecture.md describes it; kWireVersion covers it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+#include "btl_rdma/memory/registration.hpp"
+#include "btl_rdma/verbs/little_endian.hpp"
+
+namespace btl_rdma {
+
+enum class PacketKind : std::uint8_t {
+    kMessage = 1,
+    kBatch = 2,  // several messages, each behind a RecordHeader
+    kPiece = 3,  // of a message that is larger than a packet
+    kLastPiece = 4,
+    kAtomicRequest = 5,
+    kAtomicReply = 6,
+    // The rest concern one connection, and are resent on the next as kNothing.
+    kNothing = 7,
+    kGrant = 8,          // here is a ring, and a larger window
+    kRevoke = 9,         // give them back
+    kReleased = 10,      // they are given back
+    kCloseRequest = 11,  // please close
+    kClosing = 12,       // I disconnect once this is acknowledged
+    kFarewell = 13,      // the same, and my process may end
+};
+
+// In PacketHeader::kind: the sender is short of buffers, or waits to hear of this very packet.
+constexpr std::uint8_t kAcknowledgeNow = 0x80;
+
+constexpr bool needs_prompt_acknowledgement(PacketKind kind) {
+    return kind == PacketKind::kReleased || kind == PacketKind::kClosing || kind == PacketKind::kFarewell;
+}
+
+struct PacketHeader {
+    Le32 seal;  // in a ring only; see seal.hpp
+    Le32 sequence;
+    Le32 acknowledged;  // how many packets the sender has consumed
+    Le16 length;        // with this header
+    std::uint8_t kind;
+    std::uint8_t tag;
+
+    [[nodiscard]] PacketKind plain_kind() const { return static_cast<PacketKind>(kind & ~kAcknowledgeNow); }
+};
+
+struct RecordHeader {
+    Le16 length;  // of the message alone
+    std::uint8_t tag;
+    std::array<std::uint8_t, 5> padding;
+};
+
+struct Grant {
+    Le64 ring_address;
+    Le32 ring_key;
+    Le32 window;
+};
+
+enum class AtomicKind : std::uint8_t { kAdd = 1, kCompareSwap = 2 };  // the packet's tag
+
+struct AtomicRequest {
+    Le64 address;
+    Le64 operand;
+    Le64 expected;
+    RemoteKeys keys;
+};
+
+struct AtomicReply {
+    Le64 old_value;
+    Le64 refused;
+};
+
+// The transport's part of the handshake.
+struct LaneGreeting {
+    Le64 received;  // packets, over all connections so far
+    Le64 mailbox_address;
+    Le32 mailbox_key;
+    Le32 window;
+};
+
+// Each end of a queue pair has one, for the writes and reads that must not consume a receive.
+struct Mailbox {
+    Le64 acknowledged;  // see ack_word.hpp
+    Le64 spoken;        // not 0 once the connecting side has sent; on iWARP the other must wait for that
+};
+
+static_assert(sizeof(PacketHeader) == 16 && sizeof(RecordHeader) == 8 && sizeof(Grant) == 16 &&
+              sizeof(AtomicRequest) == 56 && sizeof(AtomicReply) == 16 && sizeof(LaneGreeting) == 24);
+
+constexpr std::size_t kHeaderBytes = sizeof(PacketHeader);
+// A packet holds 8 KiB of payload with Open MPI's header. Pieces are a whole number of MTUs.
+constexpr std::size_t kPacketBytes = 8192 + 64;
+constexpr std::size_t kPieceBytes = 8192;
+constexpr std::size_t kMaxBodyBytes = kPacketBytes - kHeaderBytes;
+constexpr std::size_t kMaxMessageBytes = 256 * 1024 + 256;
+constexpr std::size_t kRingBytes = 64 * 1024;
+constexpr std::uint32_t kMaxPacketsInFlight = 192;
+constexpr std::size_t kMaxAtomicsInFlight = 64;
+
+constexpr std::size_t round_up(std::size_t size, std::size_t unit) { return (size + unit - 1) & ~(unit - 1); }
+constexpr std::size_t record_bytes(std::size_t message) {
+    return sizeof(RecordHeader) + round_up(message, 8);
+}
+
+template <class T>
+T read_as(const std::byte* bytes) {
+    T value;
+    std::memcpy(&value, bytes, sizeof value);
+    return value;
+}
+
+}  // namespace btl_rdma
