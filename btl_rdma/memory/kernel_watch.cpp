@@ -123,13 +123,13 @@ void KernelWatch::listen() noexcept {
 
 bool KernelWatch::watch(AddressRange range) {
     constexpr std::size_t kRemembered = 32;
-    const std::uint64_t round = log_.late_round();
-    if (round != std::exchange(watched_in_round_, round) || round % 2 == 1 || watched_.size() == kRemembered)
+    // In the order in which news of an unmapping travels, so that none slips between the questions.
+    const bool is_changing = is_unmapping() || log_.expects_late_notes();
+    const std::uint64_t changes = log_.changes();
+    if (changes != std::exchange(changes_seen_, changes) || is_changing || watched_.size() == kRemembered)
         watched_.clear();
     const auto holds_range = [&](AddressRange known) { return known.contains(range); };
-    if (std::any_of(watched_.begin(), watched_.end(), holds_range) && !is_unmapping() &&
-        log_.late_round() == round)
-        return true;
+    if (std::any_of(watched_.begin(), watched_.end(), holds_range)) return true;
 
     const std::optional<AddressRange> whole = mappings_.around(range);
     if (!whole) return false;

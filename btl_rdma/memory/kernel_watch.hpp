@@ -37,8 +37,8 @@ class KernelWatch {
     Descriptor events_;
     Descriptor stop_;
     std::atomic<bool> stopping_{false};
-    std::vector<AddressRange> watched_;  // some of the ranges watched since the last event
-    std::uint64_t watched_in_round_ = 0;
+    std::vector<AddressRange> watched_;  // some of the ranges watched since the last unmapping
+    std::uint64_t changes_seen_ = 0;
     std::thread listener_;
 };
 

@@ -43,6 +43,7 @@ bool UnmapLog::shelve(AddressRange range) noexcept {
 }
 
 void UnmapLog::note(AddressRange range) noexcept {
+    changes_.fetch_add(1);
     if (range.size() == 0 || !is_of_interest(range)) return;
     if (!shelve(range)) overflowed_.store(true);
     noted_.fetch_add(1);

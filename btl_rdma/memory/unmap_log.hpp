@@ -25,8 +25,10 @@ class UnmapLog {
     // For the one writer that learns of a range only as its unmapping returns: `drain` waits for the end.
     void begin_late_notes() noexcept;
     void end_late_notes() noexcept { late_round_.fetch_add(1); }
-    // Changes with each of those calls.
-    [[nodiscard]] std::uint64_t late_round() const noexcept { return late_round_.load(); }
+    [[nodiscard]] bool expects_late_notes() const noexcept { return late_round_.load() % 2 == 1; }
+
+    // Counts the notes, also those of no interest.
+    [[nodiscard]] std::uint64_t changes() const noexcept { return changes_.load(); }
 
     // Stays true until `drain` has returned, so that other threads do not trust what it is still removing.
     [[nodiscard]] bool has_news() const noexcept {
@@ -66,6 +68,7 @@ class UnmapLog {
     std::atomic<std::uint64_t> noted_{0};
     std::atomic<std::uint64_t> drained_{0};
     std::atomic<std::uint64_t> late_round_{0};  // odd during one
+    std::atomic<std::uint64_t> changes_{0};
     std::atomic<bool> overflowed_{false};
     std::array<Shelf, kCapacity / Shelf::kRanges> shelves_;
     std::array<std::atomic<std::int32_t>, kZones> interests_{};  // by zone, modulo their number

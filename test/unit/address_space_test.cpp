@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 #include <linux/mempolicy.h>
 #include <sys/resource.h>
+#include <sys/shm.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -145,6 +146,20 @@ TEST_F(Watched, MoveAwayIsNoticed) {
     expect_noticed([&](void* page) {
         mremap(page, kPage, kPage, MREMAP_MAYMOVE | MREMAP_FIXED | MREMAP_DONTUNMAP, elsewhere.page(0));
     });
+}
+
+// The kernel does not report shmdt; the hooks do.
+TEST_F(Watched, MappingInThePlaceOfASegmentIsWatchedAnew) {
+    const int segment = shmget(IPC_PRIVATE, kPage, 0600);
+    ASSERT_EQ(shmat(segment, buffer.page(0), SHM_REMAP), buffer.page(0));
+    shmctl(segment, IPC_RMID, nullptr);
+    use(buffer.page(0), kPage);
+    memory->note_unmapped(buffer.page(0), kPage);
+    shmdt(buffer.page(0));
+    map_at(buffer.page(0));
+    use(buffer.page(0), kPage);
+    map_at(buffer.page(0));
+    EXPECT_FALSE(has(buffer.page(0)));
 }
 
 TEST_F(Watched, KernelStillWritesToUntouchedPages) {
