@@ -108,10 +108,12 @@ run_cases() {
     show_output
 }
 
-# run_gtest COMMAND...: runs a GoogleTest program; each of its tests counts. A skipped one fails.
+# run_gtest COMMAND...: runs a GoogleTest program; each of its tests counts. A skipped one fails,
+# unless its name matches $may_skip; then it does not count.
 run_gtest() {
     capture "$@" --gtest_color=no
     sed -nE -e 's/^\[ +OK \] (.*) \([0-9]+ ms\)$/ok \1/p' \
+        -e "s/^\[  SKIPPED \] (${may_skip:-none}) \(.*/# skipped \1/p" \
         -e 's/^\[ +(FAILED|SKIPPED) +\] (.*) \([0-9]+ ms\)$/not ok \2/p' <<<"$output"
     ((status != 0)) || return 0
     grep -q '^\[  FAILED  \]' <<<"$output" || echo "not ok ${*: -1} ends cleanly (status $status)"

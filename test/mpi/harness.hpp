@@ -18,10 +18,11 @@ constexpr std::size_t kRendezvousSize = 256 * kKiB;
 struct Job {
     int rank = 0;
     int size = 1;
-    bool full = false;      // take the long form of each case
-    bool control = false;   // another transport carries the job: check payloads, but no counters
-    bool by_write = false;  // large messages should go by RDMA write, not read
-    std::string signals;    // an empty directory that all hosts share
+    bool full = false;               // take the long form of each case
+    bool control = false;            // another transport carries the job: check payloads, but no counters
+    bool by_write = false;           // large messages should go by RDMA write, not read
+    bool next_wire_version = false;  // rank 1 publishes a wire version that is one too high
+    std::string signals;             // an empty directory that all hosts share
 
     // Ranks are dealt to the hosts in turn, so a partner is on the other host.
     int partner() const { return rank ^ 1; }

@@ -4,6 +4,7 @@ test_mpi_cases_SOURCES = \
     test/mpi/main.cpp \
     test/mpi/counters.cpp \
     test/mpi/payload.cpp \
+    test/mpi/published_card.cpp \
     test/mpi/queue_pairs.hpp \
     test/mpi/queue_pairs.cpp \
     test/mpi/cache_cases.cpp \

@@ -25,7 +25,8 @@ namespace {
 
 constexpr int kFailuresShown = 5;
 constexpr const char* kUsage =
-    "usage: cases [--list] [--full] [--control] [--write] [--signals DIR] [--limit SECONDS] PATTERN...\n";
+    "usage: cases [--list] [--full] [--control] [--write] [--next-wire-version]\n"
+    "             [--signals DIR] [--limit SECONDS] PATTERN...\n";
 
 const char* running = "MPI_Init";
 int cases_begun = 0;
@@ -51,10 +52,11 @@ double positive(const char* text) {
 }
 
 void parse_options(int argc, char** argv) {
-    const std::array<option, 7> options{{{"list", no_argument, nullptr, 'l'},
+    const std::array<option, 8> options{{{"list", no_argument, nullptr, 'l'},
                                          {"full", no_argument, nullptr, 'f'},
                                          {"control", no_argument, nullptr, 'c'},
                                          {"write", no_argument, nullptr, 'w'},
+                                         {"next-wire-version", no_argument, nullptr, 'n'},
                                          {"signals", required_argument, nullptr, 's'},
                                          {"limit", required_argument, nullptr, 't'},
                                          {}}};
@@ -63,6 +65,7 @@ void parse_options(int argc, char** argv) {
         if (letter == 'f') job.full = true;
         if (letter == 'c') job.control = true;
         if (letter == 'w') job.by_write = true;
+        if (letter == 'n') job.next_wire_version = true;
         if (letter == 's') job.signals = optarg;
         if (letter == 't') time_limit = std::max(1U, static_cast<unsigned>(positive(optarg)));
         if (letter == '?') refuse("unknown option");
