@@ -6,8 +6,12 @@
 
 #include "btl_rdma_config.h"
 #include "connect/dispatch.hpp"
+#include "connect/ibcm/ibcm.hpp"
+#include "connect/oob/oob.hpp"
+#include "connect/oob/side_addresses.hpp"
 #include "connect/port_range.hpp"
 #include "connect/rdmacm/rdmacm.hpp"
+#include "connect/sa/path_cache.hpp"
 #include "connect/state_machine.hpp"
 
 namespace btl_rdma {
@@ -15,6 +19,7 @@ namespace {
 
 using cpc::Connector;
 
+constexpr const char* kNotBuilt = "the plugin was built without the part of librdmacm that it needs";
 constexpr unsigned kMaxRetryCount = 7;
 constexpr unsigned kMaxAckTimeout = 31;
 constexpr unsigned kMaxServiceLevel = 15;
@@ -30,19 +35,26 @@ std::uint64_t random_token() {
 }
 
 // Throws Error if the connector, which suits the port, cannot work on this host.
-void try_connector(ConnectorKind kind, [[maybe_unused]] const Port& port,
-                   const ConnectSettings& /*settings*/) {
+void try_connector(ConnectorKind kind, [[maybe_unused]] const Port& port, const ConnectSettings& settings) {
+    if (kind == ConnectorKind::kOob) return cpc::try_oob(settings);
+    if constexpr (BTL_RDMA_HAVE_AF_IB) {
+        if (kind == ConnectorKind::kIbcm) return cpc::try_ibcm(port);
+    }
     if constexpr (BTL_RDMA_HAVE_RDMACM) {
         if (kind == ConnectorKind::kRdmacm) return cpc::try_rdmacm(port);
     }
-    throw Error("the plugin was built without it");
+    throw Error(kNotBuilt);
 }
 
 std::unique_ptr<Connector> make_connector(ConnectorKind kind, const cpc::Surroundings& surroundings) {
+    if (kind == ConnectorKind::kOob) return cpc::make_oob(surroundings);
+    if constexpr (BTL_RDMA_HAVE_AF_IB) {
+        if (kind == ConnectorKind::kIbcm) return cpc::make_ibcm(surroundings);
+    }
     if constexpr (BTL_RDMA_HAVE_RDMACM) {
         if (kind == ConnectorKind::kRdmacm) return cpc::make_rdmacm(surroundings);
     }
-    throw Error("the plugin was built without it");
+    throw Error(kNotBuilt);
 }
 
 std::string cannot_work(ConnectorKind kind, const Error& error) {
@@ -58,6 +70,7 @@ void append(std::string& reasons, const std::string& reason) {
 void validate(const ConnectSettings& settings) {
     static_cast<void>(cpc::Dispatch(settings));
     static_cast<void>(cpc::PortRange(settings.port_range));
+    cpc::validate_side_interfaces(settings.oob_if_include);
     require_at_most("retry_count", settings.retry_count, kMaxRetryCount);
     require_at_most("ack_timeout", settings.ack_timeout, kMaxAckTimeout);
     require_at_most("service_level", settings.service_level, kMaxServiceLevel);
@@ -91,8 +104,9 @@ struct Connections::State {
         : settings(std::move(given)),
           self(name),
           token(random_token()),
+          paths(loop, log),
           machine(std::make_unique<cpc::StateMachine>(self, token, settings.timeout, loop, owner, log)),
-          surroundings{fabric, settings, card, loop, *machine, log} {
+          surroundings{fabric, settings, card, loop, *machine, paths, log} {
         card.host = host;
         card.token = token;
         card.ports.assign(fabric.ports.begin(), fabric.ports.end());
@@ -134,6 +148,7 @@ struct Connections::State {
                 for (const cpc::Way& way : connector->ways(route, peer)) all.push_back(way);
             }
         }
+        std::ranges::stable_partition(all, [](const cpc::Way& way) { return !way.is_guess; });
         return all;
     }
 
@@ -141,6 +156,7 @@ struct Connections::State {
     const PeerName self;
     const std::uint64_t token;
     Card card;
+    sa::PathCaches paths;
     std::unique_ptr<cpc::StateMachine> machine;
     const cpc::Surroundings surroundings;
     std::array<std::unique_ptr<Connector>, kConnectorKinds.size()> connectors;

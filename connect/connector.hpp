@@ -13,6 +13,10 @@
 #include "connect/handshake.hpp"
 #include "connect/settings.hpp"
 
+namespace btl_rdma::sa {
+class PathCaches;
+}  // namespace btl_rdma::sa
+
 namespace btl_rdma::cpc {
 
 enum class Ending {
@@ -108,6 +112,7 @@ struct Surroundings {
     const Card& card;  // this process's
     EventLoop& loop;
     CallEvents& events;
+    sa::PathCaches& paths;
     Log& log;
 };
 

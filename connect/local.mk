@@ -12,15 +12,33 @@ libbtl_rdma_core_la_SOURCES += \
     connect/event_loop.hpp \
     connect/handshake.cpp \
     connect/handshake.hpp \
+    connect/ibcm/ibcm.hpp \
     connect/itinerary.cpp \
     connect/itinerary.hpp \
     connect/link.hpp \
+    connect/oob/frame.cpp \
+    connect/oob/frame.hpp \
+    connect/oob/oob.cpp \
+    connect/oob/oob.hpp \
+    connect/oob/oob_call.cpp \
+    connect/oob/oob_call.hpp \
+    connect/oob/side_addresses.cpp \
+    connect/oob/side_addresses.hpp \
+    connect/oob/stream.cpp \
+    connect/oob/stream.hpp \
     connect/peer_name.hpp \
     connect/port_range.cpp \
     connect/port_range.hpp \
     connect/queue_pair_setup.cpp \
     connect/queue_pair_setup.hpp \
     connect/rdmacm/rdmacm.hpp \
+    connect/sa/administrator.cpp \
+    connect/sa/administrator.hpp \
+    connect/sa/path_cache.cpp \
+    connect/sa/path_cache.hpp \
+    connect/sa/path_record.cpp \
+    connect/sa/path_record.hpp \
+    connect/sa/umad_port.hpp \
     connect/service_thread.cpp \
     connect/settings.hpp \
     connect/state_machine.cpp \
@@ -29,6 +47,7 @@ libbtl_rdma_core_la_SOURCES += \
 
 if HAVE_RDMACM
 libbtl_rdma_core_la_SOURCES += \
+    connect/ibcm/ibcm.cpp \
     connect/rdmacm/cm_call.cpp \
     connect/rdmacm/cm_call.hpp \
     connect/rdmacm/cm_connector.cpp \
@@ -36,4 +55,8 @@ libbtl_rdma_core_la_SOURCES += \
     connect/rdmacm/interrupter.cpp \
     connect/rdmacm/interrupter.hpp \
     connect/rdmacm/rdmacm.cpp
+endif
+
+if HAVE_UMAD
+libbtl_rdma_core_la_SOURCES += connect/sa/umad_port.cpp
 endif

@@ -47,9 +47,10 @@ class CmCall : public Call {
     // Leads to a ROUTE_RESOLVED or ROUTE_ERROR event.
     virtual void resolve_route();
     void end(const Error& error);
+    [[nodiscard]] rdma_cm_id* id() const { return id_.get(); }
+    [[nodiscard]] bool is_probe() const { return role_ == Role::kProbe; }
 
     const Surroundings& surroundings_;
-    [[nodiscard]] rdma_cm_id* id() const { return id_.get(); }
 
   private:
     enum class Stage { kAddress, kRoute, kReady, kRequested, kAnswered, kConnected };
