@@ -1,0 +1,16 @@
+// The one module, which spans all rails.
+#pragma once
+
+#include <cstddef>
+
+#include "btl_rdma/fabric/port.hpp"
+#include "btl_rdma/transport/gate.hpp"
+
+namespace btl_rdma {
+
+// Before the parameters are registered.
+void reset_module();
+// Suits the sizes that nobody has set to the links and to what can be pinned.
+void fit_module(const Fabric& fabric, std::size_t pinnable_bytes, Threading threading);
+
+}  // namespace btl_rdma

@@ -1,0 +1,104 @@
+#include "btl_rdma/mca/plugin.hpp"
+
+#include <new>
+
+#include "btl_rdma/fabric/discovery.hpp"
+#include "btl_rdma/mca/memory_hooks.hpp"
+#include "btl_rdma/mca/module.hpp"
+#include "btl_rdma/mca/parameters.hpp"
+#include "btl_rdma/mca/runtime.hpp"
+
+namespace btl_rdma {
+
+constinit EngineStorage engine_storage;
+
+namespace {
+
+// What the engine stands on.
+struct Ground {
+    OpenMpiRuntime runtime;
+    Fabric fabric;
+    std::optional<MemoryHooks> hooks;
+    std::optional<Memory> memory;
+    bool has_engine = false;
+
+    Ground() = default;
+    Ground(const Ground&) = delete;
+    Ground& operator=(const Ground&) = delete;
+    ~Ground() {
+        if (has_engine) engine().~Engine();
+        if (hooks) hooks->report_to(nullptr);
+    }
+};
+
+Ground* ground = nullptr;
+Counters last_transport_counters;
+MemoryCounters last_memory_counters;
+
+std::string describe(const Port& port) {
+    std::string text = port.name() + ": " + to_string(port.kind) + ", connector " +
+                       engine().connectors_of(port) + ", " + std::to_string(port.megabits_per_second) +
+                       " Mbit/s, MTU " + std::to_string(128 << port.mtu);
+    if (port.kind == PortKind::kInfiniBand) text += ", LID " + std::to_string(port.lid);
+    if (port.addresses.empty()) return text;
+    text += ", address " + port.addresses.front().to_string() + " on " + port.bindings.front().interface;
+    if (port.kind == PortKind::kRoce)
+        text += ", GID index " + std::to_string(port.bindings.front().gid_index);
+    return text;
+}
+
+bool start_on(Ground& base, bool has_threads) {
+    Settings settings = read_parameters();
+    settings.discovery.objection = [&](const Port& port) {
+        return connector_objection(settings.transport.connect, port, base.runtime);
+    };
+    base.fabric = discover(settings.discovery);
+    for (const SkippedPort& port : base.fabric.skipped)
+        base.runtime.explain("skipped " + port.name + ": " + port.reason);
+    for (const std::string& warning : base.fabric.warnings) base.runtime.warn_once_per_host(warning);
+    if (base.fabric.ports.empty()) return false;
+
+    settings.memory.cache = base.hooks.emplace().available();
+    settings.memory.threaded = has_threads;
+    base.hooks->report_to(&base.memory.emplace(base.fabric, settings.memory));
+    settings.transport.self = own_name();
+    settings.transport.host = own_host();
+    settings.transport.expected_peers = job_size() + 1;
+    settings.transport.threading = has_threads ? Threading::kMultiple : Threading::kSingle;
+    new (&engine_storage.engine) Engine(base.fabric, *base.memory, settings.transport, base.runtime);
+    base.has_engine = true;
+    publish_card(engine().card());
+    fit_module(base.fabric, base.memory->budget(), engine().threading());
+    for (const Port& port : base.fabric.ports) base.runtime.explain("using " + describe(port));
+    return true;
+}
+
+}  // namespace
+
+Memory& memory() { return *ground->memory; }
+bool is_running() { return ground != nullptr; }
+
+bool start_plugin(bool has_threads) noexcept {
+    auto base = std::make_unique<Ground>();
+    try {
+        if (!start_on(*base, has_threads)) return false;
+    } catch (const std::exception& error) {
+        base->runtime.warn_once_per_host(std::string(error.what()) + ". The plugin is not used.");
+        return false;
+    }
+    ground = base.release();
+    return true;
+}
+
+void stop_plugin() noexcept {
+    if (!is_running()) return;
+    engine().finish();
+    last_transport_counters = transport_counters();
+    last_memory_counters = memory_counters();
+    delete std::exchange(ground, nullptr);
+}
+
+Counters transport_counters() { return is_running() ? engine().counters() : last_transport_counters; }
+MemoryCounters memory_counters() { return is_running() ? memory().counters() : last_memory_counters; }
+
+}  // namespace btl_rdma

@@ -1,0 +1,45 @@
+// What exists between btl_init and btl_finalize.
+#pragma once
+
+#include <memory>
+
+#include "btl_rdma/mca/open_mpi.hpp"
+#include "btl_rdma/transport/engine.hpp"
+
+extern "C" {
+[[gnu::visibility("default")]] extern mca_btl_base_component_t mca_btl_rdma_component;
+}
+
+namespace btl_rdma {
+
+// At a fixed address, which saves the data path a load, and never destroyed by `exit`.
+union EngineStorage {
+    constexpr EngineStorage() : absent() {}
+    ~EngineStorage() {}  // NOLINT(modernize-use-equals-default): that would be deleted
+    char absent;
+    Engine engine;
+};
+
+#pragma GCC visibility push(hidden)
+extern EngineStorage engine_storage;
+extern mca_btl_base_module_t module;
+#pragma GCC visibility pop
+
+inline Engine& engine() { return engine_storage.engine; }
+Memory& memory();
+[[nodiscard]] bool is_running();
+
+// False, after saying why where that is due, if the plugin steps aside.
+bool start_plugin(bool has_threads) noexcept;
+void stop_plugin() noexcept;
+
+// Both keep their last values after the plugin has stopped.
+Counters transport_counters();
+MemoryCounters memory_counters();
+
+inline Peer& peer_of(mca_btl_base_endpoint_t* endpoint) { return *reinterpret_cast<Peer*>(endpoint); }
+inline mca_btl_base_endpoint_t* endpoint_of(Peer& peer) {
+    return reinterpret_cast<mca_btl_base_endpoint_t*>(&peer);
+}
+
+}  // namespace btl_rdma

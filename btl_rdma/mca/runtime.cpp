@@ -1,0 +1,99 @@
+#include "btl_rdma/mca/runtime.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdio>
+#include <cstdlib>
+
+#include "btl_rdma/mca/plugin.hpp"
+
+namespace btl_rdma {
+namespace {
+
+// Open MPI's usual key holds the component's version, which would hide a peer of another version.
+std::array<char, 16> card_key{"btl.rdma.card"};
+
+constexpr int kExplainLevel = 10;
+constexpr int kTraceLevel = 30;
+
+std::string system_host_name() {
+    std::array<char, 256> name{};
+    gethostname(name.data(), name.size() - 1);
+    return name.data();
+}
+
+}  // namespace
+
+PeerName own_name() { return {OPAL_PROC_MY_NAME.jobid, OPAL_PROC_MY_NAME.vpid}; }
+
+std::string own_host() {
+    return opal_process_info.nodename != nullptr ? opal_process_info.nodename : system_host_name();
+}
+
+std::uint32_t job_size() {
+#if BTL_RDMA_OMPI_SERIES == 4
+    opal_process_name_t job{OPAL_PROC_MY_NAME.jobid, OPAL_VPID_WILDCARD};
+    std::uint32_t size = 1;
+    std::uint32_t* place = &size;
+    int status = OPAL_SUCCESS;
+    OPAL_MODEX_RECV_VALUE(status, OPAL_PMIX_JOB_SIZE, &job, &place, OPAL_UINT32);
+    return status == OPAL_SUCCESS ? size : 1;
+#else
+    return opal_process_info.num_procs;
+#endif
+}
+
+void publish_card(std::vector<std::uint8_t> card) {
+    int status = OPAL_SUCCESS;
+#if BTL_RDMA_OMPI_SERIES == 4
+    OPAL_MODEX_SEND_STRING(status, OPAL_PMIX_GLOBAL, card_key.data(), card.data(), card.size());
+#else
+    OPAL_MODEX_SEND_STRING(status, PMIX_GLOBAL, card_key.data(), card.data(), card.size());
+#endif
+    if (status != OPAL_SUCCESS)
+        throw Error("publishing the addresses through PMIx gave status " + std::to_string(status));
+}
+
+void say(const std::string& line) {
+    const std::string text =
+        "[" + system_host_name() + ":" + std::to_string(getpid()) + "] btl_rdma: " + line + "\n";
+    std::fputs(text.c_str(), stderr);
+}
+
+OpenMpiRuntime::OpenMpiRuntime() : verbosity_(opal_btl_base_framework.framework_verbose) {}
+
+void OpenMpiRuntime::explain(const std::string& line) {
+    if (verbosity_ >= kExplainLevel) say(line);
+}
+
+void OpenMpiRuntime::trace(const std::string& line) {
+    if (verbosity_ >= kTraceLevel) say(line);
+}
+
+void OpenMpiRuntime::warn_once_per_host(const std::string& line) {
+    if (const char* directory = opal_process_info.job_session_dir; directory != nullptr) {
+        const std::string mark = std::string(directory) + "/btl_rdma." + std::to_string(own_name().job) +
+                                 "." + std::to_string(std::hash<std::string>{}(line));
+        const Descriptor file(open(mark.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+        if (!file && errno == EEXIST) return;
+    }
+    say(line);
+}
+
+std::optional<std::vector<std::uint8_t>> OpenMpiRuntime::fetch_card(PeerName peer) {
+    opal_process_name_t name{peer.job, peer.rank};
+    std::uint8_t* bytes = nullptr;
+    std::size_t size = 0;
+    int status = OPAL_SUCCESS;
+    OPAL_MODEX_RECV_STRING(status, card_key.data(), &name, &bytes, &size);
+    const Owner<std::uint8_t, free> owned(bytes);
+    if (status != OPAL_SUCCESS || bytes == nullptr) return std::nullopt;
+    return std::vector(bytes, bytes + size);
+}
+
+// Until a process addresses a peer itself, Open MPI polls the plugin only now and then.
+void OpenMpiRuntime::expect_traffic() { opal_progress_register(mca_btl_rdma_component.btl_progress); }
+
+}  // namespace btl_rdma

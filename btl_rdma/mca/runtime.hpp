@@ -1,0 +1,37 @@
+// The process's name, the modex and messages to the user.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "btl_rdma/transport/settings.hpp"
+
+namespace btl_rdma {
+
+PeerName own_name();
+std::string own_host();
+std::uint32_t job_size();
+// Throws Error.
+void publish_card(std::vector<std::uint8_t> card);
+// Uses nothing of Open MPI, so it works from any thread and at any stage.
+void say(const std::string& line);
+
+class OpenMpiRuntime final : public Runtime {
+  public:
+    OpenMpiRuntime();
+
+    void explain(const std::string& line) override;
+    void trace(const std::string& line) override;
+    void warn(const std::string& line) override { say(line); }
+    // For what all ranks of a host would say alike. On application threads only.
+    static void warn_once_per_host(const std::string& line);
+
+    std::optional<std::vector<std::uint8_t>> fetch_card(PeerName peer) override;
+    void expect_traffic() override;
+
+  private:
+    int verbosity_;
+};
+
+}  // namespace btl_rdma

@@ -1,0 +1,204 @@
+#include "btl_rdma/mca/sending.hpp"
+
+#include <array>
+
+#include "btl_rdma/mca/free_list.hpp"
+#include "btl_rdma/mca/plugin.hpp"
+
+namespace btl_rdma {
+namespace {
+
+// Ordinary memory: the transport copies from it, or from the user's buffer, into pinned packets.
+// Room for Open MPI's bytes follows it.
+struct alignas(16) Fragment {
+    mca_btl_base_descriptor_t descriptor;
+    std::array<mca_btl_base_segment_t, 2> segments;
+    Outgoing outgoing;
+    mca_btl_base_endpoint_t* endpoint;
+    FreeList* home;
+
+    std::byte* room() { return reinterpret_cast<std::byte*>(this + 1); }
+    static Fragment& of(mca_btl_base_descriptor_t* descriptor) {
+        return *reinterpret_cast<Fragment*>(descriptor);
+    }
+    static Fragment& of(Outgoing& outgoing) {
+        return *reinterpret_cast<Fragment*>(reinterpret_cast<std::byte*>(&outgoing) -
+                                            offsetof(Fragment, outgoing));
+    }
+};
+
+constinit std::array<FreeList, 5> fragments{
+    FreeList(sizeof(Fragment) + 128), FreeList(sizeof(Fragment) + 1024),
+    FreeList(sizeof(Fragment) + kPacketBytes), FreeList(sizeof(Fragment) + 64 * 1024 + 256),
+    FreeList(sizeof(Fragment) + kMaxMessageBytes)};
+
+Bytes bytes_in(const mca_btl_base_segment_t& segment) {
+    return {static_cast<const std::byte*>(segment.seg_addr.pval), static_cast<std::size_t>(segment.seg_len)};
+}
+
+// The usual case of `can_read_directly`, in one comparison.
+bool is_plain(const opal_convertor_t& convertor) {
+    constexpr std::uint32_t kPlain = CONVERTOR_HOMOGENEOUS | OPAL_DATATYPE_FLAG_NO_GAPS;
+    return (convertor.flags & (kPlain | kDeviceMemoryFlags)) == kPlain;
+}
+
+bool can_read_directly(const opal_convertor_t& convertor) {
+    return opal_convertor_need_buffers(&convertor) == 0 && (convertor.flags & kDeviceMemoryFlags) == 0;
+}
+
+const std::byte* position_of(const opal_convertor_t& convertor) {
+    void* position = nullptr;
+    opal_convertor_get_current_pointer(&convertor, &position);
+    return static_cast<const std::byte*>(position);
+}
+
+// Advances the convertor. With a null `to` it only tells where the bytes are.
+std::optional<iovec> pack(opal_convertor_t& convertor, void* to, std::size_t size) {
+    iovec place{to, size};
+    std::uint32_t places = 1;
+    if (opal_convertor_pack(&convertor, &place, &places, &size) < 0) return std::nullopt;
+    return iovec{place.iov_base, size};
+}
+
+template <Threading Mode>
+mca_btl_base_descriptor_t* allocate(mca_btl_base_module_t* /*module*/, mca_btl_base_endpoint_t* /*endpoint*/,
+                                    std::uint8_t /*order*/, std::size_t size, std::uint32_t flags) noexcept {
+    for (FreeList& list : fragments) {
+        if (size > list.block_bytes() - sizeof(Fragment)) continue;
+        void* block = list.take<Mode>();
+        if (block == nullptr) break;
+        auto* fragment = new (block) Fragment;
+        fragment->home = &list;
+        fragment->segments[0].seg_addr.pval = fragment->room();
+        fragment->segments[0].seg_len = size;
+        mca_btl_base_descriptor_t& descriptor = fragment->descriptor;
+        descriptor.des_segments = fragment->segments.data();
+        descriptor.des_segment_count = 1;
+        descriptor.des_cbfunc = nullptr;
+        descriptor.des_flags = flags;
+        descriptor.order = MCA_BTL_NO_ORDER;
+        return &descriptor;
+    }
+    return nullptr;
+}
+
+template <Threading Mode>
+int release(mca_btl_base_module_t* /*module*/, mca_btl_base_descriptor_t* descriptor) noexcept {
+    Fragment::of(descriptor).home->give_back<Mode>(descriptor);
+    return OPAL_SUCCESS;
+}
+
+template <Threading Mode>
+mca_btl_base_descriptor_t* prepare_source(mca_btl_base_module_t* btl, mca_btl_base_endpoint_t* endpoint,
+                                          opal_convertor_t* convertor, std::uint8_t order,
+                                          std::size_t reserve, std::size_t* size,
+                                          std::uint32_t flags) noexcept {
+    const std::size_t wanted = std::min(*size, kMaxMessageBytes - reserve);
+    const bool in_place = can_read_directly(*convertor);
+    mca_btl_base_descriptor_t* descriptor =
+        allocate<Mode>(btl, endpoint, order, reserve + (in_place ? 0 : wanted), flags);
+    if (descriptor == nullptr) return nullptr;
+    Fragment& fragment = Fragment::of(descriptor);
+    const std::optional<iovec> packed =
+        wanted == 0 ? iovec{} : pack(*convertor, in_place ? nullptr : fragment.room() + reserve, wanted);
+    if (!packed) {
+        release<Mode>(btl, descriptor);
+        return nullptr;
+    }
+    *size = packed->iov_len;
+    if (in_place) {
+        fragment.segments[1].seg_addr.pval = packed->iov_base;
+        fragment.segments[1].seg_len = packed->iov_len;
+        descriptor->des_segment_count = 2;
+    } else {
+        fragment.segments[0].seg_len = reserve + packed->iov_len;
+    }
+    return descriptor;
+}
+
+template <Threading Mode>
+void finish(Fragment& fragment, bool calls_back) {
+    mca_btl_base_descriptor_t* descriptor = &fragment.descriptor;
+    const bool is_ours = (descriptor->des_flags & MCA_BTL_DES_FLAGS_BTL_OWNERSHIP) != 0;
+    if (calls_back && descriptor->des_cbfunc != nullptr) {
+        descriptor->des_cbfunc(&module, fragment.endpoint, descriptor,
+                               fragment.outgoing.failed ? OPAL_ERR_UNREACH : OPAL_SUCCESS);
+    }
+    if (is_ours) release<Mode>(&module, descriptor);
+}
+
+template <Threading Mode>
+int send(mca_btl_base_module_t* /*module*/, mca_btl_base_endpoint_t* endpoint,
+         mca_btl_base_descriptor_t* descriptor, mca_btl_base_tag_t tag) noexcept {
+    Fragment& fragment = Fragment::of(descriptor);
+    fragment.endpoint = endpoint;
+    fragment.outgoing = {{bytes_in(fragment.segments[0]),
+                          descriptor->des_segment_count > 1 ? bytes_in(fragment.segments[1]) : Bytes{}, tag}};
+    if (!engine().send<Mode>(peer_of(endpoint), fragment.outgoing)) return 0;
+    finish<Mode>(fragment, (descriptor->des_flags & MCA_BTL_DES_SEND_ALWAYS_CALLBACK) != 0);
+    return 1;
+}
+
+template <Threading Mode>
+[[gnu::noinline]] int send_now(mca_btl_base_module_t* btl, mca_btl_base_endpoint_t* endpoint,
+                               opal_convertor_t* convertor, void* header, std::size_t header_size,
+                               std::size_t payload_size, std::uint8_t order, std::uint32_t flags,
+                               mca_btl_base_tag_t tag, mca_btl_base_descriptor_t** descriptor) noexcept {
+    Message message{{static_cast<const std::byte*>(header), header_size}, {}, tag};
+    std::array<std::byte, 256> gathered;
+    if (payload_size != 0 && can_read_directly(*convertor)) {
+        message.tail = {position_of(*convertor), payload_size};
+    } else if (payload_size != 0 && descriptor == nullptr && payload_size <= gathered.size()) {
+        // A caller that wants no descriptor drops its convertor on failure, so it may be advanced.
+        const std::optional<iovec> packed = pack(*convertor, gathered.data(), payload_size);
+        if (packed) message.tail = {gathered.data(), packed->iov_len};
+    }
+    if (message.tail.size() == payload_size && engine().send_now<Mode>(peer_of(endpoint), message))
+        return OPAL_SUCCESS;
+    if (descriptor != nullptr)
+        *descriptor = allocate<Mode>(btl, endpoint, order, header_size + payload_size, flags);
+    return OPAL_ERR_OUT_OF_RESOURCE;
+}
+
+template <Threading Mode>
+int send_immediately(mca_btl_base_module_t* btl, mca_btl_base_endpoint_t* endpoint,
+                     opal_convertor_t* convertor, void* header, std::size_t header_size,
+                     std::size_t payload_size, std::uint8_t order, std::uint32_t flags,
+                     mca_btl_base_tag_t tag, mca_btl_base_descriptor_t** descriptor) noexcept {
+    // Without a payload the convertor is null or uninitialised.
+    if (payload_size == 0 || is_plain(*convertor)) [[likely]] {
+        const Message message{{static_cast<const std::byte*>(header), header_size},
+                              {payload_size == 0 ? nullptr : position_of(*convertor), payload_size},
+                              tag};
+        if (engine().send_quickly<Mode>(peer_of(endpoint), message)) [[likely]] {
+            return OPAL_SUCCESS;
+        }
+    }
+    return send_now<Mode>(btl, endpoint, convertor, header, header_size, payload_size, order, flags, tag,
+                          descriptor);
+}
+
+}  // namespace
+
+template <Threading Mode>
+void Sending<Mode>::install() {
+    module.btl_alloc = allocate<Mode>;
+    module.btl_free = release<Mode>;
+    module.btl_prepare_src = prepare_source<Mode>;
+    module.btl_send = send<Mode>;
+    module.btl_sendi = send_immediately<Mode>;
+}
+
+template <Threading Mode>
+void Sending<Mode>::complete(Outgoing& outgoing) {
+    finish<Mode>(Fragment::of(outgoing), true);
+}
+
+template struct Sending<Threading::kSingle>;
+template struct Sending<Threading::kMultiple>;
+
+void free_descriptors() {
+    for (FreeList& list : fragments) list.clear();
+}
+
+}  // namespace btl_rdma
