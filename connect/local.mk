@@ -60,3 +60,17 @@ endif
 if HAVE_UMAD
 libbtl_rdma_core_la_SOURCES += connect/sa/umad_port.cpp
 endif
+
+test_unit_units_SOURCES += \
+    test/unit/connect_formats_test.cpp \
+    test/unit/fake_network.hpp \
+    test/unit/service_thread_test.cpp \
+    test/unit/state_machine_test.cpp
+test_unit_sim_units_SOURCES += test/unit/connect_peer.hpp test/unit/connectors_test.cpp
+
+check_PROGRAMS += test/sa/paths
+test_sa_paths_SOURCES = test/sa/paths.cpp
+test_sa_paths_CXXFLAGS = $(TEST_CXXFLAGS)
+test_sa_paths_LDADD = libbtl_rdma_core.la
+
+EXTRA_DIST += docs/connections.md test/sa/run

@@ -1,0 +1,7 @@
+# test/fuzz/run compiles these itself, with clang.
+EXTRA_DIST += \
+    test/fuzz/card_fuzz.cpp \
+    test/fuzz/handshake_fuzz.cpp \
+    test/fuzz/path_record_fuzz.cpp \
+    test/fuzz/run \
+    test/fuzz/seeds.txt

@@ -1,0 +1,204 @@
+// Every connector that can serve a port, on whatever devices there are.
+#include <gtest/gtest.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+
+#include "connect/dispatch.hpp"
+#include "connect/oob/frame.hpp"
+#include "connect/oob/stream.hpp"
+#include "test/unit/connect_peer.hpp"
+
+namespace btl_rdma::test {
+namespace {
+
+using namespace std::chrono_literals;
+using Cause = ConnectFailure::Cause;
+
+ConnectSettings only(ConnectorKind kind) {
+    ConnectSettings settings;
+    settings.cpc_include = to_string(kind);
+    return settings;
+}
+
+void with_each_connector(const std::function<void(const ConnectSettings&)>& test) {
+    const Fabric fabric = discover({});
+    int tested = 0;
+    for (const ConnectorKind kind : kConnectorKinds) {
+        const cpc::Dispatch dispatch(only(kind));
+        if (std::ranges::all_of(fabric.ports,
+                                [&](const Port& port) { return dispatch.objection(kind, port).has_value(); }))
+            continue;
+        SCOPED_TRACE(to_string(kind));
+        test(only(kind));
+        ++tested;
+    }
+    EXPECT_GT(tested, 0);
+}
+
+bool exchange(ConnectPeer& one, ConnectPeer& other) {
+    const PeerName other_name = &one == &other ? one.name.twin() : other.name;
+    return eventually([&] {
+        const bool has_answered = other.has_exchanged(one.name);
+        return one.has_exchanged(other_name) && has_answered;
+    });
+}
+
+TEST(Connectors, JoinCrossedCallersAndTellOfADisconnect) {
+    with_each_connector([](const ConnectSettings& settings) {
+        ConnectPeer first(0, settings);
+        ConnectPeer second(1, settings);
+        for (int round = 0; round < 10; ++round) {
+            first.connect(second.name, second.card());
+            second.connect(first.name, first.card());
+            ASSERT_TRUE(exchange(first, second));
+            const int losses = second.losses;
+            first.drop(second.name);
+            ASSERT_TRUE(eventually([&] { return second.losses > losses; }));
+        }
+    });
+}
+
+TEST(Connectors, JoinAProcessToItself) {
+    with_each_connector([](const ConnectSettings& settings) {
+        ConnectPeer peer(0, settings);
+        peer.connect(peer.name.twin(), peer.card());
+        EXPECT_TRUE(exchange(peer, peer));
+    });
+}
+
+TEST(Connectors, GiveTheQueuePairItsSettings) {
+    with_each_connector([](ConnectSettings settings) {
+        settings.retry_count = 5;
+        settings.ack_timeout = 17;
+        ConnectPeer peer(0, settings);
+        peer.connect(peer.name.twin(), peer.card());
+        ASSERT_TRUE(exchange(peer, peer));
+        for (const auto& [key, link] : peer.on_loop([&] { return peer.links; })) {
+            ibv_qp_attr is{};
+            ibv_qp_init_attr shape{};
+            ASSERT_EQ(ibv_query_qp(link->queue_pair(), &is, ~0, &shape), 0);
+            EXPECT_GT(is.max_rd_atomic, 1);
+            EXPECT_GT(is.max_dest_rd_atomic, 1);
+            if (link->ends.local_port->kind == PortKind::kIwarp) continue;
+            EXPECT_EQ(is.qp_access_flags & ~IBV_ACCESS_LOCAL_WRITE,
+                      IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC);
+            EXPECT_EQ(std::vector<int>({is.retry_cnt, is.timeout, is.rnr_retry, is.min_rnr_timer}),
+                      std::vector({5, 17, 7, 7}));
+        }
+    });
+}
+
+TEST(Connectors, RefuseAWrongToken) {
+    with_each_connector([](const ConnectSettings& settings) {
+        ConnectPeer caller(0, settings);
+        ConnectPeer acceptor(1, settings);
+        Card card = acceptor.card();
+        card.token ^= 1;
+        caller.connect(acceptor.name, card);
+        ASSERT_TRUE(eventually([&] { return caller.has_failed.load(); }));
+        EXPECT_EQ(caller.failure.cause, Cause::kRefused) << caller.failure.details;
+        EXPECT_EQ(acceptor.opened, 0);
+    });
+}
+
+TEST(Connectors, FindAPeerGone) {
+    with_each_connector([](const ConnectSettings& settings) {
+        ConnectPeer caller(0, settings);
+        caller.connect({1, 1}, ConnectPeer(1, settings).card());
+        ASSERT_TRUE(eventually([&] { return caller.has_failed.load(); }));
+        EXPECT_EQ(caller.failure.cause, Cause::kPeerGone) << caller.failure.details;
+    });
+}
+
+TEST(Connectors, ListenWithinThePortRange) {
+    with_each_connector([](ConnectSettings settings) {
+        settings.port_range = "21000-21099";
+        const Card card = ConnectPeer(0, settings).card();
+        const Contact& contact = card.contacts.front();
+        const int service = contact.oob ? card.side_channels.front().service
+                                        : contact.ibcm_service + contact.rdmacm_services[0];
+        EXPECT_EQ(service / 100, 210);
+    });
+}
+
+Descriptor call_side_channel(const Card& card, const std::vector<std::uint8_t>& bytes) {
+    const SideChannel& channel = card.side_channels.front();
+    const sockaddr_storage address = channel.address.to_socket_address(channel.service, 0);
+    Descriptor caller(socket(address.ss_family, SOCK_STREAM, 0));
+    EXPECT_EQ(connect(caller.get(), reinterpret_cast<const sockaddr*>(&address), cpc::length_of(address)), 0);
+    EXPECT_EQ(send(caller.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL), std::ssize(bytes));
+    return caller;
+}
+
+bool is_dropped(const Descriptor& caller) {
+    char byte = 0;
+    return eventually([&] {
+        const ssize_t count = recv(caller.get(), &byte, 1, MSG_DONTWAIT);
+        return count == 0 || (count < 0 && errno == ECONNRESET);
+    });
+}
+
+void expect_strays_are_dropped(const ConnectSettings& settings) {
+    ConnectPeer caller(0, settings);
+    ConnectPeer acceptor(1, settings);
+    const Card card = acceptor.card();
+    cpc::Frame frame;
+    frame.handshake.token = card.token;
+    frame.handshake.epoch = 1;
+    const auto bytes_of = [&](std::size_t size) {
+        const cpc::FrameBytes whole = encode(frame);
+        std::vector<std::uint8_t> bytes(whole.begin(), whole.end());
+        bytes.resize(size);
+        return bytes;
+    };
+    const Descriptor slow = call_side_channel(card, bytes_of(10));
+    EXPECT_TRUE(is_dropped(call_side_channel(card, bytes_of(4000))));
+    EXPECT_TRUE(is_dropped(call_side_channel(card, std::vector<std::uint8_t>(cpc::kFrameBytes, 'x'))));
+    frame.target_port = kMaxPorts - 1;
+    EXPECT_TRUE(is_dropped(call_side_channel(card, bytes_of(cpc::kFrameBytes))));
+    std::vector<Descriptor> silent(200);
+    for (Descriptor& each : silent) each = call_side_channel(card, {});
+    EXPECT_TRUE(is_dropped(slow));
+    EXPECT_EQ(acceptor.opened, 0);
+
+    caller.connect(acceptor.name, card);
+    EXPECT_TRUE(exchange(caller, acceptor));
+}
+
+void expect_descriptors_are_spared(const ConnectSettings& settings) {
+    ConnectPeer caller(0, settings);
+    ConnectPeer acceptor(1, settings);
+    std::vector<Descriptor> ballast(100);
+    for (Descriptor& each : ballast) each = Descriptor(dup(STDERR_FILENO));
+    rlimit before{};
+    getrlimit(RLIMIT_NOFILE, &before);
+    const rlimit tight{static_cast<rlim_t>(ballast.back().get()) + 20, before.rlim_max};
+    setrlimit(RLIMIT_NOFILE, &tight);
+    for (std::uint16_t slot = 0; slot < 38; ++slot) {
+        caller.on_loop([&] {
+            const auto card = std::make_shared<const Card>(acceptor.card());
+            caller.connections->connect({acceptor.name, slot}, card,
+                                        caller.connections->routes(acceptor.name, *card, true));
+        });
+        const auto has_started = [&] {
+            const auto found = acceptor.links.find({caller.name, slot});
+            return found != acceptor.links.end() && found->second->is_started;
+        };
+        if (!eventually([&] { return acceptor.on_loop(has_started); }, 5s)) break;
+    }
+    setrlimit(RLIMIT_NOFILE, &before);
+    EXPECT_EQ(acceptor.opened, 38);
+    EXPECT_EQ(acceptor.losses + caller.losses, 0);
+}
+
+TEST(Connectors, AreNotDisturbedByStraysOrAShortageOfDescriptors) {
+    with_each_connector([](const ConnectSettings& settings) {
+        if (settings.cpc_include == "oob") expect_strays_are_dropped(settings);
+        expect_descriptors_are_spared(settings);
+    });
+}
+
+}  // namespace
+}  // namespace btl_rdma::test

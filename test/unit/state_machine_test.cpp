@@ -1,0 +1,269 @@
+#include <deque>
+
+#include "test/unit/fake_network.hpp"
+
+namespace btl_rdma::cpc::fake {
+namespace {
+
+using Cause = ConnectFailure::Cause;
+
+class StateMachineTest : public testing::Test {
+  protected:
+    [[nodiscard]] bool are_joined() const { return first.is_joined_to(second.name); }
+
+    Network network;
+    Process first{network, 0};
+    Process second{network, 1};
+};
+
+TEST_F(StateMachineTest, ConnectsToAPeerThatNeverHeardOfIt) {
+    first.connect(second);
+    first.connect(second);
+    network.loop.run_for(10ms);
+    EXPECT_TRUE(are_joined());
+    EXPECT_EQ(first.opened + second.opened, 2);
+    EXPECT_TRUE(network.loop.is_idle());
+}
+
+TEST_F(StateMachineTest, SettlesOnTheSmallerMtuAndReadDepth) {
+    first.fabric.ports[0].mtu = IBV_MTU_4096;
+    second.fabric.ports[0].mtu = IBV_MTU_512;
+    first.connect(second);
+    network.loop.run_for(10ms);
+    EXPECT_EQ(first.last_reply.mtu, IBV_MTU_512);
+    EXPECT_EQ(first.last_reply.read_depth, 4);
+}
+
+TEST_F(StateMachineTest, ConnectsToItselfFromEitherName) {
+    for (const PeerName peer : {first.name.twin(), first.name}) {
+        first.connect(peer, first.card);
+        network.loop.run_for(10ms);
+        ASSERT_TRUE(first.is_joined_to(first.name));
+        EXPECT_TRUE(first.link_to(peer)->ends.initiator);
+        first.drop(peer);
+        network.loop.run_for(10ms);
+        EXPECT_TRUE(first.links.empty());
+    }
+}
+
+TEST_F(StateMachineTest, CrossedConnectsTakeNoLongerThanOne) {
+    for (int round = 0; round < 100; ++round) {
+        network.can_withdraw = round % 2 == 0;
+        first.connect(second);
+        second.connect(first);
+        network.loop.run_for(15ms);
+        ASSERT_TRUE(are_joined()) << round;
+        first.drop(second.name);
+        network.loop.run_for(10ms);
+    }
+}
+
+TEST_F(StateMachineTest, RejectsAWrongTokenBeforeOpeningAnything) {
+    auto forged = std::make_shared<Card>(*second.card);
+    forged->token ^= 1;
+    first.connect(second.name, forged);
+    network.loop.run_for(1s);
+    ASSERT_EQ(first.failures.size(), 1U);
+    EXPECT_EQ(first.failures[0].cause, Cause::kRefused);
+    EXPECT_EQ(second.opened + second.losses, 0);
+}
+
+TEST_F(StateMachineTest, ANewerRequestReplacesAStaleLinkAndAnOlderOneDoesNot) {
+    first.connect(second);
+    network.loop.run_for(10ms);
+    network.loss = 1;
+    first.drop(second.name);
+    network.loss = 0;
+    first.connect(second);
+    network.loop.run_for(10ms);
+    ASSERT_TRUE(are_joined());
+    EXPECT_EQ(second.losses, 0);
+
+    for (const Handshake& old : first.requests)
+        second.machine->on_request(std::make_unique<FakeCall>(second, 0), old);
+    network.loop.run_for(60s);
+    EXPECT_TRUE(are_joined());
+    EXPECT_EQ(second.opened, 2);
+}
+
+TEST_F(StateMachineTest, DroppingAnEarlierLinkLeavesTheNewOne) {
+    first.connect(second);
+    network.loop.run_for(10ms);
+    const std::uint64_t earlier = first.link_to(second.name)->ends.id;
+    first.drop(second.name);
+    first.connect(second);
+    network.loop.run_for(10ms);
+    first.machine->drop({second.name, 0}, earlier);
+    EXPECT_TRUE(are_joined());
+    EXPECT_EQ(first.losses, 0);
+}
+
+TEST_F(StateMachineTest, FallsBackToTheNextRoute) {
+    network.dead_routes = {0};
+    first.connect(second);
+    network.loop.run_for(4s);
+    ASSERT_TRUE(are_joined());
+    EXPECT_EQ(first.link_to(second.name)->ends.local_port->index, 1);
+}
+
+TEST_F(StateMachineTest, ADeadLinkFailsAtTheTimeoutAndSaysWhy) {
+    network.dead_routes = {0, 1};
+    first.connect(second);
+    network.loop.run_for(59s);
+    EXPECT_TRUE(first.failures.empty());
+    network.loop.run_for(2s);
+    ASSERT_EQ(first.failures.size(), 1U);
+    EXPECT_EQ(first.failures[0].cause, Cause::kTimedOut);
+    for (const char* part :
+         {"fake0:1 to fake0:1 on host1", "fake1:1", "rdmacm", "here to there", "no answer", "link is down"}) {
+        EXPECT_NE(first.failures[0].details.find(part), std::string::npos) << part;
+    }
+    EXPECT_TRUE(network.calls.empty());
+    EXPECT_TRUE(network.loop.is_idle());
+}
+
+TEST_F(StateMachineTest, WaitsForAStoppedPeerAndSaysSoOnce) {
+    network.dead_routes = {1};
+    second.stopped_until = network.loop.now() + 1000s;
+    first.connect(second);
+    network.loop.run_for(100s);
+    EXPECT_TRUE(first.warnings.empty());
+    network.loop.run_for(920s);
+    EXPECT_TRUE(are_joined());
+    EXPECT_TRUE(first.failures.empty());
+    EXPECT_EQ(first.warnings.size(), 1U);
+}
+
+TEST_F(StateMachineTest, WaitsForAStoppedPeerWithAShortTimeoutAndADeadRoute) {
+    Process hasty(network, 2, 5s);
+    network.dead_routes = {1};
+    second.stopped_until = network.loop.now() + 90s;
+    hasty.connect(second);
+    network.loop.run_for(100s);
+    EXPECT_TRUE(hasty.is_joined_to(second.name));
+}
+
+TEST_F(StateMachineTest, ALinkThatDiesUnderAStoppedPeerFailsInTime) {
+    second.stopped_until = network.loop.now() + 1000s;
+    first.connect(second);
+    network.loop.run_for(90s);
+    network.dead_routes = {0, 1};
+    network.loop.run_for(70s);
+    EXPECT_EQ(first.failures.size(), 1U);
+}
+
+TEST_F(StateMachineTest, BeingStoppedItselfIsNoTimeout) {
+    first.connect(second);
+    network.loop.skip(90s);
+    network.loss = 1;
+    network.loop.run_for(10ms);
+    network.loss = 0;
+    network.loop.run_for(10s);
+    EXPECT_TRUE(are_joined());
+}
+
+TEST_F(StateMachineTest, APeerThatHasEndedIsGoneAtOnce) {
+    second.exit();
+    first.connect(second);
+    network.loop.run_for(100ms);
+    ASSERT_EQ(first.failures.size(), 1U);
+    EXPECT_EQ(first.failures[0].cause, Cause::kPeerGone);
+}
+
+TEST_F(StateMachineTest, ALastingShortageEndsInATimeoutWithFewAttempts) {
+    network.shortage = 1;
+    first.connect(second);
+    network.loop.run_for(61s);
+    ASSERT_EQ(first.failures.size(), 1U);
+    EXPECT_NE(first.failures[0].details.find("no queue pair"), std::string::npos);
+    EXPECT_LT(first.dials, 150);
+}
+
+TEST_F(StateMachineTest, AbandonLeavesNothing) {
+    network.dead_routes = {0, 1};
+    first.connect(second);
+    network.loop.run_for(2s);
+    first.machine->abandon({second.name, 0});
+    EXPECT_TRUE(network.calls.empty());
+    EXPECT_TRUE(network.loop.is_idle());
+    EXPECT_TRUE(first.failures.empty());
+}
+
+TEST_F(StateMachineTest, CapsHandshakesButIsNotHeldUpByStoppedPeers) {
+    std::deque<Process> peers;
+    for (std::uint32_t rank = 2; rank < 202; ++rank) {
+        Process& peer = peers.emplace_back(network, rank);
+        if (rank < 2 + StateMachine::kMaxInFlight) peer.stopped_until = network.loop.now() + 1000s;
+        first.connect(peer);
+    }
+    network.loop.run_for(500ms);
+    EXPECT_EQ(first.dials, StateMachine::kMaxInFlight);
+    network.loop.run_for(1s);
+    EXPECT_TRUE(first.is_joined_to(peers.back().name));
+    first.exit();
+}
+
+// Three processes, each of which wants a link to the others and to itself, through 30 s of faults.
+class Schedule {
+  public:
+    explicit Schedule(unsigned seed) : network_(seed) {
+        network_.loss = seed % 4 * 0.1;
+        network_.lateness = seed / 4 % 4 * 0.1;
+        network_.repetition = seed / 16 % 3 * 0.4;
+        network_.shortage = seed / 48 % 2 * 0.1;
+        network_.can_withdraw = seed / 96 % 2 == 0;
+        for (std::uint32_t rank = 0; rank < 3; ++rank) {
+            Process& process = processes_.emplace_back(network_, rank, 120s);
+            process.on_lost = [this, &process](PeerName peer) { connect(process, peer); };
+        }
+    }
+
+    void run() {
+        each_key([this](Process& process, PeerName peer) {
+            network_.loop.after(network_.up_to(3ms), [=, this, &process] { connect(process, peer); });
+            if (network_.chance(0.5))
+                network_.loop.after(network_.up_to(20s), [=, this, &process] { renew(process, peer); });
+        });
+        network_.loop.run_for(30s);
+        network_.loss = network_.lateness = network_.repetition = network_.shortage = 0;
+        network_.loop.run_for(100s);
+        each_key([](Process& process, PeerName peer) { EXPECT_TRUE(process.is_joined_to(peer)); });
+        EXPECT_TRUE(network_.loop.is_idle());
+        EXPECT_EQ(network_.links.size(), 12U);
+        EXPECT_EQ(network_.calls.size(), 12U);
+        for (Process& process : processes_) {
+            EXPECT_TRUE(process.failures.empty());
+            process.exit();
+        }
+        EXPECT_TRUE(network_.links.empty() && network_.calls.empty());
+    }
+
+  private:
+    void each_key(const std::function<void(Process&, PeerName)>& action) {
+        for (Process& process : processes_) {
+            for (const Process& peer : processes_) action(process, peer.name);
+            action(process, process.name.twin());
+        }
+    }
+    void connect(Process& process, PeerName peer) {
+        process.connect(peer, processes_[peer.rank & ~PeerName::kTwinBit].card);
+    }
+    void renew(Process& process, PeerName peer) {
+        const FakeLink* link = process.link_to(peer);
+        if (link != nullptr && link->is_started) process.drop(peer);
+        connect(process, peer);
+    }
+
+    Network network_;
+    std::deque<Process> processes_;
+};
+
+TEST(Schedules, AThousandEndWithOneLinkPerPairAndNoLeak) {
+    for (unsigned seed = 0; seed < 1000; ++seed) {
+        Schedule(seed).run();
+        ASSERT_FALSE(HasFailure()) << "seed " << seed;
+    }
+}
+
+}  // namespace
+}  // namespace btl_rdma::cpc::fake
