@@ -20,7 +20,7 @@ std::optional<Masks> masks_for(ibv_qp_type type, ibv_qp_state from, ibv_qp_state
     const int admission = datagram ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS;
     const int initial = IBV_QP_PKEY_INDEX | IBV_QP_PORT | admission;
     const int running = IBV_QP_CUR_STATE | admission | (reliable ? IBV_QP_MIN_RNR_TIMER : 0);
-    if (to == IBV_QPS_RESET || (to == IBV_QPS_ERR && from != IBV_QPS_RESET)) return Masks{0, 0};
+    if (to == IBV_QPS_RESET || to == IBV_QPS_ERR) return Masks{0, 0};
     if (from == IBV_QPS_RESET && to == IBV_QPS_INIT) return Masks{initial, 0};
     if (from == IBV_QPS_INIT && to == IBV_QPS_INIT) return Masks{0, initial};
     if (from == IBV_QPS_INIT && to == IBV_QPS_RTR) {
@@ -150,6 +150,8 @@ int modify(Qp& qp, const ibv_qp_attr& attr, int mask) {
     const bool overtaken =
         qp.attr.qp_state == IBV_QPS_ERR && static_cast<ibv_qp*>(qp.handle)->state == IBV_QPS_RTR;
     if (overtaken && to == IBV_QPS_RTS) return EINVAL;
+    // Refused, but harmless: whoever stops queue pairs cannot know how far another thread has taken each.
+    if (qp.attr.qp_state == IBV_QPS_RESET && to == IBV_QPS_ERR) return EINVAL;
     if (const int error = check(qp, attr, mask, to)) return error;
     if (to == IBV_QPS_ERR)
         fail_qp(qp);
