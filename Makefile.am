@@ -66,6 +66,7 @@ include connect/local.mk
 include test/sim/local.mk
 include test/fuzz/local.mk
 include test/mpi/local.mk
+include bench/programs/local.mk
 
 # Builds what "make check" runs, without running it.
 .PHONY: test-programs
