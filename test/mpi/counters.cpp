@@ -38,7 +38,7 @@ struct Handle {
     const char* name;
     MPI_T_pvar_handle handle = MPI_T_PVAR_HANDLE_NULL;
 };
-std::array<Handle, 13> handles{{{"messages_sent"},
+std::array<Handle, 15> handles{{{"messages_sent"},
                                 {"messages_received"},
                                 {"bytes_sent"},
                                 {"bytes_received"},
@@ -50,13 +50,15 @@ std::array<Handle, 13> handles{{{"messages_sent"},
                                 {"credit_stalls"},
                                 {"connections"},
                                 {"recoveries"},
+                                {"atomic_operations"},
+                                {"pinned_bytes"},
                                 {"peak_pinned_bytes"}}};
 
 }  // namespace
 
 void start_tool_interface() {
     int provided = 0;
-    MPI_T_init_thread(MPI_THREAD_SINGLE, &provided);
+    MPI_T_init_thread(job.threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &provided);
     MPI_T_pvar_session_create(&session);
     for (auto& [name, handle] : handles) {
         const int index = find_counter(std::string("btl_rdma_") + name);

@@ -22,6 +22,7 @@ struct Job {
     bool control = false;            // another transport carries the job: check payloads, but no counters
     bool by_write = false;           // large messages should go by RDMA write, not read
     bool next_wire_version = false;  // rank 1 publishes a wire version that is one too high
+    bool threads = false;            // the job runs under MPI_THREAD_MULTIPLE
     std::string signals;             // an empty directory that all hosts share
 
     // Ranks are dealt to the hosts in turn, so a partner is on the other host.

@@ -14,6 +14,12 @@ test_mpi_cases_SOURCES = \
     test/mpi/demo_case.cpp \
     test/mpi/memory_cases.cpp \
     test/mpi/progress_cases.cpp \
+    test/mpi/holdings.hpp \
+    test/mpi/spawn_cases.cpp \
+    test/mpi/thread_cases.cpp \
+    test/mpi/window.hpp \
+    test/mpi/window_atomic_cases.cpp \
+    test/mpi/window_cases.cpp \
     test/mpi/recovery_cases.cpp \
     test/mpi/ring_cases.cpp
 test_mpi_cases_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CPPFLAGS)
@@ -22,6 +28,12 @@ test_mpi_cases_CXXFLAGS = $(TEST_CXXFLAGS) -O2
 # The program stands between the plugin and libibverbs, so it exports its ibv_* functions and loads the library.
 test_mpi_cases_LDFLAGS = -export-dynamic -Wl,--no-as-needed
 test_mpi_cases_LDADD = $(MPI_LIBS) $(VERBS_LIBS) -ldl
+
+check_PROGRAMS += test/mpi/sessions
+test_mpi_sessions_SOURCES = test/mpi/holdings.hpp test/mpi/sessions.cpp
+test_mpi_sessions_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CPPFLAGS)
+test_mpi_sessions_CXXFLAGS = $(TEST_CXXFLAGS)
+test_mpi_sessions_LDADD = $(MPI_LIBS)
 
 .PHONY: mpi-programs
 mpi-programs: all test/mpi/cases$(EXEEXT)

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cerrno>
 #include <csignal>
 #include <cstdarg>
@@ -26,11 +27,11 @@ namespace {
 constexpr int kFailuresShown = 5;
 constexpr const char* kUsage =
     "usage: cases [--list] [--full] [--control] [--write] [--next-wire-version]\n"
-    "             [--signals DIR] [--limit SECONDS] PATTERN...\n";
+    "             [--threads] [--signals DIR] [--limit SECONDS] PATTERN...\n";
 
 const char* running = "MPI_Init";
 int cases_begun = 0;
-int failures = 0;
+std::atomic<int> failures = 0;
 unsigned time_limit = 120;
 bool list_only = false;
 
@@ -52,11 +53,12 @@ double positive(const char* text) {
 }
 
 void parse_options(int argc, char** argv) {
-    const std::array<option, 8> options{{{"list", no_argument, nullptr, 'l'},
+    const std::array<option, 9> options{{{"list", no_argument, nullptr, 'l'},
                                          {"full", no_argument, nullptr, 'f'},
                                          {"control", no_argument, nullptr, 'c'},
                                          {"write", no_argument, nullptr, 'w'},
                                          {"next-wire-version", no_argument, nullptr, 'n'},
+                                         {"threads", no_argument, nullptr, 'm'},
                                          {"signals", required_argument, nullptr, 's'},
                                          {"limit", required_argument, nullptr, 't'},
                                          {}}};
@@ -66,6 +68,7 @@ void parse_options(int argc, char** argv) {
         if (letter == 'c') job.control = true;
         if (letter == 'w') job.by_write = true;
         if (letter == 'n') job.next_wire_version = true;
+        if (letter == 'm') job.threads = true;
         if (letter == 's') job.signals = optarg;
         if (letter == 't') time_limit = std::max(1U, static_cast<unsigned>(positive(optarg)));
         if (letter == '?') refuse("unknown option");
@@ -149,7 +152,7 @@ bool run(const Case& test) {
     if (in_group(test, "last/")) {
         finalize();
     } else {
-        MPI_Allreduce(&failures, &failures_of_all, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+        MPI_Allreduce(MPI_IN_PLACE, &failures_of_all, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
     }
     const bool passed = failures == 0 && failures_of_all == 0;
     if (job.rank == 0) std::printf("%s %s # %.1f s\n", passed ? "ok" : "not ok", test.name, now() - start);
@@ -167,7 +170,8 @@ int run_job(int argc, char** argv) {
 
     std::signal(SIGALRM, on_time_limit);
     enter("MPI_Init");
-    MPI_Init(nullptr, nullptr);
+    int level = MPI_THREAD_SINGLE;
+    MPI_Init_thread(nullptr, nullptr, job.threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &level);
     start_tool_interface();
     MPI_Comm_rank(MPI_COMM_WORLD, &job.rank);
     MPI_Comm_size(MPI_COMM_WORLD, &job.size);

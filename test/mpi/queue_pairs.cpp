@@ -53,6 +53,11 @@ void forget(ibv_qp* qp) {
 
 }  // namespace
 
+int count_queue_pairs() {
+    const std::lock_guard lock(registry().mutex);
+    return static_cast<int>(registry().queue_pairs.size());
+}
+
 int break_queue_pairs() {
     const std::lock_guard lock(registry().mutex);
     int broken = 0;

@@ -1,0 +1,94 @@
+// Starts and ends MPI several times in one process, which sessions allow. Rank 0 prints a line for each test.
+#include <mpi.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <vector>
+
+#include "test/mpi/holdings.hpp"
+
+#if OMPI_MAJOR_VERSION < 5
+int main() {
+    std::fputs("sessions: they need Open MPI 5.0\n", stderr);
+    return 2;
+}
+#else
+namespace btl_rdma::test {
+namespace {
+
+constexpr int kRounds = 4;
+int rank = 0;
+
+void expect(bool holds, int round, const char* what) {
+    if (holds) return;
+    std::printf("not ok session %d, rank %d: %s\n", round, rank, what);
+    std::exit(1);
+}
+
+MPI_Comm join_world(MPI_Session session) {
+    MPI_Group world = MPI_GROUP_NULL;
+    MPI_Comm comm = MPI_COMM_NULL;
+    MPI_Group_from_session_pset(session, "mpi://WORLD", &world);
+    MPI_Comm_create_from_group(world, "btl-rdma-test", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
+    MPI_Group_free(&world);
+    MPI_Comm_rank(comm, &rank);
+    return comm;
+}
+
+void exchange(MPI_Comm comm, int count, int round) {
+    const int partner = rank ^ 1;
+    const auto payload = [&](int sender) {
+        std::vector<int> values(count);
+        std::generate(values.begin(), values.end(),
+                      [next = sender + 100 * round]() mutable { return next += 7; });
+        return values;
+    };
+    std::vector<int> received(count);
+    MPI_Sendrecv(payload(rank).data(), count, MPI_INT, partner, 0, received.data(), count, MPI_INT, partner,
+                 0, comm, MPI_STATUS_IGNORE);
+    expect(received == payload(partner), round, "a message is wrong");
+}
+
+// The sender ends its session at once, with no barrier, so the plugin alone must see its last messages
+// through.
+void send_last_messages(MPI_Comm comm, int round) {
+    for (int number = 0; number < 200; ++number) {
+        int value = rank % 2 == round % 2 ? number : -1;
+        if (value >= 0) {
+            MPI_Send(&value, 1, MPI_INT, rank ^ 1, 1, comm);
+        } else {
+            MPI_Recv(&value, 1, MPI_INT, rank ^ 1, 1, comm, MPI_STATUS_IGNORE);
+        }
+        expect(value == number, round, "one of the last messages is wrong");
+    }
+}
+
+void run_session(int round) {
+    MPI_Session session = MPI_SESSION_NULL;
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+    MPI_Comm comm = join_world(session);
+    for (const int count : {1, 3000, 100'000}) exchange(comm, count, round);
+    send_last_messages(comm, round);
+    MPI_Comm_free(&comm);
+    MPI_Session_finalize(&session);
+}
+
+int run_sessions() {
+    run_session(0);
+    const long descriptors = count_descriptors(), threads = count_threads();
+    for (int round = 1; round < kRounds; ++round) run_session(round);
+    if (rank == 0) std::printf("ok %d sessions in turn carry their messages\n", kRounds);
+    std::printf("# descriptors %ld, then %ld; threads %ld, then %ld\n", descriptors, count_descriptors(),
+                threads, count_threads());
+    expect(count_descriptors() == descriptors && count_threads() == threads && pinned_kib() == 0, kRounds,
+           "descriptors, threads or pinned memory are left");
+    if (rank == 0) std::puts("ok sessions leave no descriptor, thread or pinned memory");
+    return 0;
+}
+
+}  // namespace
+}  // namespace btl_rdma::test
+
+int main() { return btl_rdma::test::run_sessions(); }
+#endif
