@@ -48,3 +48,5 @@ libbtl_rdma_core_la_SOURCES += \
     btl_rdma/transport/watchman.cpp \
     btl_rdma/transport/watchman.hpp \
     btl_rdma/transport/wire.hpp
+
+test_unit_units_SOURCES += test/unit/hex.hpp test/unit/ring_test.cpp test/unit/wire_test.cpp

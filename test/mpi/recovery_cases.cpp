@@ -16,10 +16,6 @@ struct Stream {
 constexpr Stream kEager{300, 1, 900};
 constexpr Stream kRendezvous{6, kRendezvousSize, 4 * kKiB};
 
-void break_connection() {
-    if (!job.control) check(break_queue_pairs() > 0, "found no queue pair to break");
-}
-
 // The receiver's answer ends the round, so the connection works again before the next break.
 void run_round(const Stream& stream, std::uint64_t round, bool breaks) {
     Batch batch;
@@ -31,12 +27,12 @@ void run_round(const Stream& stream, std::uint64_t round, bool breaks) {
         if (breaks && job.leads() && at == stream.window / 2) {
             // On every other break the sender lets the peer get under way first.
             if (round % 4 == 3) sleep_outside_mpi(0.01);
-            break_connection();
+            break_queue_pairs();
         }
     }
     if (breaks && !job.leads()) {
         batch.finish_oldest_receive();
-        break_connection();
+        break_queue_pairs();
     }
     batch.finish();
 }
@@ -54,6 +50,7 @@ void survive(const Stream& stream, End end) {
     if (&stream == &kEager && !job.leads() && job.size == 2) received.expect_exactly(rounds * stream.window);
     Message done(8, rounds);
     job.leads() ? done.receive(job.partner()) : done.send(job.partner());
+    // With both ends breaking, one may find its queue pair gone already, so count over both.
     check(recoveries.growth_of_all_ranks() >= breaks || job.control, "fewer recoveries than breaks");
 }
 

@@ -9,12 +9,12 @@
 namespace btl_rdma::test {
 
 enum class Flavour { kCreated, kAllocated, kDynamic };
-constexpr std::array kFlavours{Flavour::kCreated, Flavour::kAllocated, Flavour::kDynamic};
+inline constexpr std::array kFlavours{Flavour::kCreated, Flavour::kAllocated, Flavour::kDynamic};
 
 // Without the hint, osc/rdma takes a lock and moves the operand. With it, it applies atomics to the data
 // itself.
 enum class Hint { kNone, kSingleIntrinsic };
-constexpr std::array kHints{Hint::kNone, Hint::kSingleIntrinsic};
+inline constexpr std::array kHints{Hint::kNone, Hint::kSingleIntrinsic};
 
 // Making and destroying one is collective.
 class Window {

@@ -7,19 +7,12 @@
 #include "connect/oob/side_addresses.hpp"
 #include "connect/port_range.hpp"
 #include "connect/sa/path_record.hpp"
+#include "test/unit/hex.hpp"
 
 namespace btl_rdma::cpc {
 namespace {
 
 using Bytes = std::vector<std::uint8_t>;
-
-Bytes hex(std::string text) {
-    std::erase(text, ' ');
-    Bytes bytes;
-    for (std::size_t at = 0; at < text.size(); at += 2)
-        bytes.push_back(std::stoi(text.substr(at, 2), nullptr, 16));
-    return bytes;
-}
 
 Bytes all(std::span<const std::uint8_t> bytes) { return {bytes.begin(), bytes.end()}; }
 

@@ -1,0 +1,126 @@
+// What travels on a queue pair, pinned to literal bytes; and the parser of packets.
+#include <gtest/gtest.h>
+
+#include "btl_rdma/transport/ack_word.hpp"
+#include "btl_rdma/transport/packet_parser.hpp"
+#include "btl_rdma/transport/seal.hpp"
+#include "test/unit/hex.hpp"
+
+namespace btl_rdma {
+namespace {
+
+using Octets = std::vector<std::uint8_t>;
+
+template <class T>
+Octets octets_of(const T& value) {
+    const auto* first = reinterpret_cast<const std::uint8_t*>(&value);
+    return {first, first + sizeof value};
+}
+
+const RemoteKeys kKeys{0x11223344, 2, 3, 4, 5, 6, 7, 0xa1b2c3d4};
+const std::string kKeysText = "44332211 02000000 03000000 04000000 05000000 06000000 07000000 d4c3b2a1";
+
+TEST(Wire, Headers) {
+    const auto kind = static_cast<std::uint8_t>(static_cast<int>(PacketKind::kBatch) | kAcknowledgeNow);
+    EXPECT_EQ(octets_of(PacketHeader{0x00aabbcc, 0x01020304, 0x05060708, 0x2010, kind, 0x41}),
+              hex("ccbbaa00 04030201 08070605 1020 82 41"));
+    EXPECT_EQ(octets_of(RecordHeader{0x0116, 0x41, {}}), hex("1601 41 0000000000"));
+}
+
+TEST(Wire, KindsOfPacket) {
+    using enum PacketKind;
+    const std::array kinds{kMessage, kBatch,  kPiece,    kLastPiece,    kAtomicRequest, kAtomicReply, kNothing,
+                           kGrant,   kRevoke, kReleased, kCloseRequest, kClosing,       kFarewell};
+    EXPECT_EQ(octets_of(kinds), hex("01 02 03 04 05 06 07 08 09 0a 0b 0c 0d"));
+}
+
+TEST(Wire, RemoteKeyLeadsItsHandle) {
+    Octets handle = octets_of(Keys{kKeys, {9, 9, 9, 9, 9, 9, 9, 9}});
+    handle.resize(sizeof(RemoteKeys));
+    EXPECT_EQ(handle, hex(kKeysText));
+}
+
+TEST(Wire, Bodies) {
+    EXPECT_EQ(octets_of(Grant{0x0102030405060708, 0xaabbccdd, 33}), hex("0807060504030201 ddccbbaa 21000000"));
+    EXPECT_EQ(octets_of(AtomicRequest{0x1000, 5, 0x0607, kKeys}),
+              hex("0010000000000000 0500000000000000 0706000000000000" + kKeysText));
+    EXPECT_EQ(octets_of(AtomicReply{0x0102, 1}), hex("0201000000000000 0100000000000000"));
+    EXPECT_EQ(octets_of(LaneGreeting{0x0100000002, 0x7f0010, 0xaabbccdd, 17}),
+              hex("0200000001000000 10007f0000000000 ddccbbaa 11000000"));
+}
+
+TEST(Wire, Mailbox) {
+    EXPECT_EQ(octets_of(Mailbox{encode_ack(1000), 1}), hex("e8ebf1f70c242c44 0100000000000000"));
+}
+
+TEST(Wire, Seal) {
+    alignas(kSealUnit) std::array<std::byte, 32> packet{};
+    const Octets plain = hex("00000000 01000000 02000000 1200 01 41 ff10");
+    std::memcpy(packet.data(), plain.data(), plain.size());
+    seal(packet.data(), plain.size());
+    EXPECT_EQ(octets_of(read_as<Le32>(packet.data())), hex("99feff00"));
+}
+
+class Parser : public testing::Test {
+  protected:
+    // `body` follows a header of the right length.
+    bool parse(PacketKind kind, const Octets& body, std::uint8_t tag = 7) {
+        const auto length = static_cast<std::uint16_t>(kHeaderBytes + body.size());
+        Octets packet = octets_of(PacketHeader{0, 0, 0, length, static_cast<std::uint8_t>(kind), tag});
+        packet.insert(packet.end(), body.begin(), body.end());
+        return parse(packet);
+    }
+    bool parse(const Octets& packet) {
+        return parser_.parse(
+            std::as_bytes(std::span(packet)), buffers_,
+            [this](std::uint8_t tag, Bytes bytes) {
+                const auto* first = reinterpret_cast<const std::uint8_t*>(bytes.data());
+                messages.emplace_back(tag, Octets(first, first + bytes.size()));
+            },
+            [this](PacketKind kind, std::uint8_t /*tag*/, const std::byte* /*body*/) {
+                controls.push_back(kind);
+                return true;
+            });
+    }
+
+    std::vector<std::pair<int, Octets>> messages;
+    std::vector<PacketKind> controls;
+
+  private:
+    AssemblyBuffers buffers_;
+    PacketParser parser_;
+};
+
+TEST_F(Parser, UnpacksABatch) {
+    ASSERT_TRUE(parse(PacketKind::kBatch, hex("0300 41 0000000000 aabbcc0000000000 0000 42 0000000000")));
+    EXPECT_EQ(messages, (decltype(messages){{0x41, hex("aabbcc")}, {0x42, {}}}));
+}
+
+TEST_F(Parser, JoinsPieces) {
+    ASSERT_TRUE(parse(PacketKind::kPiece, hex("0102")));
+    ASSERT_TRUE(parse(PacketKind::kNothing, {}));
+    ASSERT_TRUE(parse(PacketKind::kLastPiece, hex("03"), 9));
+    EXPECT_EQ(messages, (decltype(messages){{9, hex("010203")}}));
+    EXPECT_EQ(controls, std::vector{PacketKind::kNothing});
+}
+
+TEST_F(Parser, RefusesWhatIsMalformed) {
+    EXPECT_FALSE(parse(hex("00000000")));
+    EXPECT_FALSE(parse(hex("00000000 00000000 00000000 1100 01 00")));
+    EXPECT_FALSE(parse(PacketKind::kBatch, hex("0900 41 0000000000 aabbccddeeff0011")));
+    EXPECT_FALSE(parse(PacketKind::kBatch, hex("0000 41")));
+    EXPECT_FALSE(parse(PacketKind::kLastPiece, hex("01")));
+    EXPECT_FALSE(parse(PacketKind::kGrant, Octets(15)));
+    EXPECT_FALSE(parse(PacketKind{0}, {}));
+    EXPECT_FALSE(parse(PacketKind{14}, {}));
+    EXPECT_TRUE(messages.empty() && controls.empty());
+}
+
+TEST_F(Parser, RefusesAMessageBeyondTheLimit) {
+    for (std::size_t left = kMaxMessageBytes / kPieceBytes; left > 0; --left)
+        ASSERT_TRUE(parse(PacketKind::kPiece, Octets(kPieceBytes)));
+    EXPECT_FALSE(parse(PacketKind::kLastPiece, Octets(kMaxMessageBytes % kPieceBytes + 1)));
+}
+
+}  // namespace
+}  // namespace btl_rdma
