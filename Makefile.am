@@ -10,6 +10,7 @@ bin_PROGRAMS =
 noinst_PROGRAMS =
 EXTRA_PROGRAMS =
 noinst_HEADERS =
+dist_man_MANS =
 noinst_LTLIBRARIES = libbtl_rdma_core.la mca_btl_rdma.la
 check_PROGRAMS =
 check_LTLIBRARIES =
@@ -34,7 +35,8 @@ EXTRA_mca_btl_rdma_la_DEPENDENCIES = config/exports.map
 
 # A directory that holds the plugin alone, for mca_base_component_path. The rename spares running jobs.
 staged_plugin = components/mca_btl_rdma.so
-all-local: $(staged_plugin)
+all-local plugin: $(staged_plugin)
+.PHONY: plugin
 $(staged_plugin): mca_btl_rdma.la
 	$(AM_V_GEN)$(MKDIR_P) components && cp .libs/mca_btl_rdma.so components/.new && mv components/.new $@
 
@@ -63,14 +65,16 @@ include btl_rdma/memory/local.mk
 include btl_rdma/transport/local.mk
 include btl_rdma/mca/local.mk
 include connect/local.mk
+include tools/local.mk
 include test/sim/local.mk
+include test/faults/local.mk
 include test/fuzz/local.mk
 include test/mpi/local.mk
 include bench/programs/local.mk
 
 # Builds what "make check" runs, without running it.
 .PHONY: test-programs
-test-programs: all $(check_PROGRAMS) $(check_LTLIBRARIES) $(check_DATA)
+test-programs: plugin $(bin_PROGRAMS) $(check_PROGRAMS) $(check_LTLIBRARIES) $(check_DATA)
 
 check-local: test-programs
 	$(srcdir)/test/run --in .
@@ -84,7 +88,7 @@ clean-local:
 # For clang-tidy and clangd.
 compile_flags.txt: Makefile
 	$(AM_V_GEN)printf '%s\n' -I$(abs_top_builddir) -I$(abs_top_srcdir) $(AM_CPPFLAGS) $(OPAL_CPPFLAGS) \
-	    $(MPI_CPPFLAGS) $(GTEST_CFLAGS) -std=c++20 >$@
+	    $(MPI_CPPFLAGS) $(PMIX_CPPFLAGS) $(GTEST_CFLAGS) -std=c++20 >$@
 CLEANFILES += compile_flags.txt
 
 EXTRA_DIST += docs/testing.md .clang-format .clang-tidy .shellcheckrc demo test/lib test/lint test/run test/suites test/vm

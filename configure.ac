@@ -50,6 +50,7 @@ $PACKAGE_STRING
   GID table query           $have_gid_table
   extended work requests    $have_wr_api
   userfaultfd               $have_userfaultfd
+  btl-rdma-check            $have_check
   GoogleTest (make check)   $have_gtest
   link-time optimisation    $enable_lto
   sanitizers                $enable_sanitizer

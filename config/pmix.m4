@@ -1,10 +1,15 @@
 # Open MPI 5.0's modex macros call PMIx directly; those of 4.1 go through libopen-pal.
+# btl-rdma-check always calls it directly, and is left out without it.
 AC_DEFUN([BTL_RDMA_CHECK_PMIX], [
     AC_REQUIRE([BTL_RDMA_CHECK_OMPI])
-    AS_IF([test "$OMPI_SERIES" = 4], [have_pmix="yes (through Open MPI)"], [
-        PKG_CHECK_MODULES([PMIX], [pmix], [], [BTL_RDMA_MISSING([PMIx], [libpmix-dev], [pmix-devel])])
-        have_pmix="yes ($($PKG_CONFIG --modversion pmix))"
-        BTL_RDMA_SYSTEM_INCLUDES([pmix_includes], [$PMIX_CFLAGS])
-        OPAL_CPPFLAGS="$OPAL_CPPFLAGS $pmix_includes"
-        OPAL_LIBS="$OPAL_LIBS $PMIX_LIBS"])
+    PKG_CHECK_MODULES([PMIX], [pmix], [have_pmix="yes ($($PKG_CONFIG --modversion pmix))" have_check=yes], [
+        AS_IF([test "$OMPI_SERIES" != 4], [BTL_RDMA_MISSING([PMIx], [libpmix-dev], [pmix-devel])])
+        have_pmix="yes (through Open MPI)" have_check="no (install libpmix-dev or pmix-devel)"])
+    BTL_RDMA_SYSTEM_INCLUDES([PMIX_CPPFLAGS], [$PMIX_CFLAGS])
+    # Debian's flags name a run path that its packages must not have, and do not need.
+    PMIX_LIBS=$(echo "$PMIX_LIBS" | sed -E 's,-Wl.-rpath( -Wl)?./usr/lib/[[^ ]]*-linux-[[^ ]]*,,')
+    AS_IF([test "$OMPI_SERIES" != 4],
+        [OPAL_CPPFLAGS="$OPAL_CPPFLAGS $PMIX_CPPFLAGS" OPAL_LIBS="$OPAL_LIBS $PMIX_LIBS"])
+    AC_SUBST([PMIX_CPPFLAGS])
+    AM_CONDITIONAL([HAVE_PMIX], [test "$have_check" = yes])
 ])

@@ -76,26 +76,41 @@ void validate(const ConnectSettings& settings) {
     require_at_most("service_level", settings.service_level, kMaxServiceLevel);
 }
 
-std::optional<std::string> connector_objection(const ConnectSettings& settings, const Port& port, Log& log) {
+std::vector<ConnectorVerdict> judge_connectors(const ConnectSettings& settings, const Port& port,
+                                               bool tries_all) {
     const cpc::Dispatch dispatch(settings);
-    std::string reasons;
+    std::vector<ConnectorVerdict> verdicts;
     bool is_served = false;
     for (const ConnectorKind kind : kConnectorKinds) {
         std::optional<std::string> reason = dispatch.objection(kind, port);
         try {
-            if (!reason && !is_served) try_connector(kind, port, settings);
+            if (!reason && (tries_all || !is_served)) try_connector(kind, port, settings);
         } catch (const ParameterError&) {
             throw;
         } catch (const Error& error) {
             reason = cannot_work(kind, error);
         }
         is_served = is_served || !reason;
-        if (!reason) continue;
-        log.explain(*reason + "; skipped on " + port.name());
-        append(reasons, *reason);
+        verdicts.push_back({kind, reason});
     }
-    if (is_served) return std::nullopt;
+    return verdicts;
+}
+
+std::optional<std::string> objection_of(const std::vector<ConnectorVerdict>& verdicts) {
+    std::string reasons;
+    for (const ConnectorVerdict& verdict : verdicts) {
+        if (!verdict.objection) return std::nullopt;
+        append(reasons, *verdict.objection);
+    }
     return "no connector can serve it: " + reasons;
+}
+
+std::optional<std::string> connector_objection(const ConnectSettings& settings, const Port& port, Log& log) {
+    const std::vector<ConnectorVerdict> verdicts = judge_connectors(settings, port, false);
+    for (const ConnectorVerdict& verdict : verdicts) {
+        if (verdict.objection) log.explain(*verdict.objection + "; skipped on " + port.name());
+    }
+    return objection_of(verdicts);
 }
 
 struct Connections::State {

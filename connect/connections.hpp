@@ -16,6 +16,17 @@
 
 namespace btl_rdma {
 
+struct ConnectorVerdict {
+    ConnectorKind kind;
+    std::optional<std::string> objection;
+};
+
+// One for each connector. Unless `tries_all`, those after the first that works are judged by the settings
+// alone. Throws ParameterError.
+std::vector<ConnectorVerdict> judge_connectors(const ConnectSettings& settings, const Port& port,
+                                               bool tries_all);
+// Each connector's reason, if all object.
+std::optional<std::string> objection_of(const std::vector<ConnectorVerdict>& verdicts);
 // For DiscoverySettings::objection: each connector's reason if none can serve the port. Explains every
 // connector that is skipped. Throws ParameterError.
 std::optional<std::string> connector_objection(const ConnectSettings& settings, const Port& port, Log& log);

@@ -17,6 +17,6 @@ bench_programs_turns_CXXFLAGS = $(bench_programs_cost_CXXFLAGS)
 bench_programs_turns_LDADD = $(MPI_LIBS)
 
 .PHONY: bench-programs
-bench-programs: all bench/programs/cost$(EXEEXT) bench/programs/turns$(EXEEXT)
+bench-programs: plugin bench/programs/cost$(EXEEXT) bench/programs/turns$(EXEEXT)
 
-EXTRA_DIST += bench/run bench/session.sh bench/harness
+EXTRA_DIST += bench/run bench/harness

@@ -1,9 +1,11 @@
 #include "btl_rdma/fabric/discovery.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 #include <tuple>
 
 #include "btl_rdma/fabric/locality.hpp"
+#include "btl_rdma/fabric/name_list.hpp"
 #include "btl_rdma/fabric/port_choice.hpp"
 #include "btl_rdma/fabric/sysfs.hpp"
 
@@ -21,27 +23,6 @@ std::unique_ptr<Device> open_device(ibv_device* handle) {
     device->is_iwarp = handle->transport_type == IBV_TRANSPORT_IWARP;
     device->numa_node = read_number(std::string(handle->ibdev_path) + "/device/numa_node").value_or(-1);
     return device;
-}
-
-// Sorted by name, because the library's order differs from boot to boot.
-Devices open_devices(std::vector<SkippedPort>& skipped) {
-    int count = 0;
-    const DeviceList list(ibv_get_device_list(&count));
-    Devices devices;
-    if (!list || count == 0) {
-        skipped.push_back({"all devices", "this host has no RDMA device"});
-        return devices;
-    }
-    for (ibv_device* handle : std::span(list.get(), count)) {
-        try {
-            devices.push_back(open_device(handle));
-        } catch (const Error& error) {
-            skipped.push_back({ibv_get_device_name(handle), error.what()});
-        }
-    }
-    std::sort(devices.begin(), devices.end(),
-              [](const auto& one, const auto& other) { return one->name < other->name; });
-    return devices;
 }
 
 Devices::iterator find_device(Devices& devices, const std::string& name) {
@@ -82,6 +63,39 @@ void adopt(Fabric& fabric, Port port, Devices& spare) {
 
 }  // namespace
 
+// Sorted by name, because the library's order differs from boot to boot.
+Devices open_devices(std::vector<SkippedPort>& skipped) {
+    int count = 0;
+    const DeviceList list(ibv_get_device_list(&count));
+    Devices devices;
+    if (!list || count == 0) {
+        skipped.push_back({kAllDevices, "this host has no RDMA device"});
+        return devices;
+    }
+    for (ibv_device* handle : std::span(list.get(), count)) {
+        try {
+            devices.push_back(open_device(handle));
+        } catch (const Error& error) {
+            skipped.push_back({ibv_get_device_name(handle), error.what()});
+        }
+    }
+    std::sort(devices.begin(), devices.end(),
+              [](const auto& one, const auto& other) { return one->name < other->name; });
+    return devices;
+}
+
+std::optional<std::uint16_t> parse_pkey(const std::string& text) {
+    const std::vector<std::string> words = split_names(text);
+    if (words.empty()) return std::nullopt;
+    char* end = nullptr;
+    const unsigned long value = std::strtoul(words.front().c_str(), &end, 0);
+    if (words.size() != 1 || *end != '\0' || value > UINT16_MAX ||
+        partition_of(static_cast<std::uint16_t>(value)) == 0) {
+        throw ParameterError("pkey", text, "a partition key from 0x0001 to 0xffff");
+    }
+    return static_cast<std::uint16_t>(value);
+}
+
 Fabric discover(const DiscoverySettings& settings) {
     const PortFilter filter(settings.if_include, settings.if_exclude);
     Fabric fabric;
@@ -117,6 +131,7 @@ Fabric discover(const DiscoverySettings& settings) {
     for (Port& port : usable) {
         if (const auto objection = settings.objection ? settings.objection(port) : std::nullopt) {
             fabric.skipped.push_back({port.name(), *objection});
+            fabric.warnings.push_back(port.name() + " is not used; " + *objection);
         } else {
             adopt(fabric, std::move(port), devices);
         }

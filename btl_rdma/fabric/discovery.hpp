@@ -18,6 +18,15 @@ struct DiscoverySettings {
     std::function<std::optional<std::string>(const Port&)> objection;
 };
 
+// The value of btl_rdma_pkey; nothing if it is empty. Throws ParameterError.
+std::optional<std::uint16_t> parse_pkey(const std::string& text);
+
+// The name that is skipped on a host with no device.
+constexpr const char* kAllDevices = "all devices";
+
+// Every device that can be opened, usable or not.
+std::vector<std::unique_ptr<Device>> open_devices(std::vector<SkippedPort>& skipped);
+
 // Opens the usable devices. With none, `ports` is empty and `skipped` says why. Throws ParameterError.
 Fabric discover(const DiscoverySettings& settings);
 

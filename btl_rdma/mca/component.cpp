@@ -2,9 +2,11 @@
 #include <cstdlib>
 #include <string>
 
+#include "btl_rdma/mca/fallback.hpp"
 #include "btl_rdma/mca/module.hpp"
 #include "btl_rdma/mca/parameters.hpp"
 #include "btl_rdma/mca/plugin.hpp"
+#include "btl_rdma/mca/report.hpp"
 #include "btl_rdma/mca/runtime.hpp"
 #include "btl_rdma/mca/variables.hpp"
 
@@ -25,6 +27,8 @@ int register_component() noexcept {
     if (!is_in_own_series()) return OPAL_ERR_NOT_AVAILABLE;
     reset_module();
     register_parameters();
+    register_fallback_parameters();
+    register_report_parameters();
     register_variables();
     return OPAL_SUCCESS;
 }

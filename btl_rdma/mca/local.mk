@@ -1,5 +1,7 @@
 mca_btl_rdma_la_SOURCES += \
     btl_rdma/mca/component.cpp \
+    btl_rdma/mca/fallback.cpp \
+    btl_rdma/mca/fallback.hpp \
     btl_rdma/mca/free_list.hpp \
     btl_rdma/mca/handles.cpp \
     btl_rdma/mca/handles.hpp \
@@ -8,15 +10,21 @@ mca_btl_rdma_la_SOURCES += \
     btl_rdma/mca/module.cpp \
     btl_rdma/mca/module.hpp \
     btl_rdma/mca/open_mpi.hpp \
+    btl_rdma/mca/openib_notice.cpp \
+    btl_rdma/mca/openib_notice.hpp \
     btl_rdma/mca/parameters.cpp \
     btl_rdma/mca/parameters.hpp \
     btl_rdma/mca/plugin.cpp \
     btl_rdma/mca/plugin.hpp \
     btl_rdma/mca/remote_access.cpp \
     btl_rdma/mca/remote_access.hpp \
+    btl_rdma/mca/report.cpp \
+    btl_rdma/mca/report.hpp \
     btl_rdma/mca/runtime.cpp \
     btl_rdma/mca/runtime.hpp \
     btl_rdma/mca/sending.cpp \
     btl_rdma/mca/sending.hpp \
+    btl_rdma/mca/termination_watch.cpp \
+    btl_rdma/mca/termination_watch.hpp \
     btl_rdma/mca/variables.cpp \
     btl_rdma/mca/variables.hpp

@@ -6,9 +6,11 @@
 #include <atomic>
 #include <cstdlib>
 
+#include "btl_rdma/mca/fallback.hpp"
 #include "btl_rdma/mca/parameters.hpp"
 #include "btl_rdma/mca/plugin.hpp"
 #include "btl_rdma/mca/remote_access.hpp"
+#include "btl_rdma/mca/report.hpp"
 #include "btl_rdma/mca/runtime.hpp"
 #include "btl_rdma/mca/sending.hpp"
 
@@ -30,10 +32,15 @@ void report_failure(opal_proc_t* process) {
     error_callback(&module, MCA_BTL_ERROR_FLAGS_FATAL, process, text.data());
 }
 
-[[gnu::cold, gnu::noinline]] void refuse_tag(const Peer& peer, std::uint8_t tag) {
-    say("rank " + std::to_string(peer.name.rank) + " sent a message with tag " + std::to_string(tag) +
-        ", which nothing here receives. Check that all ranks use the same pml and osc components");
+void end_job(const std::string& reason) {
+    say(reason);
+    report_error(reason, current_figures());
     report_failure(nullptr);
+}
+
+[[gnu::cold, gnu::noinline]] void refuse_tag(const Peer& peer, std::uint8_t tag) {
+    end_job("rank " + std::to_string(peer.name.rank) + " sent a message with tag " + std::to_string(tag) +
+            ", which nothing here receives. Check that all ranks use the same pml and osc components");
 }
 
 template <Threading Mode>
@@ -68,23 +75,42 @@ void install() {
     RemoteAccess<Mode>::install();
 }
 
+// Whether another module would win the messages to this process, or to the others of its host.
+bool has_better_module(bool for_self) {
+    mca_btl_base_selected_module_t* other = nullptr;
+    OPAL_LIST_FOREACH(other, &mca_btl_base_modules_initialized, mca_btl_base_selected_module_t) {
+        const std::string_view name = other->btl_component->btl_version.mca_component_name;
+        if (other->btl_module->btl_exclusivity > module.btl_exclusivity && (name == "self") == for_self)
+            return true;
+    }
+    return false;
+}
+
+Peer* add_peer(const opal_proc_t& process) {
+    const PeerName name{process.proc_name.jobid, process.proc_name.vpid};
+    const bool is_self = name == own_name();
+    const bool same_host = is_self || OPAL_PROC_ON_LOCAL_NODE(process.proc_flags);
+    if (Peer* peer = engine().add_peer(name, same_host)) return peer;
+    if (!same_host) on_unreachable(process);
+    // A window needs one module that reaches all of its ranks. Shared memory does not span jobs.
+    const bool is_served = same_host && name.job == own_name().job && has_better_module(is_self);
+    return is_served ? engine().add_peer_for_windows(name) : nullptr;
+}
+
 int add_peers(mca_btl_base_module_t* /*btl*/, std::size_t count, opal_proc_t** processes,
               mca_btl_base_endpoint_t** endpoints, opal_bitmap_t* reachable) noexcept {
     for (std::size_t i = 0; i < count; ++i) {
         const opal_proc_t& process = *processes[i];
-        const PeerName name{process.proc_name.jobid, process.proc_name.vpid};
         endpoints[i] = nullptr;
         try {
-            Peer* peer =
-                engine().add_peer(name, name == own_name() || OPAL_PROC_ON_LOCAL_NODE(process.proc_flags));
+            Peer* peer = add_peer(process);
             if (peer == nullptr) continue;
             endpoints[i] = endpoint_of(*peer);
             if (reachable != nullptr) opal_bitmap_set_bit(reachable, static_cast<int>(i));
         } catch (const std::exception& error) {
             // Such as another wire version. Going on would put the job on TCP without anybody having chosen
             // that.
-            say(error.what());
-            report_failure(nullptr);
+            end_job(error.what());
         }
     }
     return OPAL_SUCCESS;

@@ -1,7 +1,6 @@
 #include "btl_rdma/mca/parameters.hpp"
 
 #include <array>
-#include <cstdlib>
 
 #include "btl_rdma/fabric/name_list.hpp"
 #include "btl_rdma/mca/plugin.hpp"
@@ -124,18 +123,6 @@ void register_one(Parameter& parameter, mca_base_var_type_t type) {
                                     MCA_BASE_VAR_SCOPE_READONLY, static_cast<void*>(&parameter.value));
 }
 
-std::optional<std::uint16_t> read_pkey() {
-    const std::vector<std::string> words = split_names(pkey.get());
-    if (words.empty()) return std::nullopt;
-    char* end = nullptr;
-    const unsigned long value = std::strtoul(words.front().c_str(), &end, 0);
-    if (words.size() != 1 || *end != '\0' || value > UINT16_MAX ||
-        partition_of(static_cast<std::uint16_t>(value)) == 0) {
-        throw ParameterError(pkey.name, pkey.get(), "a partition key from 0x0001 to 0xffff");
-    }
-    return static_cast<std::uint16_t>(value);
-}
-
 bool read_emulate_atomics() {
     const std::string way = join_names(split_names(atomics.get()));
     if (way != "auto" && way != "emulated")
@@ -179,7 +166,7 @@ Settings read_parameters() {
     settings.discovery.if_include = if_include.get();
     settings.discovery.if_exclude = if_exclude.get();
     if (gid_index.get() >= 0) settings.discovery.gid_index = gid_index.get();
-    settings.discovery.pkey = read_pkey();
+    settings.discovery.pkey = parse_pkey(pkey.get());
     settings.memory.watch_with_userfaultfd = userfaultfd.value;
     settings.transport.max_connections = static_cast<std::uint32_t>(max_connections.get());
     settings.transport.emulate_atomics = read_emulate_atomics();

@@ -3,10 +3,14 @@
 #include <new>
 
 #include "btl_rdma/fabric/discovery.hpp"
+#include "btl_rdma/mca/fallback.hpp"
 #include "btl_rdma/mca/memory_hooks.hpp"
 #include "btl_rdma/mca/module.hpp"
+#include "btl_rdma/mca/openib_notice.hpp"
 #include "btl_rdma/mca/parameters.hpp"
+#include "btl_rdma/mca/report.hpp"
 #include "btl_rdma/mca/runtime.hpp"
+#include "btl_rdma/mca/variables.hpp"
 
 namespace btl_rdma {
 
@@ -32,8 +36,7 @@ struct Ground {
 };
 
 Ground* ground = nullptr;
-Counters last_transport_counters;
-MemoryCounters last_memory_counters;
+Figures last_figures;
 
 std::string describe(const Port& port) {
     std::string text = port.name() + ": " + to_string(port.kind) + ", connector " +
@@ -81,24 +84,32 @@ bool is_running() { return ground != nullptr; }
 bool start_plugin(bool has_threads) noexcept {
     auto base = std::make_unique<Ground>();
     try {
-        if (!start_on(*base, has_threads)) return false;
+        if (!start_on(*base, has_threads)) {
+            on_unused(why_no_port(base->fabric));
+            return false;
+        }
     } catch (const std::exception& error) {
         base->runtime.warn_once_per_host(std::string(error.what()) + ". The plugin is not used.");
+        on_unused(error.what());
         return false;
     }
     ground = base.release();
+    give_openib_notice();
+    register_rail_variables(ground->fabric);
+    begin_report(ground->fabric);
     return true;
 }
 
 void stop_plugin() noexcept {
     if (!is_running()) return;
     engine().finish();
-    last_transport_counters = transport_counters();
-    last_memory_counters = memory_counters();
+    last_figures = current_figures();
+    end_report();
     delete std::exchange(ground, nullptr);
 }
 
-Counters transport_counters() { return is_running() ? engine().counters() : last_transport_counters; }
-MemoryCounters memory_counters() { return is_running() ? memory().counters() : last_memory_counters; }
+Figures current_figures() {
+    return is_running() ? Figures{engine().counters(), memory().counters()} : last_figures;
+}
 
 }  // namespace btl_rdma

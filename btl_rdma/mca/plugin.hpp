@@ -33,9 +33,12 @@ Memory& memory();
 bool start_plugin(bool has_threads) noexcept;
 void stop_plugin() noexcept;
 
-// Both keep their last values after the plugin has stopped.
-Counters transport_counters();
-MemoryCounters memory_counters();
+struct Figures {
+    Counters transport;
+    MemoryCounters memory;
+};
+// They keep their last values after the plugin has stopped.
+Figures current_figures();
 
 inline Peer& peer_of(mca_btl_base_endpoint_t* endpoint) { return *reinterpret_cast<Peer*>(endpoint); }
 inline mca_btl_base_endpoint_t* endpoint_of(Peer& peer) {

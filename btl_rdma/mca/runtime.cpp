@@ -8,6 +8,7 @@
 #include <cstdlib>
 
 #include "btl_rdma/mca/plugin.hpp"
+#include "btl_rdma/mca/report.hpp"
 
 namespace btl_rdma {
 namespace {
@@ -72,14 +73,22 @@ void OpenMpiRuntime::trace(const std::string& line) {
     if (verbosity_ >= kTraceLevel) say(line);
 }
 
+bool OpenMpiRuntime::is_first_on_host(const std::string& subject) {
+    const char* directory = opal_process_info.job_session_dir;
+    if (directory == nullptr) return true;
+    const std::string mark = std::string(directory) + "/btl_rdma." + std::to_string(own_name().job) + "." +
+                             std::to_string(std::hash<std::string>{}(subject));
+    const Descriptor file(open(mark.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+    return file || errno != EEXIST;
+}
+
 void OpenMpiRuntime::warn_once_per_host(const std::string& line) {
-    if (const char* directory = opal_process_info.job_session_dir; directory != nullptr) {
-        const std::string mark = std::string(directory) + "/btl_rdma." + std::to_string(own_name().job) +
-                                 "." + std::to_string(std::hash<std::string>{}(line));
-        const Descriptor file(open(mark.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
-        if (!file && errno == EEXIST) return;
-    }
-    say(line);
+    if (is_first_on_host(line)) say(line);
+}
+
+void OpenMpiRuntime::report_failure(const std::string& message, const Counters& counters) {
+    say(message);
+    report_error(message, {counters, is_running() ? memory().counters() : MemoryCounters{}});
 }
 
 std::optional<std::vector<std::uint8_t>> OpenMpiRuntime::fetch_card(PeerName peer) {

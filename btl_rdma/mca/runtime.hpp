@@ -26,9 +26,11 @@ class OpenMpiRuntime final : public Runtime {
     void warn(const std::string& line) override { say(line); }
     // For what all ranks of a host would say alike. On application threads only.
     static void warn_once_per_host(const std::string& line);
+    static bool is_first_on_host(const std::string& subject);
 
     std::optional<std::vector<std::uint8_t>> fetch_card(PeerName peer) override;
     void expect_traffic() override;
+    void report_failure(const std::string& message, const Counters& counters) override;
 
   private:
     int verbosity_;

@@ -52,11 +52,7 @@ std::string describe_bytes(std::size_t bytes) { return std::to_string(whole_kib(
 
 std::string explain_lock_limit(std::size_t limit, std::size_t needed_limit) {
     return "the locked-memory limit (ulimit -l) is " + describe_bytes(limit) + ", and at least " +
-           describe_bytes(needed_limit) +
-           " is needed. Raise it on every host: for logins, put \"* - memlock unlimited\" in "
-           "/etc/security/limits.conf; for a daemon that systemd starts and that launches ranks (slurmd, "
-           "sshd), "
-           "put LimitMEMLOCK=infinity in its unit and restart it; for a container, pass --ulimit memlock=-1";
+           describe_bytes(needed_limit) + " is needed. " + kHowToRaiseLockLimit;
 }
 
 }  // namespace btl_rdma

@@ -8,6 +8,10 @@
 namespace btl_rdma {
 
 constexpr std::size_t kUnlimited = SIZE_MAX;
+constexpr const char* kHowToRaiseLockLimit =
+    "Raise it on every host: for logins, put \"* - memlock unlimited\" in /etc/security/limits.conf; for a "
+    "daemon that systemd starts and that launches ranks (slurmd, sshd), put LimitMEMLOCK=infinity in its "
+    "unit and restart it; for a container, pass --ulimit memlock=-1";
 
 // Raises the soft limit to the hard one, and returns it. kUnlimited also if the process is exempt.
 std::size_t raise_lock_limit();

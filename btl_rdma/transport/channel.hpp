@@ -77,6 +77,9 @@ class Channel {
     [[nodiscard]] bool needs_service() const;
     void ask_to_close();
 
+    // What the message lane has carried. Counting here keeps its port off the data path.
+    void add_tallies_to(Counters& counters);
+
     // Says farewell once everything has been delivered. Sending again takes that back.
     void leave();
     [[nodiscard]] bool has_left() const { return lane_count() == 0 && !wants_connection(); }
@@ -132,6 +135,7 @@ class Channel {
     bool is_leaving_ = false;
     bool is_recovering_ = false;
     bool has_failed_ = false;
+    bool has_ever_connected_ = false;
     bool must_release_ring_ = false;
     bool is_stalled_ = false;
     bool review_is_due_ = false;

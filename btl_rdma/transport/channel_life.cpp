@@ -24,6 +24,8 @@ void Channel::attach(Lane& lane) {
 
 void Channel::on_started(Lane& lane) {
     ++shared_.counters.connections;
+    if (!std::exchange(has_ever_connected_, true) && peer_.name != shared_.settings.self)
+        ++shared_.counters.peers;
     shared_.attention = true;
     shared_.on_link_started(lane);
     last_used_ = ++shared_.use_clock;
@@ -68,6 +70,8 @@ void Channel::detach_message_lane() {
     } else if (lane_->is_started()) {
         is_recovering_ = true;
     }
+    add_tallies_to(shared_.counters);
+    outbox_.tally() = inbox_.tally() = {};
     outbox_.disconnect();
     grant_.retire();
     inbox_.acknowledge();  // the next handshake does
@@ -79,6 +83,10 @@ void Channel::detach_message_lane() {
     shared_.connected[connected_index_] = shared_.connected.back();
     shared_.connected.pop_back();
     ask_for_review();
+}
+
+void Channel::add_tallies_to(Counters& counters) {
+    counters.by_port[lane_->port().index].add(outbox_.tally(), inbox_.tally());
 }
 
 std::uint64_t Channel::progress_mark() const {

@@ -8,21 +8,51 @@
 namespace btl_rdma {
 
 // Messages are Open MPI's, so they include its headers and its control traffic.
-struct Counters {
+struct Tally {
+    std::uint64_t messages = 0;
+    std::uint64_t bytes = 0;
+
+    void count(std::size_t message_bytes) {
+        ++messages;
+        bytes += message_bytes;
+    }
+};
+
+struct PortCounters {
     std::uint64_t messages_sent = 0;
     std::uint64_t bytes_sent = 0;
     std::uint64_t messages_received = 0;
     std::uint64_t bytes_received = 0;
+    std::uint64_t rdma_bytes = 0;  // of this process's puts, gets and device atomics
+
+    void add(const Tally& sent, const Tally& received) {
+        messages_sent += sent.messages;
+        bytes_sent += sent.bytes;
+        messages_received += received.messages;
+        bytes_received += received.bytes;
+    }
+};
+
+struct Counters {
     std::uint64_t ring_packets_sent = 0;
     std::uint64_t messages_packed = 0;
+    std::uint64_t puts = 0;
     std::uint64_t bytes_put = 0;
+    std::uint64_t gets = 0;
     std::uint64_t bytes_got = 0;
     std::uint64_t atomics = 0;
     std::uint64_t credit_stalls = 0;
+    std::uint64_t peers = 0;
     std::uint64_t connections = 0;
     std::uint64_t connections_closed = 0;
     std::uint64_t recoveries = 0;
-    std::array<std::uint64_t, kMaxPorts> transfer_bytes_by_port{};
+    std::array<PortCounters, kMaxPorts> by_port{};
+
+    [[nodiscard]] std::uint64_t total(std::uint64_t PortCounters::*member) const {
+        std::uint64_t sum = 0;
+        for (const PortCounters& port : by_port) sum += port.*member;
+        return sum;
+    }
 };
 
 }  // namespace btl_rdma

@@ -22,7 +22,10 @@ struct Nobody {
 }  // namespace
 
 Engine::Engine(const Fabric& fabric, Memory& memory, TransportSettings settings, Runtime& runtime)
-    : shared_(fabric, memory, std::move(settings), runtime), supervisor_(shared_) {}
+    : shared_(fabric, memory, std::move(settings), runtime), supervisor_(shared_) {
+    if (!shared_.settings.connect.loopback)
+        local_access_.emplace(memory, supervisor_.connections().card().token);
+}
 
 // A device's atomics are atomic only against that same device, which the node's own ranks must reach too.
 AtomicsWay Engine::atomics_way() const {
@@ -43,7 +46,7 @@ std::string Engine::connectors_of(const Port& port) const {
 }
 
 Counters Engine::counters() {
-    return shared_.gate.pass([this] { return shared_.counters; });
+    return shared_.gate.pass([this] { return shared_.current_counters(); });
 }
 
 std::optional<ContactSheet> Engine::look_up(PeerName name, bool same_host) {
@@ -65,13 +68,47 @@ Peer* Engine::add_peer(PeerName name, bool same_host) {
     return &peer;
 }
 
+Peer* Engine::add_peer_for_windows(PeerName name) {
+    const bool is_self = name == shared_.settings.self;
+    if (!local_access_ || (!is_self && !shared_.runtime.fetch_card(name))) return nullptr;
+    Peer& peer = shared_.peers.find_or_add(is_self ? name.twin() : name);
+    peer.same_host = peer.is_out_of_reach = true;
+    return &peer;
+}
+
+void Engine::transfer_by_socket(Peer& peer, Transfer& transfer) {
+    std::string problem = "it has ended, or the access lies outside its windows";
+    try {
+        if (!local_access_->is_connected(peer)) {
+            const auto card = shared_.runtime.fetch_card(peer.name).value_or(std::vector<std::uint8_t>{});
+            local_access_->connect(peer, decode_card(card, shared_.settings.host).token);
+        }
+        transfer.failed = !local_access_->carry_out(peer, transfer);
+    } catch (const Error& error) {
+        transfer.failed = true;
+        problem = error.what();
+    }
+    shared_.gate.pass([&] {
+        // The operation then fails after the reason has been given.
+        if (transfer.failed) {
+            Channel& channel = shared_.channel_of(peer);
+            channel.condemn(problem);
+            return channel.submit(transfer);
+        }
+        shared_.finish(transfer);
+    });
+}
+
 Channel& Engine::introduce(Peer& peer) {
     Channel& channel = shared_.channel_of(peer);
     try {
         if (std::optional<ContactSheet> contact = look_up(peer.name, peer.same_host)) {
             channel.set_contact(std::move(*contact));
         } else {
-            channel.condemn("no port of this host has a route to it. Check the addresses of both hosts");
+            channel.condemn(
+                peer.is_out_of_reach
+                    ? "with btl_rdma_loopback=0, messages within a host need the shared-memory BTL"
+                    : "no port of this host has a route to it. Check the addresses of both hosts");
         }
     } catch (const Error& error) {
         channel.condemn(error.what());
@@ -115,13 +152,17 @@ void Engine::count(const Transfer& transfer) {
     if (transfer.failed) return;
     if (transfer.is_atomic()) {
         ++shared_.counters.atomics;
+    } else if (transfer.kind == TransferKind::kPut) {
+        ++shared_.counters.puts;
+        shared_.counters.bytes_put += transfer.length;
     } else {
-        (transfer.kind == TransferKind::kPut ? shared_.counters.bytes_put : shared_.counters.bytes_got) +=
-            transfer.length;
+        ++shared_.counters.gets;
+        shared_.counters.bytes_got += transfer.length;
     }
 }
 
 void Engine::remove_peer(Peer& peer) {
+    if (local_access_) local_access_->disconnect(peer);
     shared_.gate.pass([&peer] {
         if (peer.channel != nullptr) peer.channel->leave();
     });

@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "btl_rdma/transport/local_access.hpp"
 #include "btl_rdma/transport/receive_path.hpp"
 #include "btl_rdma/transport/supervisor.hpp"
 
@@ -24,9 +25,14 @@ class Engine {
     [[nodiscard]] std::vector<std::uint8_t> card() const;
     [[nodiscard]] std::string connectors_of(const Port& port) const;
     Counters counters();
+    // For a thread that is neither the application's nor the service thread.
+    Counters counters_for_other_thread() { return supervisor_.fetch_counters(); }
 
     // Null if the peer cannot be reached. Connects nothing. Throws Error if its card cannot be understood.
     Peer* add_peer(PeerName name, bool same_host);
+    // For a process of this host that cannot be reached otherwise: it gets transfers on its windows, and no
+    // messages. Null unless loopback is off.
+    Peer* add_peer_for_windows(PeerName name);
     // Closes the connections once they have delivered everything. The peer may be added again.
     void remove_peer(Peer& peer);
     // The same for all peers, and waits for it, but not for ever. Nothing is reported any more.
@@ -53,6 +59,9 @@ class Engine {
     // `on_transferred` means that the bytes are in place at the other end.
     template <Threading Mode>
     void submit(Peer& peer, Transfer& transfer) {
+        if (peer.is_out_of_reach.load(std::memory_order_relaxed) && !peer.name.is_twin()) [[unlikely]] {
+            return transfer_by_socket(peer, transfer);
+        }
         const Gate::Pass<Mode> pass(shared_.gate);
         if (!transfer_locally(peer, transfer)) addressed(peer).submit(transfer);
     }
@@ -151,6 +160,7 @@ class Engine {
     std::optional<ContactSheet> look_up(PeerName name, bool same_host);
     [[gnu::cold]] void do_chores();
     bool transfer_locally(const Peer& peer, Transfer& transfer);
+    [[gnu::cold]] void transfer_by_socket(Peer& peer, Transfer& transfer);
     void count(const Transfer& transfer);
     [[nodiscard]] AtomicsWay atomics_way() const;
     bool poll_while_finishing(bool& has_undelivered_work);
@@ -158,6 +168,7 @@ class Engine {
     Shared shared_;
     bool has_announced_traffic_ = false;
     Supervisor supervisor_;
+    std::optional<LocalAccess> local_access_;
 };
 
 }  // namespace btl_rdma

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "btl_rdma/transport/counters.hpp"
 #include "btl_rdma/transport/packet_parser.hpp"
 #include "btl_rdma/transport/ring.hpp"
 
@@ -20,6 +21,7 @@ class Inbox {
     [[nodiscard]] bool has_debt() const { return debt_ != 0; }
     [[nodiscard]] bool must_acknowledge() const { return debt_ > kDebtLimit; }
     PacketParser& parser() { return parser_; }
+    Tally& tally() { return tally_; }
 
     // Call these once the packet's place is free for the next.
     void consumed_from_ring(std::size_t length) { consumed(ring_stride(length) + kRingSurcharge); }
@@ -44,6 +46,7 @@ class Inbox {
     std::uint64_t received_ = 0;
     std::uint32_t debt_ = 0;
     std::uint32_t receive_share_ = kDebtLimit;
+    Tally tally_;  // on this connection
     PacketParser parser_;
 };
 

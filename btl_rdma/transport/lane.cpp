@@ -123,13 +123,15 @@ void Lane::stop() {
     channel_.detach(*this);
 }
 
-void Lane::on_send_completion(ibv_wc_status status) {
-    if (status != IBV_WC_SUCCESS) return fail({Fault::Kind::kCompletion, status});
-    const std::optional<Stripe> stripe = sends_.take_oldest();
-    if (!stripe || stripe->bytes == 0) return;
-    note_heard();
-    if (stripe->transfer == nullptr) is_probing_ = false;
-    channel_.on_stripe_done(*this, *stripe);
+void Lane::on_send_completion(const ibv_wc& completion) {
+    if (completion.status != IBV_WC_SUCCESS) return fail({Fault::Kind::kCompletion, completion.status});
+    sends_.note_completed(completion.wr_id);
+    while (const std::optional<Stripe> stripe = sends_.take_completed()) {
+        if (stripe->bytes == 0) continue;
+        note_heard();
+        if (stripe->transfer == nullptr) is_probing_ = false;
+        channel_.on_stripe_done(*this, *stripe);
+    }
 }
 
 std::uint32_t Lane::widen_window() {

@@ -11,10 +11,13 @@
 namespace btl_rdma {
 
 // One queue pair to a peer. The lane in slot 0 carries all packets; the others only stripes of transfers.
-class Lane final : public Link {
+class alignas(2 * SendQueue::kMaxDepth) Lane final : public Link {
   public:
-    // A send's wr_id is its lane with this bit set; a receive's is its packet.
+    // A send's wr_id is its lane with this bit set, and its place in the next; a receive's is its packet.
     static constexpr std::uint64_t kSendBit = 1;
+    static Lane& of_send(std::uint64_t request_id) {
+        return *reinterpret_cast<Lane*>(request_id & ~(kSendBit | SendQueue::kPlaceBits));
+    }
 
     // Inside a visit.
     Lane(Shared& shared, Channel& channel, const LinkKey& key, const LinkEnds& ends);
@@ -46,7 +49,7 @@ class Lane final : public Link {
     }
     // Nothing more lands or leaves, and the channel lets go of the lane. Inside a visit.
     void stop();
-    void on_send_completion(ibv_wc_status status);
+    void on_send_completion(const ibv_wc& completion);
 
     // How many receives the peer may use.
     [[nodiscard]] std::uint32_t base_window() const { return base_window_; }

@@ -21,6 +21,8 @@ libbtl_rdma_core_la_SOURCES += \
     btl_rdma/transport/inbox.hpp \
     btl_rdma/transport/lane.cpp \
     btl_rdma/transport/lane.hpp \
+    btl_rdma/transport/local_access.cpp \
+    btl_rdma/transport/local_access.hpp \
     btl_rdma/transport/mailbox_pool.hpp \
     btl_rdma/transport/operations.hpp \
     btl_rdma/transport/outbox.cpp \
@@ -49,4 +51,4 @@ libbtl_rdma_core_la_SOURCES += \
     btl_rdma/transport/watchman.hpp \
     btl_rdma/transport/wire.hpp
 
-test_unit_units_SOURCES += test/unit/hex.hpp test/unit/ring_test.cpp test/unit/wire_test.cpp
+test_unit_units_SOURCES += test/unit/hex.hpp test/unit/ring_test.cpp test/unit/send_queue_test.cpp test/unit/wire_test.cpp

@@ -93,7 +93,7 @@ bool Outbox::send_now(SendQueue::Chain& chain, const Message& message) {
     return message.size() <= kMaxBodyBytes && send_packet(chain, PacketKind::kMessage, message.tag,
                                                           message.size(), Class::kData, [&](std::byte* body) {
                                                               copy_part(body, message, 0, message.size());
-                                                              count(message, shared_.counters);
+                                                              tally_.count(message.size());
                                                           });
 }
 
@@ -142,7 +142,7 @@ bool Outbox::send_piece(SendQueue::Chain& chain) {
     }
     outgoing.bytes_taken += static_cast<std::uint32_t>(size);
     if (is_last) {
-        count(message, shared_.counters);
+        tally_.count(message.size());
         shared_.finish(*waiting_.pop_front());
     }
     return true;
@@ -166,7 +166,7 @@ bool Outbox::send_batch(SendQueue::Chain& chain) {
             copy_small(to + sizeof record, message.head.data(), message.head.size());
             copy_small(to + sizeof record + message.head.size(), message.tail.data(), message.tail.size());
             to += record_bytes(message.size());
-            count(message, shared_.counters);
+            tally_.count(message.size());
             ++shared_.counters.messages_packed;
             shared_.finish(outgoing);
         }

@@ -31,7 +31,7 @@ class Outbox {
         copy_small(packet->body() + message.head.size(), message.tail.data(), message.tail.size());
         describe(*packet, PacketKind::kMessage, message.tag, length);
         stamp(*packet);
-        count(message, shared.counters);
+        tally_.count(message.size());
         const RingSlot slot = place_in_ring(*packet, length, shared.counters);
         if (const int error = lane_->sends().write_quietly(slot.from, slot.to); error != 0) [[unlikely]] {
             lane_->fail({Fault::Kind::kRefusedPost, error});
@@ -54,6 +54,7 @@ class Outbox {
     // Frees what has been acknowledged. That is put off until something runs short.
     void collect();
 
+    Tally& tally() { return tally_; }
     [[nodiscard]] std::uint64_t sent() const { return sent_; }
     [[nodiscard]] std::uint64_t acknowledged() const { return acknowledged_; }
     [[nodiscard]] bool has_waiting() const { return !waiting_.empty(); }
@@ -84,10 +85,6 @@ class Outbox {
         header.kind = static_cast<std::uint8_t>(kind);
         header.tag = tag;
     }
-    static void count(const Message& message, Counters& counters) {
-        ++counters.messages_sent;
-        counters.bytes_sent += message.size();
-    }
     void stamp(Packet& packet) {
         packet.header().sequence = static_cast<std::uint32_t>(sent_++);
         packet.header().acknowledged = static_cast<std::uint32_t>(inbox_.acknowledge());
@@ -115,6 +112,7 @@ class Outbox {
     std::uint32_t heard_acknowledged_ = 0;
     std::uint8_t device_index_ = 0;
     std::uint64_t sent_ = 0;
+    Tally tally_;  // on this connection
     RingWriter ring_;
     Fifo<Packet> in_flight_;
     Lane* lane_ = nullptr;

@@ -16,6 +16,7 @@ struct Peer {
     Channel* channel = nullptr;  // under the gate
     PeerName name;
     std::atomic<bool> same_host{false};
+    std::atomic<bool> is_out_of_reach{false};  // of every port, so that only LocalAccess serves it
 };
 
 // Has a lock of its own, since Open MPI adds peers under locks that its callbacks take. Peers never move.

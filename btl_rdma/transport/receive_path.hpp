@@ -8,10 +8,8 @@
 namespace btl_rdma {
 
 template <class Sink>
-[[gnu::always_inline]] inline void deliver(Shared& shared, Channel& channel, Sink& sink, std::uint8_t tag,
-                                           Bytes bytes) {
-    ++shared.counters.messages_received;
-    shared.counters.bytes_received += bytes.size();
+[[gnu::always_inline]] inline void deliver(Channel& channel, Sink& sink, std::uint8_t tag, Bytes bytes) {
+    channel.inbox().tally().count(bytes.size());
     sink.on_message(channel.peer(), tag, bytes);
 }
 
@@ -21,7 +19,7 @@ template <class Sink>
                                    bool is_in_ring) {
     const bool is_valid = channel.inbox().parser().parse(
         packet, shared.assembly_buffers,
-        [&](std::uint8_t tag, Bytes bytes) { deliver(shared, channel, sink, tag, bytes); },
+        [&](std::uint8_t tag, Bytes bytes) { deliver(channel, sink, tag, bytes); },
         [&](PacketKind kind, std::uint8_t tag, const std::byte* body) {
             // The others could take the ring away while it is being read.
             return (!is_in_ring || kind == PacketKind::kAtomicReply) && channel.on_control(kind, tag, body);
@@ -40,7 +38,7 @@ template <class Sink>
     if (length == 0 || !channel.inbox().expects(header)) return false;
     channel.outbox().note_acknowledgement(header);
     if (header.kind == static_cast<std::uint8_t>(PacketKind::kMessage)) [[likely]] {
-        deliver(shared, channel, sink, header.tag, {slot + kHeaderBytes, length - kHeaderBytes});
+        deliver(channel, sink, header.tag, {slot + kHeaderBytes, length - kHeaderBytes});
     } else {
         take_packet(shared, channel, sink, {slot, length}, true);
     }
@@ -72,7 +70,7 @@ bool take_receive(Shared& shared, Channel& channel, Sink& sink, Packet& packet, 
     }
     channel.outbox().note_acknowledgement(header);
     if (header.kind == static_cast<std::uint8_t>(PacketKind::kMessage) && header.length == length) {
-        deliver(shared, channel, sink, header.tag, {packet.body(), length - kHeaderBytes});
+        deliver(channel, sink, header.tag, {packet.body(), length - kHeaderBytes});
     } else {
         take_packet(shared, channel, sink, {packet.bytes(), length}, false);
     }
@@ -82,10 +80,8 @@ bool take_receive(Shared& shared, Channel& channel, Sink& sink, Packet& packet, 
 template <class Sink>
 [[gnu::noinline]] void take_completion(Shared& shared, Adapter& adapter, const ibv_wc& completion,
                                        Sink& sink) {
-    if ((completion.wr_id & Lane::kSendBit) != 0) {
-        return reinterpret_cast<Lane*>(completion.wr_id - Lane::kSendBit)
-            ->on_send_completion(completion.status);
-    }
+    if ((completion.wr_id & Lane::kSendBit) != 0)
+        return Lane::of_send(completion.wr_id).on_send_completion(completion);
     auto* packet = reinterpret_cast<Packet*>(completion.wr_id);
     Lane* lane = adapter.find(completion.qp_num);
     if (lane == nullptr || !lane->carries_messages()) {

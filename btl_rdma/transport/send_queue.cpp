@@ -25,8 +25,8 @@ bool SendQueue::has_atomic_in_flight() const {
     return false;
 }
 
-std::optional<Stripe> SendQueue::take_oldest() {
-    if (oldest_ == next_) return std::nullopt;
+std::optional<Stripe> SendQueue::take_completed() {
+    if (oldest_ == next_ || (completed_ & bit_of(oldest_)) == 0) return std::nullopt;
     return forget(awaited_[oldest_++ % kMaxDepth]);
 }
 
@@ -36,6 +36,7 @@ std::optional<Stripe> SendQueue::take_newest() {
 }
 
 void SendQueue::await(const Stripe& stripe) {
+    completed_ &= ~bit_of(next_);
     awaited_[next_++ % kMaxDepth] = {stripe.transfer, stripe.offset, stripe.bytes, unsignalled_};
     signalled_slots_ += std::exchange(unsignalled_, 0);
     if (stripe.transfer == nullptr) return;
@@ -67,6 +68,7 @@ ibv_send_wr& SendQueue::Chain::add(ibv_wr_opcode opcode, const LocalSpan& local,
     request.send_flags = carries_data && local.length <= queue_.inline_bytes_ ? IBV_SEND_INLINE : 0;
     if (++queue_.unsignalled_ == queue_.depth_ / 2 || stripe.bytes != 0) {
         request.send_flags |= IBV_SEND_SIGNALED;
+        request.wr_id |= queue_.next_ % kMaxDepth << 1;
         queue_.await(stripe);
     }
     return request;

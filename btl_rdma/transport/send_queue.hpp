@@ -39,6 +39,9 @@ class SendQueue {
     // For acknowledgements and probes, which must get through when data cannot.
     static constexpr std::uint32_t kReserved = 2;
 
+    // A request's id is the queue's, with its place among the awaited in these bits.
+    static constexpr std::uint64_t kPlaceBits = (kMaxDepth - 1) << 1;
+
     SendQueue(const FittedQueuePair& queue_pair, std::uint32_t depth, std::uint64_t id);
     SendQueue(const SendQueue&) = delete;
     SendQueue& operator=(const SendQueue&) = delete;
@@ -82,8 +85,10 @@ class SendQueue {
         return ibv_post_send(queue_pair_, &prepared_write_, &refused_);
     }
 
-    // For a successful completion. Nothing if none was awaited.
-    std::optional<Stripe> take_oldest();
+    // For a successful completion. They can come out of order: Soft-iWARP lets a send overtake a read.
+    void note_completed(std::uint64_t request_id) { completed_ |= bit_of((request_id & kPlaceBits) >> 1); }
+    // In the order of posting.
+    std::optional<Stripe> take_completed();
     // To redo what will never complete.
     std::optional<Stripe> take_newest();
 
@@ -117,6 +122,7 @@ class SendQueue {
         std::uint32_t slots;
     };
 
+    static std::uint64_t bit_of(std::uint32_t place) { return std::uint64_t{1} << place % kMaxDepth; }
     void await(const Stripe& stripe);
     Stripe forget(const Awaited& awaited);
 
@@ -133,6 +139,7 @@ class SendQueue {
     std::uint32_t stripes_ = 0;
     std::size_t stripe_bytes_ = 0;
     int refusal_ = 0;
+    std::uint64_t completed_ = 0;  // a bit for each place
     std::uint32_t oldest_ = 0;
     std::uint32_t next_ = 0;
     std::array<Awaited, kMaxDepth> awaited_;

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "btl_rdma/transport/counters.hpp"
 #include "btl_rdma/transport/gate.hpp"
 #include "btl_rdma/verbs/log.hpp"
 #include "connect/connections.hpp"
@@ -28,6 +29,8 @@ class Runtime : public Log {
     virtual std::optional<std::vector<std::uint8_t>> fetch_card(PeerName peer) = 0;
     // Called once, from `progress`, when the first connection has been made.
     virtual void expect_traffic() = 0;
+    // A peer has been given up. Called once, on the service thread.
+    virtual void report_failure(const std::string& message, const Counters& /*counters*/) { warn(message); }
 };
 
 }  // namespace btl_rdma

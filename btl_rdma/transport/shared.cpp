@@ -83,6 +83,12 @@ void Shared::resume_stalled() {
     while (!due.empty()) due.pop_front()->resume_from_stall();
 }
 
+Counters Shared::current_counters() const {
+    Counters current = counters;
+    for (Channel* channel : connected) channel->add_tallies_to(current);
+    return current;
+}
+
 void Shared::absorb() {
     for (RingReader& ring : rings) read_ring(*this, ring, backlog, kMaxPacketsInFlight);
     for (const auto& adapter : adapters) {

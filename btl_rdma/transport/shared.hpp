@@ -45,6 +45,7 @@ struct Shared {
         attention = true;
     }
     void resume_stalled();
+    [[nodiscard]] Counters current_counters() const;
     // Takes in all that has arrived without running a callback.
     void absorb();
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdlib>
 #include <ctime>
+#include <future>
 
 namespace btl_rdma {
 namespace {
@@ -69,6 +70,16 @@ Supervisor::~Supervisor() {
     shared_.gate.pass([this] { is_stopping_ = true; });
     loop_->stop();
     connections_.reset();
+}
+
+Counters Supervisor::fetch_counters() {
+    const auto promise = std::make_shared<std::promise<Counters>>();
+    std::future<Counters> counters = promise->get_future();
+    loop_->post([this, promise] {
+        const Gate::Visit visit(shared_.gate);
+        promise->set_value(shared_.current_counters());
+    });
+    return counters.get();
 }
 
 Channel& Supervisor::channel_of(const LinkKey& key) {
@@ -189,7 +200,7 @@ void Supervisor::give_up(Channel& channel, const std::string& reason) {
     if (shared_.is_finishing || std::exchange(has_reported_failure_, true)) {
         shared_.runtime.trace(message);
     } else {
-        shared_.runtime.warn(message);
+        shared_.runtime.report_failure(message, shared_.current_counters());
     }
     channel.fail_work();
     loop_->post([this, &channel] {

@@ -20,6 +20,7 @@ class Supervisor final : private LinkOwner {
 
     // For the members that any thread may call.
     [[nodiscard]] const Connections& connections() const { return *connections_; }
+    Counters fetch_counters();
 
   private:
     std::unique_ptr<Link> open(const LinkKey& key, const LinkEnds& ends) override;

@@ -114,7 +114,7 @@ void TransferQueue::post_stripe(Lane& lane, SendQueue::Chain& chain, std::size_t
 void TransferQueue::on_done(const Lane& lane, const Stripe& stripe) {
     Transfer& transfer = *stripe.transfer;
     --stripes_in_flight_;
-    shared_.counters.transfer_bytes_by_port[lane.port().index] += stripe.bytes;
+    shared_.counters.by_port[lane.port().index].rdma_bytes += stripe.bytes;
     if (--transfer.stripes_in_flight == 0 && !transfer.queued) shared_.finish(transfer);
 }
 

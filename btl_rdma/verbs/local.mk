@@ -3,6 +3,7 @@ libbtl_rdma_core_la_SOURCES += \
     btl_rdma/verbs/completion_poller.hpp \
     btl_rdma/verbs/error.hpp \
     btl_rdma/verbs/handles.hpp \
+    btl_rdma/verbs/json.hpp \
     btl_rdma/verbs/little_endian.hpp \
     btl_rdma/verbs/log.hpp \
     btl_rdma/verbs/queue_pair_factory.cpp \

@@ -66,7 +66,7 @@ hold_lock() {
 
 # shellcheck disable=SC2034
 build_packages=(g++ make autoconf automake libtool pkgconf openmpi-bin libopenmpi-dev libibverbs-dev
-    ibverbs-providers ibverbs-utils librdmacm-dev libibumad-dev libhwloc-dev iproute2 procps)
+    ibverbs-providers ibverbs-utils librdmacm-dev libibumad-dev libhwloc-dev libpmix-dev iproute2 procps)
 
 # Prints the directories that keep their paths inside the Debian 13 root, parents first.
 shared_with_debian13() {

@@ -1,4 +1,6 @@
 // The first and last messages of a job, and traffic among more than two ranks.
+#include <array>
+
 #include "test/mpi/harness.hpp"
 
 namespace btl_rdma::test {
@@ -48,8 +50,10 @@ const Case stranger("first/sender_unknown_to_sleeping_receiver", [] {
         await_all_others();
         for (int count = 1; count < job.size; ++count) {
             MPI_Status status;
-            MPI_Probe(MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &status);
-            Message(8, status.MPI_SOURCE).receive(MPI_ANY_SOURCE);
+            std::array<std::byte, 8> data{};
+            MPI_Recv(data.data(), data.size(), MPI_BYTE, MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD,
+                     &status);
+            verify(data.data(), data.size(), status.MPI_SOURCE);
         }
         return;
     }

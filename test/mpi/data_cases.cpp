@@ -102,12 +102,15 @@ const Case both_ways("data/both_ways", [] {
         const std::uint64_t scrambled = number * 2654435761U >> 7;
         return scrambled % (number % 40 == 0 ? 2 * kRendezvousSize : number % 4 == 0 ? 20 * kKiB : 200);
     };
-    Batch batch;
-    for (std::uint64_t number = 0; number < kMessages; ++number) {
-        batch.send(misaligned(size_of(number), 2 * number + job.rank), job.partner());
-        batch.receive(misaligned(size_of(number), 2 * number + job.partner()), job.partner());
+    // Several times, since only some rounds see a send complete ahead of a read.
+    for (int round = 0; round < 8; ++round) {
+        Batch batch;
+        for (std::uint64_t number = 0; number < kMessages; ++number) {
+            batch.send(misaligned(size_of(number), 2 * number + job.rank), job.partner());
+            batch.receive(misaligned(size_of(number), 2 * number + job.partner()), job.partner());
+        }
+        batch.finish();
     }
-    batch.finish();
 });
 
 // No message goes back, so credits must return by themselves.

@@ -36,4 +36,4 @@ test_mpi_sessions_CXXFLAGS = $(TEST_CXXFLAGS)
 test_mpi_sessions_LDADD = $(MPI_LIBS)
 
 .PHONY: mpi-programs
-mpi-programs: all test/mpi/cases$(EXEEXT)
+mpi-programs: plugin test/mpi/cases$(EXEEXT)

@@ -1,0 +1,98 @@
+#include "btl_rdma/mca/fallback.hpp"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <cstdlib>
+
+#include "btl_rdma/mca/plugin.hpp"
+#include "btl_rdma/mca/report.hpp"
+#include "btl_rdma/mca/runtime.hpp"
+
+namespace btl_rdma {
+namespace {
+
+bool is_required = false;
+std::atomic<bool> has_warned{false};
+
+[[noreturn]] void end_job(const std::string& reason) {
+    const std::string line = "ending the job, since btl_rdma_required is set and " + reason;
+    if (OpenMpiRuntime::is_first_on_host("required")) {
+        say(line);
+    } else {
+        sleep(1);  // or the rank that gives the reason could be killed before it has
+    }
+#if BTL_RDMA_OMPI_SERIES == 4
+    if (opal_pmix.abort != nullptr) opal_pmix.abort(EXIT_FAILURE, "RDMA is required", nullptr);
+#else
+    PMIx_Abort(EXIT_FAILURE, "RDMA is required", nullptr, 0);
+#endif
+    _exit(EXIT_FAILURE);
+}
+
+std::string list_ports(const Card& card) {
+    std::string text;
+    for (std::size_t i = 0; i < card.ports.size(); ++i) {
+        const PortDescription& port = card.ports[i];
+        text += (i == 0 ? "" : ", ") + port.name() + " (" + to_string(port.kind);
+        if (!port.addresses.empty()) text += " " + port.addresses.front().to_string();
+        text += ", connector " + connector_names(card.contacts.at(i)) + ")";
+    }
+    return text;
+}
+
+std::string why_unreachable(const opal_proc_t& process) {
+    const PeerName peer{process.proc_name.jobid, process.proc_name.vpid};
+    const std::string rank = "rank " + std::to_string(peer.rank);
+    const std::optional<std::vector<std::uint8_t>> bytes = OpenMpiRuntime().fetch_card(peer);
+    if (!bytes) {
+        char* host = opal_get_proc_hostname(&process);
+        const std::string place = host == nullptr ? "" : std::string(" on host ") + host;
+        if constexpr (BTL_RDMA_OMPI_SERIES != 4) std::free(host);
+        return rank + place +
+               " cannot be reached by RDMA: it has no usable port, or does not run the plugin. Run "
+               "btl-rdma-info there";
+    }
+    const Card theirs = decode_card(*bytes, own_host());
+    return rank + " on host " + theirs.host + " cannot be reached by RDMA: none of its ports, " +
+           list_ports(theirs) + ", has a route and a connector in common with this host's, " +
+           list_ports(decode_card(engine().card(), own_host())) + ". Compare btl-rdma-info on both hosts";
+}
+
+}  // namespace
+
+void register_fallback_parameters() {
+    is_required = false;
+    has_warned = false;
+    mca_base_component_var_register(&mca_btl_rdma_component.btl_version, "required",
+                                    "Whether to end the job, and not fall back to TCP, if a host has no "
+                                    "usable port or cannot reach a peer",
+                                    MCA_BASE_VAR_TYPE_BOOL, nullptr, 0, static_cast<mca_base_var_flag_t>(0),
+                                    OPAL_INFO_LVL_1, MCA_BASE_VAR_SCOPE_READONLY, &is_required);
+}
+
+std::string why_no_port(const Fabric& fabric) {
+    std::string text;
+    for (const SkippedPort& port : fabric.skipped)
+        text += (text.empty() ? "" : "; ") + port.name + ": " + port.reason;
+    return text;
+}
+
+void on_unused(const std::string& reason) noexcept {
+    report_unused(reason);
+    if (is_required)
+        end_job("host " + own_host() + " has no usable port (" + reason + "). Run btl-rdma-info there");
+}
+
+void on_unreachable(const opal_proc_t& process) {
+    if (is_required) {
+        const std::string reason = why_unreachable(process);
+        report_error(reason, current_figures());
+        end_job(reason);
+    }
+    if (has_warned.exchange(true) || !OpenMpiRuntime::is_first_on_host("fallback")) return;
+    say("falling back to another transport, such as TCP, if there is one: " + why_unreachable(process) +
+        ". With btl_rdma_required=1 this would end the job");
+}
+
+}  // namespace btl_rdma

@@ -1,0 +1,187 @@
+#include "btl_rdma/mca/report.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <mutex>
+
+#include "btl_rdma/mca/plugin.hpp"
+#include "btl_rdma/mca/runtime.hpp"
+#include "btl_rdma/mca/termination_watch.hpp"
+#include "btl_rdma/mca/variables.hpp"
+#include "btl_rdma/verbs/json.hpp"
+
+namespace btl_rdma {
+namespace {
+
+bool is_printed = false;
+char* directory_parameter = nullptr;
+
+struct Rail {
+    std::string name;
+    std::string fabric;
+    std::string connectors;
+};
+
+// Holds copies, since Open MPI 5.0 has ended its runtime by the time of the last report.
+class Report {
+  public:
+    void add_rail(const Port& port) {
+        rails_.push_back({port.name(), to_string(port.kind), engine().connectors_of(port)});
+    }
+    [[nodiscard]] bool has_file() const { return !directory_.empty(); }
+
+    // Only the first error counts; what follows is its consequence.
+    void publish(const std::string& outcome, const std::string& reason, const Figures& figures) noexcept {
+        const std::lock_guard lock(mutex_);
+        if (is_published_) return;
+        is_published_ = true;
+        if (is_printed) say(as_text(outcome, reason, figures));
+        try {
+            if (has_file()) write_file(as_json(outcome, reason, figures).text() + "\n");
+        } catch (const Error& error) {
+            say(std::string(error.what()) + ". Check btl_rdma_report_dir");
+        }
+    }
+
+  private:
+    [[nodiscard]] std::string as_text(const std::string& outcome, const std::string& reason,
+                                      const Figures& figures) const;
+    [[nodiscard]] Json as_json(const std::string& outcome, const std::string& reason,
+                               const Figures& figures) const;
+    void write_file(const std::string& text) const;
+
+    const PeerName name_ = own_name();
+    const std::string host_ = own_host();
+    const std::string directory_ = directory_parameter == nullptr ? "" : directory_parameter;
+    std::vector<Rail> rails_;
+    std::mutex mutex_;
+    bool is_published_ = false;
+};
+
+std::string amount(std::uint64_t count, const char* things, std::uint64_t bytes) {
+    return std::to_string(count) + " " + things + ", " + std::to_string(bytes) + " bytes";
+}
+
+std::string Report::as_text(const std::string& outcome, const std::string& reason,
+                            const Figures& figures) const {
+    using std::to_string;
+    std::string text = "report of rank " + to_string(name_.rank) + " on " + host_ + ": " + outcome;
+    if (rails_.empty()) return text + ": " + reason;
+    // The ranks' lines can mingle.
+    const auto line = [&](const std::string& label, const std::string& value) {
+        text += "\n  rank " + to_string(name_.rank) + " " + label + ": " + value;
+    };
+    const Counters& all = figures.transport;
+    line("peers", to_string(all.peers) + ", connections " + to_string(all.connections) + ", recoveries " +
+                      to_string(all.recoveries));
+    line("sent",
+         amount(all.total(&PortCounters::messages_sent), "messages", all.total(&PortCounters::bytes_sent)) +
+             "; " + to_string(all.ring_packets_sent) + " packets by ring, " + to_string(all.messages_packed) +
+             " messages packed, " + to_string(all.credit_stalls) + " credit stalls");
+    line("received", amount(all.total(&PortCounters::messages_received), "messages",
+                            all.total(&PortCounters::bytes_received)));
+    line("RDMA", amount(all.puts, "writes", all.bytes_put) + "; " + amount(all.gets, "reads", all.bytes_got) +
+                     "; " + to_string(all.atomics) + " atomics");
+    line("memory", to_string(figures.memory.cache_hits) + " cache hits, " +
+                       to_string(figures.memory.cache_misses) + " misses, " +
+                       to_string(figures.memory.peak_pinned_bytes) + " bytes pinned at the peak");
+    for (std::size_t i = 0; i < rails_.size(); ++i) {
+        const PortCounters& rail = all.by_port.at(i);
+        line("rail " + rails_[i].name, rails_[i].fabric + ", connector " + rails_[i].connectors + "; sent " +
+                                           amount(rail.messages_sent, "messages", rail.bytes_sent) +
+                                           "; received " +
+                                           amount(rail.messages_received, "messages", rail.bytes_received) +
+                                           "; RDMA " + to_string(rail.rdma_bytes) + " bytes");
+    }
+    return text;
+}
+
+Json Report::as_json(const std::string& outcome, const std::string& reason, const Figures& figures) const {
+    Json counters = Json::object();
+    for (const Variable& variable : variables()) counters.set(variable.name, variable.read(figures));
+    Json rails = Json::array();
+    for (std::size_t i = 0; i < rails_.size(); ++i) {
+        Json rail = Json::object();
+        rail.set("port", rails_[i].name)
+            .set("fabric", rails_[i].fabric)
+            .set("connector", rails_[i].connectors);
+        for (const RailVariable& variable : rail_variables())
+            rail.set(variable.name, figures.transport.by_port.at(i).*variable.member);
+        rails.add(rail);
+    }
+    Json json = Json::object();
+    json.set("version", BTL_RDMA_VERSION).set("job", name_.job).set("rank", name_.rank).set("host", host_);
+    json.set("outcome", outcome).set("reason", reason.empty() ? Json() : Json(reason));
+    return json.set("counters", counters).set("rails", rails);
+}
+
+// By way of a rename, so that a process that is killed meanwhile leaves no half file.
+void Report::write_file(const std::string& text) const {
+    const std::string path =
+        directory_ + "/btl-rdma." + std::to_string(name_.job) + "." + std::to_string(name_.rank) + ".json";
+    const std::string draft = path + "." + std::to_string(getpid());
+    if (mkdir(directory_.c_str(), 0777) != 0 && errno != EEXIST)
+        throw Error("cannot make " + directory_, errno);
+    const Descriptor file(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+    if (!file) throw Error("cannot write " + path, errno);
+    errno = ENOSPC;  // for a short write
+    if (write(file.get(), text.data(), text.size()) == std::ssize(text) &&
+        rename(draft.c_str(), path.c_str()) == 0)
+        return;
+    const int cause = errno;
+    unlink(draft.c_str());
+    throw Error("cannot write " + path, cause);
+}
+
+bool is_wanted() { return is_printed || (directory_parameter != nullptr && *directory_parameter != '\0'); }
+
+// Not destroyed by `exit`, which may find the watch's thread at work.
+Report* report = nullptr;
+TerminationWatch* watch = nullptr;
+
+}  // namespace
+
+void register_report_parameters() {
+    const mca_base_component_t* component = &mca_btl_rdma_component.btl_version;
+    constexpr auto kNoFlags = static_cast<mca_base_var_flag_t>(0);
+    is_printed = false;
+    directory_parameter = nullptr;
+    mca_base_component_var_register(component, "report",
+                                    "Whether each rank prints, at its end, what it moved over which port",
+                                    MCA_BASE_VAR_TYPE_BOOL, nullptr, 0, kNoFlags, OPAL_INFO_LVL_1,
+                                    MCA_BASE_VAR_SCOPE_READONLY, &is_printed);
+    mca_base_component_var_register(
+        component, "report_dir",
+        "A directory in which each rank leaves that report as JSON, also when an error ends the job",
+        MCA_BASE_VAR_TYPE_STRING, nullptr, 0, kNoFlags, OPAL_INFO_LVL_2, MCA_BASE_VAR_SCOPE_READONLY,
+        static_cast<void*>(&directory_parameter));
+}
+
+void begin_report(const Fabric& fabric) {
+    if (!is_wanted()) return;
+    report = new Report;
+    for (const Port& port : fabric.ports) report->add_rail(port);
+    if (!report->has_file()) return;
+    // When one rank fails, the launcher ends the others with SIGTERM.
+    watch = new TerminationWatch([] {
+        report->publish("terminated", "SIGTERM", {engine().counters_for_other_thread(), memory().counters()});
+    });
+}
+
+void report_unused(const std::string& reason) noexcept {
+    if (is_wanted()) Report().publish("not used", reason, {});
+}
+
+void report_error(const std::string& error, const Figures& figures) noexcept {
+    if (report != nullptr) report->publish("failed", error, figures);
+}
+
+void end_report() noexcept {
+    if (report == nullptr) return;
+    report->publish("finished", "", current_figures());
+    delete std::exchange(watch, nullptr);
+    delete std::exchange(report, nullptr);
+}
+
+}  // namespace btl_rdma

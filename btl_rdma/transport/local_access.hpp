@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "btl_rdma/memory/memory.hpp"
+#include "btl_rdma/transport/operations.hpp"
+#include "btl_rdma/transport/peer.hpp"
+#include "connect/event_loop.hpp"
+
+namespace btl_rdma {
+
+// Puts, gets and atomics on the windows of this host's processes, where no port can loop back to them.
+//
+// They go over a Unix socket to a thread of the target. That thread never waits for the gate, so an origin
+// may wait for it from anywhere.
+class LocalAccess {
+  public:
+    // `token` is that of this process's card. Throws Error.
+    LocalAccess(Memory& memory, std::uint64_t token);
+    ~LocalAccess();
+    LocalAccess(const LocalAccess&) = delete;
+    LocalAccess& operator=(const LocalAccess&) = delete;
+
+    // Any thread. Throws Error if the peer does not listen.
+    void connect(const Peer& peer, std::uint64_t token);
+    bool is_connected(const Peer& peer);
+    void disconnect(const Peer& peer);
+    // Any thread. Returns when it is done; false if the peer refused it or has ended.
+    bool carry_out(const Peer& peer, const Transfer& transfer);
+
+  private:
+    struct Request;
+    struct Line {
+        Descriptor socket;
+        std::uint64_t token;
+    };
+
+    void accept_caller();
+    bool serve(int socket);
+
+    Memory& memory_;
+    std::uint64_t token_;
+    std::mutex mutex_;
+    std::map<const Peer*, Line> lines_;
+    // The thread's.
+    Descriptor listener_;
+    std::map<int, Descriptor> callers_;
+    std::unique_ptr<Request> request_;
+    std::unique_ptr<ServiceThread> thread_;
+};
+
+}  // namespace btl_rdma

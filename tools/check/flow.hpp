@@ -1,0 +1,104 @@
+// Checked traffic on one queue pair.
+//
+// Requests go in batches. After each, a write on the same queue pair tells the target to check what it got,
+// and the target answers in the same way. Both are repeated until heard, so this works under loss too.
+#pragma once
+
+#include <atomic>
+#include <memory>
+
+#include "connect/event_loop.hpp"
+#include "tools/check/endpoint.hpp"
+
+namespace btl_rdma::tools {
+
+enum class Operation : std::uint8_t { kSend, kRead, kWrite, kWriteWithImmediate };
+
+struct FlowPlan {
+    std::vector<Operation> operations;  // taken in turn
+    bool is_reliable = true;
+    std::uint32_t outstanding = 32;
+    std::uint32_t iterations = 1000;
+    std::uint32_t segments = 1;
+    std::uint32_t segment_bytes = 4096;
+    // What both devices allow in one work request. More are split over several.
+    std::uint32_t segments_per_send = 1;
+    std::uint32_t segments_per_read = 1;
+
+    [[nodiscard]] bool has(Operation operation) const;
+    [[nodiscard]] std::uint32_t pieces_of(Operation operation) const;
+    [[nodiscard]] QueueShape shape() const;
+};
+
+struct FlowCounts {
+    std::uint64_t requests = 0;  // completed by this end
+    std::uint64_t checked = 0;   // its own reads, and all else from the other end
+    std::uint64_t lost = 0;
+    std::uint64_t wrong = 0;
+
+    void operator+=(const FlowCounts& other);
+};
+
+struct FlowTarget {
+    std::uint64_t address;
+    std::uint32_t key;
+};
+
+// All members throw Error.
+class Flow {
+  public:
+    Flow(const FlowPlan& plan, const Port& port, std::shared_ptr<Endpoint> endpoint);
+    ~Flow() { endpoint_->stop(); }
+    Flow(const Flow&) = delete;
+    Flow& operator=(const Flow&) = delete;
+
+    [[nodiscard]] FlowTarget target() const { return {region_.address(), region_.remote_key()}; }
+    // Once connected, and before either end steps. An end that `waits` lets the other speak first.
+    void prepare(const FlowTarget& peer, bool initiates, bool waits);
+    // False if there was nothing to do.
+    bool step();
+    [[nodiscard]] bool is_done() const { return begun_ == goal_ && phase_ == Phase::kIdle; }
+    [[nodiscard]] const FlowCounts& counts() const { return counts_; }
+
+  private:
+    enum class Phase { kIdle, kPosted, kAsking };
+    // The region's first words.
+    enum Word : std::size_t { kAsked, kAnswered, kOwnQuestion, kOwnAnswer, kControlWords = 8 };
+
+    [[nodiscard]] Operation operation_of(std::uint64_t request) const;
+    [[nodiscard]] std::size_t slot_of(std::size_t area, std::uint64_t request) const;
+    [[nodiscard]] std::size_t local_segment(std::uint64_t request, std::size_t segment) const;
+    std::uint64_t load(Word word);
+    void tell(Word from, Word to, std::uint64_t value);
+
+    bool initiate();
+    void post_request(std::uint64_t request);
+    void check_read(std::uint64_t request);
+
+    bool answer();
+    void take_completion(const ibv_wc& completion);
+    void take_receive(const ibv_wc& completion);
+    void post_receive(std::uint64_t index);
+    [[nodiscard]] bool has_all_receives(std::uint64_t end) const;
+    void check_request(std::uint64_t request);
+
+    const FlowPlan& plan_;
+    std::size_t segment_words_, request_words_, receive_words_;
+    // Where each area of the region starts.
+    std::size_t readable_, local_, writable_, receivable_;
+    Region region_;
+    std::shared_ptr<Endpoint> endpoint_;
+    FlowTarget peer_{};
+    FlowCounts counts_;
+    unsigned controls_in_flight_ = 0;
+
+    bool waits_ = false;
+    Phase phase_ = Phase::kIdle;
+    std::uint64_t goal_ = 0, begun_ = 0, questions_ = 0;
+    Clock::time_point ask_again_;
+
+    std::uint64_t checked_until_ = 0, last_question_ = 0;
+    std::vector<std::size_t> announced_words_;  // by slot, through receives
+};
+
+}  // namespace btl_rdma::tools

@@ -1,0 +1,174 @@
+#include "tools/check/links.hpp"
+
+#include <sched.h>
+
+#include <algorithm>
+
+#include "tools/check/pattern.hpp"
+#include "tools/check/progress.hpp"
+
+namespace btl_rdma::tools {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::uint32_t kMostHostsInFull = 32;
+constexpr std::uint32_t kSampledRounds = 4;
+constexpr std::size_t kBlockWords = 16 * 1024;
+constexpr std::size_t kBlocks = 4;
+constexpr std::size_t kWords = kBlocks * kBlockWords;
+
+struct Target {
+    std::uint64_t address;
+    std::uint32_t key;
+};
+
+// Drives one link from this end alone.
+class Probe {
+  public:
+    Probe(Endpoint& endpoint, Region& local, const Target& target, Clock::duration patience)
+        : endpoint_(endpoint), local_(local), target_(target), patience_(patience) {}
+    ~Probe() { endpoint_.stop(); }
+    Probe(const Probe&) = delete;
+    Probe& operator=(const Probe&) = delete;
+
+    double microseconds() {
+        std::vector<double> times;
+        for (const auto end = Clock::now() + 100ms;
+             times.size() < 5 || (times.size() < 500 && Clock::now() < end);)
+            times.push_back(time_of(IBV_WR_RDMA_READ, 0, 1));
+        return 1e6 * median(times);
+    }
+
+    double megabytes_per_second() {
+        std::vector<double> times;
+        for (const auto end = Clock::now() + 200ms; times.size() < 3 || Clock::now() < end;) {
+            const std::span<std::uint64_t> words = local_.words();
+            const std::uint64_t round = ++rounds;
+            for (std::size_t at = 0; at < kWords; ++at) words[at] = pattern_at({round, at});
+            const double writing = time_of(IBV_WR_RDMA_WRITE, kBlocks, kBlockWords);
+            std::ranges::fill(words, 0);
+            times.push_back(std::max(writing, time_of(IBV_WR_RDMA_READ, kBlocks, kBlockWords)));
+            for (std::size_t at = 0; at < kWords; ++at) {
+                if (words[at] != pattern_at({round, at})) throw Error("data came back wrong");
+            }
+        }
+        return 8e-6 * kWords / median(times);
+    }
+
+  private:
+    static double median(std::vector<double>& values) {
+        std::ranges::sort(values);
+        return values[values.size() / 2];
+    }
+
+    void post(ibv_wr_opcode opcode, std::size_t first_word, std::size_t words, unsigned flags) {
+        ibv_send_wr request{};
+        request.opcode = opcode;
+        request.send_flags = flags;
+        request.wr.rdma = {target_.address + 8 * first_word, target_.key};
+        ibv_sge entry = local_.entry(first_word, words);
+        endpoint_.post(request, {&entry, 1});
+    }
+
+    // A small read follows the blocks, since on iWARP a write completes before it has arrived.
+    double time_of(ibv_wr_opcode opcode, std::size_t blocks, std::size_t block_words) {
+        const Clock::time_point start = Clock::now();
+        for (std::size_t block = 0; block < blocks; ++block)
+            post(opcode, block * block_words, block_words, 0);
+        post(IBV_WR_RDMA_READ, kWords, 1, IBV_SEND_SIGNALED);
+        for (ibv_wc completion{}; !endpoint_.poll(completion); sched_yield()) {
+            if (Clock::now() - start > patience_) throw Error("the peer's adapter stopped answering");
+        }
+        return std::chrono::duration<double>(Clock::now() - start).count();
+    }
+
+    // So that what an earlier probe left in the target does not pass.
+    static inline std::uint64_t rounds = static_cast<std::uint32_t>(Clock::now().time_since_epoch().count());
+
+    Endpoint& endpoint_;
+    Region& local_;
+    Target target_;
+    Clock::duration patience_;
+};
+
+void note_failure(LinkResult& result, const std::string& text) {
+    text.copy(result.failure.data(), result.failure.size() - 1);
+}
+
+void measure_pair(Station& station, std::vector<Region>& regions, const std::vector<Target>& targets,
+                  LinkResult pair, std::vector<LinkResult>& results) {
+    const Member& peer = station.members()[pair.to];
+    const std::vector<Route> rails = station.rails_to(peer);
+    if (rails.empty())
+        note_failure(results.emplace_back(pair), "no port of one has a route to a port of the other");
+    for (const Route& rail : rails) station.call(peer, 1 + rail.local_port, rail);
+    for (const Route& rail : rails) {
+        LinkResult& result = results.emplace_back(pair);
+        result.route = rail;
+        try {
+            const std::shared_ptr<Endpoint> endpoint = station.await(peer, 1 + rail.local_port);
+            Probe probe(*endpoint, regions.at(rail.local_port), targets.at(rail.remote_port),
+                        station.settings().timeout);
+            result.microseconds = probe.microseconds();
+            result.megabytes_per_second = probe.megabytes_per_second();
+        } catch (const Error& error) {
+            note_failure(result, error.what());
+        }
+    }
+}
+
+}  // namespace
+
+// The circle method of round-robin tournaments. With an odd number of hosts, one sits out each round.
+std::vector<Pairing> plan_rounds(std::uint32_t hosts) {
+    const std::uint32_t circle = (hosts + 1) / 2 * 2 - 1;
+    const std::uint32_t count = hosts <= kMostHostsInFull ? circle : kSampledRounds;
+    std::vector<Pairing> rounds(count);
+    for (std::uint32_t index = 0; index < count; ++index) {
+        const std::uint32_t turn = index * circle / count;
+        if (circle < hosts) rounds[index].emplace_back(turn, circle);
+        for (std::uint32_t step = 1; step <= circle / 2; ++step)
+            rounds[index].emplace_back(
+                std::minmax({(turn + step) % circle, (turn + circle - step) % circle}));
+    }
+    return rounds;
+}
+
+std::vector<LinkResult> measure_links(Launch& launch, Station& station) {
+    const std::vector<Member>& members = station.members();
+    const std::optional<std::size_t> self = station.self();
+    // A host is in one pair at a time, so each port's region serves both as target and as source.
+    std::vector<Region> regions;
+    std::vector<Target> own;
+    for (std::size_t port = 0; self && members[*self].card && port < members[*self].card->ports.size();
+         ++port) {
+        const Region& region = regions.emplace_back(station.port(port), kWords + 1);
+        own.push_back({region.address(), region.remote_key()});
+    }
+    launch.share(pack(own));
+
+    std::vector<LinkResult> results;
+    const std::vector<Pairing> rounds = plan_rounds(members.size());
+    Progress progress(launch.rank() == 0);
+    for (std::size_t round = 0; round < rounds.size(); ++round) {
+        progress.show("checking " + std::to_string(members.size()) + " hosts: round " +
+                      std::to_string(round + 1) + " of " + std::to_string(rounds.size()));
+        for (const auto& [from, to] : rounds[round]) {
+            if (from == self)
+                measure_pair(station, regions, unpack<Target>(launch.fetch(members[to].rank)), {from, to, {}},
+                             results);
+        }
+        launch.barrier();
+    }
+
+    launch.share(pack(results));
+    results.clear();
+    for (std::size_t index = 0; launch.rank() == 0 && index < members.size(); ++index) {
+        for (const LinkResult& result : unpack<LinkResult>(launch.fetch(members[index].rank)))
+            results.push_back(result);
+    }
+    return results;
+}
+
+}  // namespace btl_rdma::tools

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdio>
+#include <string>
+
+#include "connect/event_loop.hpp"
+
+namespace btl_rdma::tools {
+
+// Lines on stderr, every two seconds at most. Launchers pass on only whole lines.
+class Progress {
+  public:
+    explicit Progress(bool is_shown) : is_shown_(is_shown) {}
+
+    void show(const std::string& line) {
+        if (!is_shown_ || Clock::now() < next_) return;
+        next_ = Clock::now() + std::chrono::seconds(2);
+        std::fprintf(stderr, "%s\n", line.c_str());
+    }
+
+  private:
+    bool is_shown_;
+    Clock::time_point next_;
+};
+
+}  // namespace btl_rdma::tools

@@ -1,0 +1,128 @@
+#include "tools/check/station.hpp"
+
+#include <algorithm>
+#include <set>
+#include <sstream>
+
+namespace btl_rdma::tools {
+namespace {
+
+// Beyond the time-out, which the connectors keep unless the peer's host answers for a silent process.
+constexpr std::chrono::seconds kGrace{20};
+
+}  // namespace
+
+class Station::Line final : public Link {
+  public:
+    Line(Station& station, const LinkKey& key, std::shared_ptr<Endpoint> endpoint)
+        : station_(station), key_(key), endpoint_(std::move(endpoint)) {}
+    ~Line() override { endpoint_->stop(); }
+
+    ibv_qp* queue_pair() override { return endpoint_->queue_pair(); }
+    Greeting greet() override { return {}; }
+    bool meet(const Greeting& /*greeting*/) override { return true; }
+    void start() override { station_.settle(key_, {endpoint_, ""}); }
+
+  private:
+    Station& station_;
+    LinkKey key_;
+    std::shared_ptr<Endpoint> endpoint_;
+};
+
+Station::Station(Launch& launch, const Site& site, std::chrono::seconds patience)
+    : settings_(site.connect_settings()) {
+    settings_.timeout = patience;
+    choose_members(launch);
+    launch.share(self_ ? start(site, members_[*self_]) : "");
+    for (Member& member : members_) {
+        const std::string offer = launch.fetch(member.rank);
+        const std::size_t end_of_text = offer.find('\0');
+        std::istringstream lines(offer.substr(0, end_of_text));
+        for (std::string line; std::getline(lines, line);) member.unused.push_back(line);
+        if (end_of_text == std::string::npos) continue;
+        member.card = std::make_shared<const Card>(
+            decode_card(unpack<std::uint8_t>(offer.substr(end_of_text + 1)), launch.host()));
+    }
+}
+
+Station::~Station() {
+    if (loop_) loop_->stop();
+}
+
+void Station::choose_members(Launch& launch) {
+    if (launch.size() < 2) throw Error("it needs two ranks or more, best one on each host");
+    launch.share(launch.host());
+    std::set<std::string> hosts;
+    for (std::uint32_t rank = 0; rank < launch.size(); ++rank) {
+        const std::string host = launch.fetch(rank);
+        if (hosts.insert(host).second) members_.push_back({rank, host, nullptr, {}});
+    }
+    if (members_.size() == 1) members_.push_back({1, launch.host(), nullptr, {}});
+    for (std::size_t index = 0; index < members_.size(); ++index) {
+        if (members_[index].rank == launch.rank()) self_ = index;
+    }
+}
+
+// Returns a line for each unused port; then, if any is usable, a zero byte and the card.
+std::string Station::start(const Site& site, const Member& own) try {
+    DiscoverySettings discovery = site.discovery_settings();
+    discovery.objection = [this](const Port& port) { return connector_objection(settings_, port, log_); };
+    fabric_ = discover(discovery);
+    std::string offer;
+    for (const SkippedPort& port : fabric_.skipped) offer += port.name + ": " + port.reason + "\n";
+    if (fabric_.ports.empty()) return offer;
+    loop_ = ServiceThread::create([this](const char* what) { log_.warn(what); });
+    connections_ = std::make_unique<Connections>(fabric_, settings_, PeerName{0, own.rank}, own.host, *loop_,
+                                                 static_cast<LinkOwner&>(*this), log_);
+    loop_->start();
+    return offer + '\0' + pack(encode(connections_->card()));
+} catch (const Error& error) {
+    return error.what();
+}
+
+std::vector<Route> Station::rails_to(const Member& peer) const {
+    if (!connections_ || !peer.card) return {};
+    std::vector<Route> routes =
+        connections_->routes({0, peer.rank}, *peer.card, peer.host == connections_->card().host);
+    std::erase_if(routes, [](const Route& route) { return !route.is_rail; });
+    std::ranges::sort(routes, {}, &Route::local_port);
+    return routes;
+}
+
+void Station::set_shape(const QueueShape& shape) {
+    const std::lock_guard lock(mutex_);
+    shape_ = shape;
+}
+
+void Station::call(const Member& peer, std::uint16_t number, const Route& route) {
+    loop_->post([this, &peer, number, route] {
+        connections_->connect({{0, peer.rank}, number}, peer.card, {route});
+    });
+}
+
+std::shared_ptr<Endpoint> Station::await(const Member& peer, std::uint16_t number) {
+    const LinkKey key{{0, peer.rank}, number};
+    std::unique_lock lock(mutex_);
+    if (!changed_.wait_for(lock, settings_.timeout + kGrace, [&] { return outcomes_.contains(key); }))
+        throw Error("no connection came about");
+    const Outcome& outcome = outcomes_.at(key);
+    if (!outcome.endpoint) throw Error(outcome.failure);
+    return outcome.endpoint;
+}
+
+void Station::settle(const LinkKey& key, Outcome outcome) {
+    const std::lock_guard lock(mutex_);
+    outcomes_[key] = std::move(outcome);
+    changed_.notify_all();
+}
+
+std::unique_ptr<Link> Station::open(const LinkKey& key, const LinkEnds& ends) {
+    const std::lock_guard lock(mutex_);
+    return std::make_unique<Line>(*this, key, std::make_shared<Endpoint>(*ends.local_port, shape_));
+}
+
+void Station::failed(const LinkKey& key, const ConnectFailure& failure) {
+    settle(key, {nullptr, failure.details});
+}
+
+}  // namespace btl_rdma::tools

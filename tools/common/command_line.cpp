@@ -1,0 +1,65 @@
+#include "tools/common/command_line.hpp"
+
+#include <argp.h>
+
+#include <charconv>
+#include <map>
+
+#include "btl_rdma/fabric/name_list.hpp"
+#include "btl_rdma/verbs/error.hpp"
+#include "btl_rdma_config.h"
+
+namespace btl_rdma::tools {
+namespace {
+
+constexpr int kFirstKey = 256;  // above the short options
+
+error_t take_option(int key, char* argument, argp_state* state) {
+    const auto& options = *static_cast<const std::vector<Option>*>(state->input);
+    const auto index = static_cast<std::size_t>(key - kFirstKey);
+    if (index >= options.size()) return ARGP_ERR_UNKNOWN;
+    try {
+        options[index].take(argument == nullptr ? "" : argument);
+    } catch (const Error& error) {
+        argp_error(state, "--%s is \"%s\"; allowed: %s", options[index].name, argument, error.what());
+    }
+    return 0;
+}
+
+}  // namespace
+
+Option flag(const char* name, bool& value, const char* help) {
+    return {name, nullptr, help, [&value](const std::string& /*text*/) { value = true; }};
+}
+
+Option number(const char* name, std::uint32_t& value, std::uint32_t least, std::uint32_t most,
+              const char* help) {
+    return {name, "N", help, [&value, least, most](const std::string& text) {
+                static const std::map<std::string, std::uint64_t> units{
+                    {"", 1}, {"k", 1 << 10}, {"kib", 1 << 10}, {"m", 1 << 20}, {"mib", 1 << 20}};
+                std::uint32_t count = 0;
+                const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
+                const auto unit = units.find(join_names(split_names(end)));
+                const bool is_number = error == std::errc() && unit != units.end();
+                if (!is_number || count * unit->second < least || count * unit->second > most)
+                    throw Error(std::to_string(least) + " to " + std::to_string(most));
+                value = count * unit->second;
+            }};
+}
+
+void parse_command_line(int argc, char** argv, const char* description, std::vector<Option> options) {
+    argp_program_version_hook = [](FILE* stream, argp_state* state) {
+        std::fprintf(stream, "%s %s\n", state->name, BTL_RDMA_VERSION);
+    };
+    argp_err_exit_status = kCannotRun;
+    std::vector<argp_option> table;
+    for (const Option& option : options) {
+        const int key = option.name == nullptr ? 0 : kFirstKey + static_cast<int>(table.size());
+        table.push_back({option.name, key, option.argument, 0, option.help, 0});
+    }
+    table.push_back({});
+    const argp parser{table.data(), take_option, nullptr, description, nullptr, nullptr, nullptr};
+    argp_parse(&parser, argc, argv, 0, nullptr, &options);
+}
+
+}  // namespace btl_rdma::tools

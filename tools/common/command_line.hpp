@@ -1,0 +1,32 @@
+// Options, by way of glibc's argp, which also gives --help, --usage and --version.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+namespace btl_rdma::tools {
+
+// Exit statuses.
+constexpr int kHealthy = 0;
+constexpr int kFaultFound = 1;
+constexpr int kCannotRun = 2;
+
+struct Option {
+    const char* name;      // null for a heading
+    const char* argument;  // null for a switch
+    const char* help;
+    std::function<void(const std::string&)> take{};  // throws Error with what is allowed
+};
+
+Option flag(const char* name, bool& value, const char* help);
+// The number may end in K, KiB, M or MiB.
+Option number(const char* name, std::uint32_t& value, std::uint32_t least, std::uint32_t most,
+              const char* help);
+
+// Ends the process after --help, --version or a mistake. In `description`, "\v" separates the text above the
+// options from the text below.
+void parse_command_line(int argc, char** argv, const char* description, std::vector<Option> options);
+
+}  // namespace btl_rdma::tools

@@ -1,0 +1,31 @@
+// This host's Open MPI and its settings, as the ompi_info on PATH reports them.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "btl_rdma/fabric/discovery.hpp"
+#include "connect/settings.hpp"
+
+namespace btl_rdma::tools {
+
+struct Site {
+    std::string version;               // empty without Open MPI
+    std::set<std::string> components;  // "pml:ucx"
+    std::map<std::string, std::string> parameters;
+
+    // From the configuration files and the environment; from the environment alone if nothing declares it.
+    [[nodiscard]] std::string parameter(const std::string& name) const;
+    // Whether the component is installed, and its framework's list admits it.
+    [[nodiscard]] bool may_select(const std::string& framework, const std::string& component) const;
+
+    // As the plugin would have them. They throw ParameterError.
+    [[nodiscard]] ConnectSettings connect_settings() const;
+    [[nodiscard]] DiscoverySettings discovery_settings() const;
+};
+
+Site read_site();
+
+}  // namespace btl_rdma::tools

@@ -1,0 +1,222 @@
+#include "tools/info/findings.hpp"
+
+#include <algorithm>
+#include <filesystem>
+#include <sstream>
+
+#include "btl_rdma/fabric/sysfs.hpp"
+#include "btl_rdma/memory/lock_limit.hpp"
+#include "btl_rdma/transport/shared.hpp"
+
+namespace btl_rdma::tools {
+namespace {
+
+// Below this, large messages are often copied.
+constexpr std::size_t kComfortableLockLimit = 64 << 20;
+
+std::vector<std::string> names_in(const char* directory) {
+    std::vector<std::string> names;
+    std::error_code ignored;
+    for (const auto& entry : std::filesystem::directory_iterator(directory, ignored))
+        names.push_back(entry.path().filename());
+    std::ranges::sort(names);
+    return names;
+}
+
+class NoPeers final : public Runtime {
+  public:
+    void explain(const std::string& /*line*/) override {}
+    void trace(const std::string& /*line*/) override {}
+    void warn(const std::string& /*line*/) override {}
+    std::optional<std::vector<std::uint8_t>> fetch_card(PeerName /*peer*/) override { return std::nullopt; }
+    void expect_traffic() override {}
+};
+
+class Examination {
+  public:
+    Examination(const Survey& survey, const Site& site) : survey_(survey), site_(site) {}
+
+    std::vector<Finding> run() {
+        if (!survey_.bad_parameter.empty()) {
+            findings_.push_back({true, "parameter", survey_.bad_parameter,
+                                 "Correct it in the environment or in openmpi-mca-params.conf"});
+        }
+        examine_devices();
+        for (const SurveyedPort& port : survey_.ports) examine_port(port);
+        if (!has_port() && findings_.empty()) {
+            findings_.push_back({true, "no-port", "every port is left out",
+                                 "Check btl_rdma_if_include and btl_rdma_if_exclude"});
+        }
+        examine_locked_memory();
+        examine_open_mpi();
+        std::ranges::stable_partition(findings_, &Finding::is_error);
+        return findings_;
+    }
+
+  private:
+    [[nodiscard]] bool has_port() const { return !survey_.fabric.ports.empty(); }
+
+    // One bad port or device is only a warning while another serves.
+    void note(const char* id, const std::string& problem, const std::string& remedy) {
+        findings_.push_back({!has_port(), id, problem, remedy});
+    }
+
+    // False after a finding.
+    bool examine_node(const std::string& node, const char* module) {
+        if (access(node.c_str(), R_OK | W_OK) == 0) return true;
+        if (errno == ENOENT) {
+            note("no-device-node", node + " does not exist",
+                 std::string("Run \"modprobe ") + module +
+                     "\"; in a container, pass --device /dev/infiniband");
+        } else {
+            note("permissions", "this user may not read and write " + node,
+                 "Install rdma-core, whose udev rules open it, or run \"chmod a+rw " + node + "\"");
+        }
+        return false;
+    }
+
+    static std::string node_of(const std::string& device) {
+        for (const std::string& name : names_in("/sys/class/infiniband_verbs")) {
+            if (read_attribute("/sys/class/infiniband_verbs/" + name + "/ibdev") == device + "\n")
+                return "/dev/infiniband/" + name;
+        }
+        return "/dev/infiniband/uverbs0";
+    }
+
+    void examine_devices() {
+        const std::vector<std::string> of_kernel = names_in("/sys/class/infiniband");
+        if (of_kernel.empty() && survey_.devices.empty()) {
+            return note("no-device", "this host has no RDMA device",
+                        "Load the adapter's RDMA driver (such as mlx5_ib, irdma, bnxt_re or iw_cxgb4), and "
+                        "check with \"rdma link\"");
+        }
+        for (const std::string& name : of_kernel) {
+            if (std::ranges::count(survey_.devices, name) != 0 || !examine_node(node_of(name), "ib_uverbs"))
+                continue;
+            note("no-provider", "the kernel has " + name + ", but libibverbs has no provider for it",
+                 "Install ibverbs-providers (Debian, Ubuntu) or libibverbs (Fedora, RHEL)");
+        }
+        for (const auto& [name, reason] : survey_.closed) {
+            if (examine_node(node_of(name), "ib_uverbs"))
+                note("device", name + ": " + reason, "Check ulimit -l, and the kernel's log");
+        }
+    }
+
+    void examine_port(const SurveyedPort& port) {
+        if (port.reason.empty() || port.reason.starts_with("left out by") || !survey_.bad_parameter.empty())
+            return;
+        const std::string problem = port.facts.name() + ": " + port.reason;
+        const ibv_port_state state = port.facts.attributes.state;
+        if (state == IBV_PORT_INIT && port.facts.kind == PortKind::kInfiniBand) {
+            note("port-down", problem, "Start a subnet manager, such as opensm");
+        } else if (state != IBV_PORT_ACTIVE) {
+            note("port-down", problem,
+                 "Check the cable and the switch port; on Ethernet, bring the interface up");
+        } else if (!port.chosen && port.facts.kind != PortKind::kInfiniBand) {
+            note("no-address", problem, "Give its interface an address; \"rdma link\" names the interface");
+        } else if (!port.chosen) {
+            note("partition", problem, "Check btl_rdma_pkey, and the subnet manager's partitions");
+        } else if (port.reason.find("cannot listen") == std::string::npos ||
+                   examine_node("/dev/infiniband/rdma_cm", "rdma_ucm")) {
+            note("no-connector", problem,
+                 "Check btl_rdma_cpc_include, btl_rdma_cpc_exclude and btl_rdma_port_range");
+        }
+    }
+
+    // By pinning what the plugin pins at its start.
+    void examine_locked_memory() {
+        if (!has_port()) return;
+        const std::size_t limit = raise_lock_limit();
+        const std::string problem = "the locked-memory limit (ulimit -l) is " + describe_bytes(limit);
+        try {
+            NoPeers runtime;
+            Memory memory(survey_.fabric, {.cache = false, .watch_with_userfaultfd = false, .limit = {}});
+            const Shared buffers(survey_.fabric, memory, {}, runtime);
+        } catch (const Error& error) {
+            findings_.push_back({true, "locked-memory",
+                                 limit == kUnlimited ? error.what() : problem + ", too little for the plugin",
+                                 kHowToRaiseLockLimit});
+            return;
+        }
+        if (limit < kComfortableLockLimit)
+            findings_.push_back(
+                {false, "locked-memory", problem + ", so large messages are slower", kHowToRaiseLockLimit});
+    }
+
+    [[nodiscard]] std::optional<std::string> find_plugin() const {
+        std::istringstream path(site_.parameter("mca_base_component_path"));
+        for (std::string directory; std::getline(path, directory, ':');) {
+            const std::string file = directory + "/mca_btl_rdma.so";
+            if (access(file.c_str(), F_OK) == 0) return file;
+        }
+        return std::nullopt;
+    }
+
+    void examine_open_mpi() {
+        const auto fail = [this](const char* id, const std::string& problem, const std::string& remedy) {
+            findings_.push_back({true, id, problem, remedy});
+        };
+        const std::string open_mpi = "Open MPI " + site_.version;
+        if (site_.version.empty()) {
+            return fail("no-open-mpi", "there is no working ompi_info on PATH",
+                        "Install Open MPI 4.1 or 5.0, or load its environment module");
+        }
+        if (!site_.parameters.contains("btl_rdma_if_include")) {
+            if (const std::optional<std::string> file = find_plugin()) {
+                return fail("wrong-open-mpi",
+                            open_mpi + " cannot use " + *file + ", which was built for another",
+                            "Build the plugin again with this Open MPI on PATH, and install it");
+            }
+            return fail(
+                "no-plugin",
+                open_mpi + " finds no mca_btl_rdma.so in " + site_.parameter("mca_base_component_path"),
+                "Install the btl-rdma package, or run \"make install\"");
+        }
+        if (!site_.may_select("btl", "rdma")) {
+            fail("switched-off",
+                 "the parameter btl is \"" + site_.parameter("btl") + "\", which leaves the plugin out",
+                 "Add rdma to the list in openmpi-mca-params.conf or OMPI_MCA_btl");
+        }
+        examine_pml();
+    }
+
+    [[nodiscard]] bool has_device(const char* prefix) const {
+        return std::ranges::any_of(survey_.devices,
+                                   [&](const auto& name) { return name.starts_with(prefix); });
+    }
+
+    [[nodiscard]] std::string rival_pml() const {
+        const bool ucx_takes_any = site_.parameter("pml_ucx_devices") == "any";
+        if (site_.may_select("pml", "ucx") && (has_device("mlx") || ucx_takes_any)) return "ucx";
+        const bool has_mtl = site_.may_select("mtl", "ofi") ||
+                             (site_.may_select("mtl", "psm2") && has_device("hfi")) ||
+                             (site_.may_select("mtl", "psm") && has_device("qib"));
+        return site_.may_select("pml", "cm") && has_mtl ? "cm" : "";
+    }
+
+    void examine_pml() {
+        const char* remedy = "Pass --mca pml ob1, or put \"pml = ob1\" in openmpi-mca-params.conf";
+        if (!site_.may_select("pml", "ob1")) {
+            findings_.push_back(
+                {true, "other-pml",
+                 "the parameter pml is \"" + site_.parameter("pml") + "\", and only ob1 uses the plugin",
+                 remedy});
+        } else if (const std::string rival = rival_pml(); !rival.empty() && has_port()) {
+            findings_.push_back(
+                {false, "other-pml",
+                 "the PML " + rival + " is likely to win over ob1, and does not use the plugin", remedy});
+        }
+    }
+
+    const Survey& survey_;
+    const Site& site_;
+    std::vector<Finding> findings_;
+};
+
+}  // namespace
+
+std::vector<Finding> examine_host(const Survey& survey, const Site& site) {
+    return Examination(survey, site).run();
+}
+
+}  // namespace btl_rdma::tools

@@ -1,0 +1,21 @@
+// What is wrong with this host, and how to put it right.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tools/info/survey.hpp"
+
+namespace btl_rdma::tools {
+
+struct Finding {
+    bool is_error;  // jobs will not run over RDMA; otherwise a warning
+    std::string id;
+    std::string problem;
+    std::string remedy;
+};
+
+// Errors first.
+std::vector<Finding> examine_host(const Survey& survey, const Site& site);
+
+}  // namespace btl_rdma::tools

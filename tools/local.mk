@@ -1,0 +1,44 @@
+noinst_LTLIBRARIES += tools/libcommon.la
+tools_libcommon_la_SOURCES = \
+    tools/common/command_line.cpp \
+    tools/common/command_line.hpp \
+    tools/common/quiet_log.hpp \
+    tools/common/site.cpp \
+    tools/common/site.hpp
+
+bin_PROGRAMS += tools/btl-rdma-info
+dist_man_MANS += tools/info/btl-rdma-info.1
+tools_btl_rdma_info_SOURCES = \
+    tools/info/findings.cpp \
+    tools/info/findings.hpp \
+    tools/info/main.cpp \
+    tools/info/survey.cpp \
+    tools/info/survey.hpp
+tools_btl_rdma_info_LDADD = tools/libcommon.la libbtl_rdma_core.la
+
+if HAVE_PMIX
+bin_PROGRAMS += tools/btl-rdma-check
+dist_man_MANS += tools/check/btl-rdma-check.1
+endif
+tools_btl_rdma_check_SOURCES = \
+    tools/check/endpoint.cpp \
+    tools/check/endpoint.hpp \
+    tools/check/flow.cpp \
+    tools/check/flow.hpp \
+    tools/check/launch.cpp \
+    tools/check/launch.hpp \
+    tools/check/link_report.cpp \
+    tools/check/link_report.hpp \
+    tools/check/links.cpp \
+    tools/check/links.hpp \
+    tools/check/main.cpp \
+    tools/check/pattern.hpp \
+    tools/check/progress.hpp \
+    tools/check/station.cpp \
+    tools/check/station.hpp \
+    tools/check/stress.cpp \
+    tools/check/stress.hpp
+tools_btl_rdma_check_CPPFLAGS = $(AM_CPPFLAGS) $(PMIX_CPPFLAGS)
+tools_btl_rdma_check_LDADD = tools/libcommon.la libbtl_rdma_core.la $(PMIX_LIBS)
+
+dist_doc_DATA = tools/openmpi-mca-params.conf.example
