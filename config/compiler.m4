@@ -34,6 +34,9 @@ AC_DEFUN([BTL_RDMA_CHECK_COMPILER], [
             SANITIZER_FLAGS="-fsanitize=$enable_sanitizer -fno-sanitize-recover=all -fno-omit-frame-pointer"
             BTL_RDMA_TRY_CXX_FLAGS([$SANITIZER_FLAGS], [],
                 [AC_MSG_ERROR([$CXX cannot build with -fsanitize=$enable_sanitizer])])
+            # The one fence, which ThreadSanitizer ignores, orders reads against a device's writes.
+            AS_IF([test "$enable_sanitizer" = thread],
+                [BTL_RDMA_TRY_CXX_FLAGS([-Wtsan], [SANITIZER_FLAGS="$SANITIZER_FLAGS -Wno-tsan"])])
             OPTIMIZE_CXXFLAGS="$OPTIMIZE_CXXFLAGS -O1"
             : "${enable_lto=no}"],
         [AC_MSG_ERROR([--enable-sanitizer=$enable_sanitizer: allowed are address, undefined, address,undefined and thread])])

@@ -41,4 +41,7 @@ tools_btl_rdma_check_SOURCES = \
 tools_btl_rdma_check_CPPFLAGS = $(AM_CPPFLAGS) $(PMIX_CPPFLAGS)
 tools_btl_rdma_check_LDADD = tools/libcommon.la libbtl_rdma_core.la $(PMIX_LIBS)
 
+.PHONY: tool-programs
+tool-programs: plugin $(bin_PROGRAMS)
+
 dist_doc_DATA = tools/openmpi-mca-params.conf.example

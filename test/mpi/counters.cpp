@@ -38,7 +38,9 @@ struct Handle {
     const char* name;
     MPI_T_pvar_handle handle = MPI_T_PVAR_HANDLE_NULL;
 };
-std::array<Handle, 15> handles{{{"messages_sent"},
+std::array<Handle, 17> handles{{{"messages_sent"},
+                                {"rail0_bytes_sent"},
+                                {"rail0_rdma_bytes"},
                                 {"messages_received"},
                                 {"bytes_sent"},
                                 {"bytes_received"},

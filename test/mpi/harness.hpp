@@ -49,6 +49,7 @@ void sleep_outside_mpi(double seconds);
 // Signals bypass MPI, so that a rank can stay outside it until another has got somewhere, however long that
 // takes. Each rank may signal once in a case.
 void give_signal();
+bool has_signal(int rank);
 void await_signal_outside_mpi(int rank);
 
 // Payloads. The bytes depend on the seed and on their position.

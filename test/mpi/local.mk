@@ -21,7 +21,8 @@ test_mpi_cases_SOURCES = \
     test/mpi/window_atomic_cases.cpp \
     test/mpi/window_cases.cpp \
     test/mpi/recovery_cases.cpp \
-    test/mpi/ring_cases.cpp
+    test/mpi/ring_cases.cpp \
+    test/mpi/script_cases.cpp
 test_mpi_cases_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CPPFLAGS)
 # Optimised, since emulated processors fill and check its payloads.
 test_mpi_cases_CXXFLAGS = $(TEST_CXXFLAGS) -O2
@@ -34,6 +35,12 @@ test_mpi_sessions_SOURCES = test/mpi/holdings.hpp test/mpi/sessions.cpp
 test_mpi_sessions_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CPPFLAGS)
 test_mpi_sessions_CXXFLAGS = $(TEST_CXXFLAGS)
 test_mpi_sessions_LDADD = $(MPI_LIBS)
+
+check_PROGRAMS += test/mpi/survivors
+test_mpi_survivors_SOURCES = test/mpi/survivors.cpp
+test_mpi_survivors_CPPFLAGS = $(test_mpi_sessions_CPPFLAGS)
+test_mpi_survivors_CXXFLAGS = $(TEST_CXXFLAGS)
+test_mpi_survivors_LDADD = $(MPI_LIBS)
 
 .PHONY: mpi-programs
 mpi-programs: plugin test/mpi/cases$(EXEEXT)

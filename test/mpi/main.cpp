@@ -211,8 +211,10 @@ void sleep_outside_mpi(double seconds) {
 
 void give_signal() { require(mkdir(signal_file(job.rank).c_str(), 0700) == 0, "giving a signal"); }
 
+bool has_signal(int rank) { return access(signal_file(rank).c_str(), F_OK) == 0; }
+
 void await_signal_outside_mpi(int rank) {
-    for (const std::string file = signal_file(rank); access(file.c_str(), F_OK) != 0;) usleep(20'000);
+    while (!has_signal(rank)) usleep(20'000);
 }
 
 }  // namespace btl_rdma::test

@@ -26,21 +26,5 @@ const Case sleeping_receiver("progress/64_sends_return_while_receiver_sleeps", [
     if (job.leads()) give_signal();
 });
 
-// Lets a script act on a running job: rank 0 signals once it is connected, and then waits for a signal in the
-// name of rank 1. Those are the entries 1.0 and 1.1 in the signal directory, if this case opens the job.
-const Case held("script/held", [] {
-    exchange(job.partner(), 100, 0);
-    if (job.rank == 0) {
-        give_signal();
-        await_signal_outside_mpi(1);
-    }
-    exchange(job.partner(), 100, 1);
-    exchange(job.partner(), kRendezvousSize, 2);
-});
-
-// For scripts that look only at what a job prints. It passes on any transport.
-const Case any_transport(
-    "script/any_transport", [] { exchange(job.size % 2 == 0 ? job.partner() : job.rank, 100, 0); }, 1);
-
 }  // namespace
 }  // namespace btl_rdma::test
