@@ -16,6 +16,8 @@ mca_btl_rdma_la_SOURCES += \
     btl_rdma/mca/parameters.hpp \
     btl_rdma/mca/plugin.cpp \
     btl_rdma/mca/plugin.hpp \
+    btl_rdma/mca/region_lookup.cpp \
+    btl_rdma/mca/region_lookup.hpp \
     btl_rdma/mca/remote_access.cpp \
     btl_rdma/mca/remote_access.hpp \
     btl_rdma/mca/report.cpp \

@@ -28,7 +28,7 @@ mca_btl_base_module_error_cb_fn_t error_callback = nullptr;
 // The reason has been given. Open MPI ends the job, unless it tolerates failed processes.
 void report_failure(opal_proc_t* process) {
     if (error_callback == nullptr) _exit(EXIT_FAILURE);
-    std::string text = "see the message above";
+    std::string text = "the rdma BTL (see its message above)";
     error_callback(&module, MCA_BTL_ERROR_FLAGS_FATAL, process, text.data());
 }
 

@@ -5,6 +5,7 @@
 #include "btl_rdma/mca/free_list.hpp"
 #include "btl_rdma/mca/handles.hpp"
 #include "btl_rdma/mca/plugin.hpp"
+#include "btl_rdma/mca/region_lookup.hpp"
 
 namespace btl_rdma {
 namespace {
@@ -17,8 +18,10 @@ struct Caller {
     mca_btl_base_rdma_completion_fn_t callback;
     void* context;
     void* data;
+    bool overlooks_exclusive_lock = false;
 
     void tell(bool failed) const {
+        if (overlooks_exclusive_lock) *static_cast<std::uint64_t*>(local_address) &= ~kExclusiveLockBit;
         if (callback == nullptr) return;
         callback(&module, endpoint, local_address, local_handle, context, data,
                  failed ? OPAL_ERROR : OPAL_SUCCESS);
@@ -132,9 +135,10 @@ int fetch_and_operate(mca_btl_base_module_t* /*btl*/, mca_btl_base_endpoint_t* e
                       std::uint64_t operand, int flags, int /*order*/,
                       mca_btl_base_rdma_completion_fn_t callback, void* context, void* data) noexcept {
     if (operation != MCA_BTL_ATOMIC_ADD || flags != 0) return OPAL_ERR_NOT_SUPPORTED;
+    const bool is_deadlock = operand == 1 && waits_for_own_lock(__builtin_return_address(0));
     return start<Mode>(
         {.kind = TransferKind::kFetchAdd, .remote = remote_address, .length = 8, .operand = operand},
-        remote_handle, {endpoint, local_address, local_handle, callback, context, data});
+        remote_handle, {endpoint, local_address, local_handle, callback, context, data, is_deadlock});
 }
 
 template <Threading Mode>
@@ -144,6 +148,8 @@ int compare_and_swap(mca_btl_base_module_t* /*btl*/, mca_btl_base_endpoint_t* en
                      std::uint64_t value, int flags, int /*order*/,
                      mca_btl_base_rdma_completion_fn_t callback, void* context, void* data) noexcept {
     if (flags != 0) return OPAL_ERR_NOT_SUPPORTED;
+    if (BTL_RDMA_OMPI_SERIES == 4 && value == kExclusiveLockBit)
+        note_exclusive_lock(__builtin_return_address(0));
     return start<Mode>({.kind = TransferKind::kCompareSwap,
                         .remote = remote_address,
                         .length = 8,

@@ -14,7 +14,25 @@ namespace btl_rdma {
 namespace {
 
 // Open MPI's usual key holds the component's version, which would hide a peer of another version.
-std::array<char, 16> card_key{"btl.rdma.card"};
+constexpr const char* kCardKey = "btl.rdma.card";
+// With sessions a process can start again, and PMIx goes on answering with its first card. The ranks of a job
+// start together, so among them the key is numbered.
+unsigned cards_published = 0;
+
+std::string key_within_job() {
+    return cards_published <= 1 ? kCardKey : kCardKey + ("." + std::to_string(cards_published));
+}
+
+void publish_under(std::string key, std::vector<std::uint8_t>& card) {
+    int status = OPAL_SUCCESS;
+#if BTL_RDMA_OMPI_SERIES == 4
+    OPAL_MODEX_SEND_STRING(status, OPAL_PMIX_GLOBAL, key.data(), card.data(), card.size());
+#else
+    OPAL_MODEX_SEND_STRING(status, PMIX_GLOBAL, key.data(), card.data(), card.size());
+#endif
+    if (status != OPAL_SUCCESS)
+        throw Error("publishing the addresses through PMIx gave status " + std::to_string(status));
+}
 
 constexpr int kExplainLevel = 10;
 constexpr int kTraceLevel = 30;
@@ -47,14 +65,8 @@ std::uint32_t job_size() {
 }
 
 void publish_card(std::vector<std::uint8_t> card) {
-    int status = OPAL_SUCCESS;
-#if BTL_RDMA_OMPI_SERIES == 4
-    OPAL_MODEX_SEND_STRING(status, OPAL_PMIX_GLOBAL, card_key.data(), card.data(), card.size());
-#else
-    OPAL_MODEX_SEND_STRING(status, PMIX_GLOBAL, card_key.data(), card.data(), card.size());
-#endif
-    if (status != OPAL_SUCCESS)
-        throw Error("publishing the addresses through PMIx gave status " + std::to_string(status));
+    publish_under(kCardKey, card);
+    if (++cards_published > 1) publish_under(key_within_job(), card);
 }
 
 void say(const std::string& line) {
@@ -96,7 +108,8 @@ std::optional<std::vector<std::uint8_t>> OpenMpiRuntime::fetch_card(PeerName pee
     std::uint8_t* bytes = nullptr;
     std::size_t size = 0;
     int status = OPAL_SUCCESS;
-    OPAL_MODEX_RECV_STRING(status, card_key.data(), &name, &bytes, &size);
+    std::string key = peer.job == own_name().job ? key_within_job() : kCardKey;
+    OPAL_MODEX_RECV_STRING(status, key.data(), &name, &bytes, &size);
     const Owner<std::uint8_t, free> owned(bytes);
     if (status != OPAL_SUCCESS || bytes == nullptr) return std::nullopt;
     return std::vector(bytes, bytes + size);

@@ -13,9 +13,9 @@ on_both() {
 rewire() {
     # shellcheck disable=SC2016
     on_both 'ip link del eth1.7 2>/dev/null
-        for link in 1 2; do
-            echo "qdisc del dev eth$link root"; echo "qdisc del dev eth$link ingress"
-        done | tc -force -batch - 2>/dev/null
+        tc qdisc | while read -r _ kind _ _ link _; do
+            case $kind in ingress) tc qdisc del dev $link ingress ;; tbf) tc qdisc del dev $link root ;; esac
+        done
         for link in 1 2; do
             echo "addr flush dev eth$link scope global"; echo "neigh flush dev eth$link"
             echo "addr add 10.77.$link.@/24 dev eth$link"; echo "link set eth$link mtu 4200 up"

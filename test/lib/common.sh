@@ -68,6 +68,14 @@ hold_lock() {
 build_packages=(g++ make autoconf automake libtool pkgconf openmpi-bin libopenmpi-dev libibverbs-dev
     ibverbs-providers ibverbs-utils librdmacm-dev libibumad-dev libhwloc-dev libpmix-dev iproute2 procps)
 
+# Puts a directory of components on Open MPI's path. Open MPI 5.0 would hand that path on to PMIx, which then
+# misses its own.
+use_components() {
+    export OMPI_MCA_mca_base_component_path=$1:SYS_DEFAULT
+    local own
+    for own in /usr/lib/*/pmix2/lib/pmix; do [ ! -d "$own" ] || export PMIX_MCA_mca_base_component_path=$own; done
+}
+
 # Prints the directories that keep their paths inside the Debian 13 root, parents first.
 shared_with_debian13() {
     {

@@ -16,7 +16,7 @@ scratch=$(mktemp -d -p "$(if on_bed; then echo /out; else echo "${TMPDIR:-/tmp}"
 trap 'rm -rf "$scratch"' EXIT
 
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 HWLOC_PLUGINS_PATH=/nonexistent
-export OMPI_MCA_mca_base_component_path=$build/components:SYS_DEFAULT
+use_components "$build/components"
 export UBSAN_OPTIONS=print_stacktrace=1
 [ -z "$connector" ] || export OMPI_MCA_btl_rdma_cpc_include=$connector
 
@@ -27,12 +27,12 @@ quick_or_full() { if full; then echo "$2"; else echo "$1"; fi; }
 
 # capture COMMAND...: keeps what it prints in $output and its exit status in $status.
 capture() {
-    output=$("$@" 2>&1 </dev/null)
+    output=$("$@" 2>&1 </dev/null | tr -d '\0')
     status=$?
     return $status
 }
 
-show_output() { tail -n 60 <<<"$output" | sed 's/^/#   /'; }
+show_output() { grep -vE '\] (mca: b|select: )|^-{20}|^$' <<<"$output" | tail -n 40 | sed 's/^/#   /'; }
 
 # check NAME COMMAND...: one test. If it fails, the last captured output is shown.
 check() {

@@ -9,6 +9,7 @@ test_mpi_cases_SOURCES = \
     test/mpi/queue_pairs.cpp \
     test/mpi/cache_cases.cpp \
     test/mpi/connection_cases.cpp \
+    test/mpi/crowd_cases.cpp \
     test/mpi/data_cases.cpp \
     test/mpi/datatype_cases.cpp \
     test/mpi/demo_case.cpp \

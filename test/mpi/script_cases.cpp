@@ -99,7 +99,9 @@ const Case large("script/64_mib", [] {
     constexpr std::size_t kSize = 64 * kMiB;
     std::vector<std::byte> data(kSize);
     if (!job.leads()) fill(data.data(), kSize, 1);
-    exchange(job.partner(), 8, 0);
+    // The second rail connects with the first large message.
+    exchange(job.partner(), kRendezvousSize, 0);
+    sleep_outside_mpi(0.3);
     const double start = MPI_Wtime();
     job.leads() ? receive(data.data(), kSize, job.partner()) : send(data.data(), kSize, job.partner());
     if (job.rank == 0) std::printf("# 64 MiB took %.0f ms\n", 1e3 * (MPI_Wtime() - start));

@@ -86,17 +86,18 @@ Holdings await_holdings(const Condition& is_reached) {
     return {};
 }
 
-// Pools grow to what one guest needs and stay so. Pinned memory is therefore compared with that after a first
-// cycle, and all else with that before it.
+// Pools, the watch for unmapping and the way to the subnet administrator come with first use, and stay. So
+// only the queue pairs are compared with the very start, and the rest with the state after a guest on each
+// host.
 const Case cycles("spawn/cycles_leave_nothing", [] {
     const int count = job.full ? 20 : 3;
     ping_pong(100);
-    Holdings start;
+    const int queue_pairs = count_queue_pairs();
+    spawn_and_talk("n1");
     spawn_and_talk("n2");
-    const Holdings warm =
-        await_holdings([&](const Holdings& now) { return now.queue_pairs == start.queue_pairs; });
-    start.pinned_by_plugin = warm.pinned_by_plugin;
-    start.pinned_by_kernel = warm.pinned_by_kernel;
+    const Holdings start =
+        await_holdings([&](const Holdings& now) { return now.queue_pairs == queue_pairs; });
+    check(start.queue_pairs == queue_pairs, "a guest's queue pair is left");
     for (int cycle = 0; cycle < count; ++cycle) spawn_and_talk(cycle % 2 == 0 ? "n1" : "n2");
     const Holdings end = await_holdings([&](const Holdings& now) { return now == start; });
     check(end == start, "began with %s; ended with %s", start.describe().c_str(), end.describe().c_str());

@@ -1,0 +1,109 @@
+"""Turns the parts' files into report.md, results.json and plots."""
+
+import json
+import statistics
+from pathlib import Path
+from typing import Any
+
+from harness.place import PLUGIN
+from harness.samples import Ratio, Round, ratios
+
+TITLES = {
+    "latency": "latency",
+    "stream": "stream",
+    "fresh": "stream from new buffers",
+    "first": "first message, round trip",
+    "raw": "stream, against raw verbs",
+    "raw-latency": "latency, against raw verbs",
+    "threads": "stream from four threads",
+    "rails": "two shaped rails against one",
+}
+STREAMS = ("stream", "fresh", "raw", "threads", "rails")
+# Where the goal is other than level.
+GOALS = {"stream:8:1024": 3.0, "raw:1048576:4": 0.9, "rails:8388608:1": 1.8}
+
+
+def size_text(size: int) -> str:
+    return f"{size >> 20} MiB" if size >= 1 << 20 else f"{size >> 10} KiB" if size >= 1024 else f"{size} B"
+
+
+def table(rows: list[list[str]]) -> str:
+    return "\n".join("| " + " | ".join(row) + " |" for row in [rows[0], ["---"] * len(rows[0]), *rows[1:]]) + "\n"
+
+
+def value_of(measure: str, seconds: float) -> tuple[float, str]:
+    kind, size, _ = measure.split(":")
+    if kind not in STREAMS:
+        return seconds * 1e6, "µs"
+    return (1 / seconds, "msg/s") if int(size) < 1024 else (int(size) / seconds / 1e6, "MB/s")
+
+
+def cell(measure: str, rounds: list[Round], stack: str) -> str:
+    """The median, and half the range between the quartiles."""
+    values = [value_of(measure, times[stack])[0] for times in rounds if stack in times]
+    if len(values) < 2:
+        return ""
+    low, median, high = statistics.quantiles(values)
+    return f"{median:,.{0 if median >= 100 else 1}f} ±{(high - low) / 2 / median:.0%}"
+
+
+def verdict(measure: str, ratio: Ratio) -> str:
+    goal = GOALS.get(measure, 1.0)
+    if measure.startswith("raw-latency"):
+        return ""
+    if not ratio.is_precise and ratio.low <= goal:
+        return "too few pairs"
+    if measure in GOALS:
+        return f"{'meets' if ratio.mean >= goal else 'MISSES'} {goal}"
+    return "ahead" if ratio.low > 1 else "level" if ratio.high >= 1 else "BEHIND"
+
+
+def timings_text(timings: dict[str, Any]) -> str:
+    stacks = sorted({name for rounds in timings["rounds"].values() for name in rounds[0]} - {PLUGIN})
+    rows = [["Measure", "Unit", PLUGIN, *stacks, "Against the best (95%)", "Pairs", ""]]
+    for measure, rounds in timings["rounds"].items():
+        kind, size, window = measure.split(":")
+        title = f"{size_text(int(size))} {TITLES.get(kind, kind)}" + (f", window {window}" if window != "1" else "")
+        row = [title, value_of(measure, 1)[1], *(cell(measure, rounds, stack) for stack in [PLUGIN, *stacks])]
+        for best in ratios(rounds)[:1]:
+            row += [f"{best.mean:.2f} ({best.low:.2f} to {best.high:.2f})", str(best.pairs), verdict(measure, best)]
+        rows.append(row + [""] * (len(rows[0]) - len(row)))
+    return table(rows) + "".join(f"\n{name} dropped out; {why}\n" for name, why in timings["failures"].items())
+
+
+def counts_text(counts: dict[str, Any]) -> str:
+    rows = [["Stack", "Measure", "Instructions", "By library"]]
+    for stack, profiles in counts["instructions"].items():
+        for name, costs in profiles.items():
+            title = "8 B send and receive" if name == "exchange" else f"idle progress, peers: {name[5:]}"
+            libraries = ", ".join(f"{library} {cost:.0f}" for library, cost in costs.items() if library != "total")
+            rows.append([stack, title, f"{costs['total']:,.0f}", libraries])
+    verbs = {f"{stack}, {name}": one for stack, both in counts["verbs"].items() for name, one in both.items()}
+    return table(rows) + ("\nFor each 8 B message:\n\n" + figures_text(verbs) if verbs else "")
+
+
+def figures_text(runs: dict[str, dict[str, float]]) -> str:
+    names = list(dict.fromkeys(name for figures in runs.values() for name in figures))
+    rows = [[run, *(f"{figures[name]:,}" if name in figures else "" for name in names)] for run, figures in runs.items()]
+    return table([["", *(name.replace("_", " ") for name in names)], *rows])
+
+
+def write_report(out: Path) -> str:
+    from harness.plots import plot_sizes  # the hosts that measure need no matplotlib
+
+    results: dict[str, dict[str, Any]] = {}
+    for path in sorted(out.glob("*.part.json")):
+        part = json.loads(path.read_text())
+        results.setdefault(part["place"], {})[part["part"]] = part["result"]
+    text = "# Benchmark results\n\nA ratio above 1 favours the plugin. Times are medians, ± half the interquartile range.\n"
+    for place, parts in results.items():
+        text += f"\n## {place}\n"
+        for name, result in parts.items():
+            text += "\n" + {"counts": counts_text, "scale": figures_text}.get(name, timings_text)(result)
+    curves = {place: parts["messages"]["rounds"] for place, parts in results.items() if "messages" in parts}
+    if curves:
+        plot_sizes(curves, out / "sizes.png")
+        text += "\n![Latency and bandwidth by size](sizes.png)\n"
+    (out / "results.json").write_text(json.dumps(results, indent=1))
+    (out / "report.md").write_text(text)
+    return text

@@ -1,0 +1,124 @@
+"""The timed parts. Each returns its measures by name, and notes the stacks that dropped out."""
+
+import itertools
+import subprocess
+import sys
+from dataclasses import dataclass, field
+
+from harness import perftest
+from harness.jobs import Job, running
+from harness.place import PLUGIN, Place
+from harness.samples import LEAST_PAIRS, Round, alternate, ratios
+
+MIB = 1 << 20
+
+
+@dataclass
+class Timings:
+    rounds: dict[str, list[Round]] = field(default_factory=dict)  # by KIND:SIZE:WINDOW
+    failures: dict[str, str] = field(default_factory=dict)
+
+    def add(self, measure: str, rounds: list[Round]) -> None:
+        self.rounds[measure] = rounds
+        print(f"  {measure}", *(f"{one.mean:.2f} x {one.peer}" for one in ratios(rounds)), sep="; ", file=sys.stderr)
+
+
+def repetitions(place: Place, job: Job, measure: str) -> int:
+    """Warms the job up, and finds how many rounds fill a turn."""
+    kind, _, window = measure.split(":")
+    job.take(f"{measure}:2")
+    seconds = (job.take(f"{measure}:2") or 1) * int(window) * {"latency": 2, "threads": 4}.get(kind, 1)
+    return max(1, round((0.06 if place.is_emulated else 0.02) / seconds))
+
+
+def time_measure(place: Place, jobs: dict[str, Job], measure: str, timings: Timings) -> None:
+    count = max(repetitions(place, job, measure) for job in jobs.values())
+    timings.add(measure, alternate(list(jobs), lambda stack: jobs[stack].take(f"{measure}:{count}"), place.quick))
+
+
+def time_raw_verbs(place: Place, job: Job, timings: Timings) -> None:
+    def bandwidth(stack: str) -> float | None:
+        rounds = 3 if place.is_emulated else 500
+        if stack == PLUGIN:
+            return job.take(f"stream:{MIB}:4:{rounds}")
+        return perftest.seconds_per_message(place, stack, "bw", MIB, 4 * rounds)
+
+    def latency(stack: str) -> float | None:
+        rounds = 100 if place.is_emulated else 10000
+        if stack == PLUGIN:
+            return job.take(f"latency:8:1:{rounds}")
+        return perftest.seconds_per_message(place, stack, "lat", 8, rounds)
+
+    timings.add(f"raw:{MIB}:4", alternate([PLUGIN, perftest.READ, perftest.WRITE], bandwidth, place.quick))
+    timings.add("raw-latency:8:1", alternate([PLUGIN, perftest.WRITE], latency, quick=True))
+
+
+def messages(place: Place) -> Timings:
+    timings = Timings()
+    sizes = [4**power for power in range(1 if place.quick else 0, 12, 2 if place.quick else 1)]
+    measures = ["stream:8:64", "stream:8:1024", f"fresh:{MIB}:4"]
+    measures += [f"latency:{size}:1" for size in sizes]
+    measures += [f"stream:{size}:{max(2, min(64, 4 * MIB // size))}" for size in sizes]
+    with running(place, place.stacks(), timings.failures) as jobs:
+        for job in jobs.values():
+            job.take("latency:8:1:100")
+        for measure in measures:
+            time_measure(place, jobs, measure, timings)
+        time_raw_verbs(place, jobs[PLUGIN], timings)
+    return timings
+
+
+def first(place: Place) -> Timings:
+    """A job with four ranks on each host has sixteen pairs that have never met."""
+    timings = Timings()
+    rounds: list[Round] = []
+    stacks = place.stacks()
+    for _ in range(1 if place.quick else 6):
+        with running(place, stacks, timings.failures, ranks_per_host=4) as jobs:
+            names = list(jobs)
+            for index, pair in enumerate(itertools.product(range(0, 8, 2), range(1, 8, 2))):
+                turn = index % len(names)
+                times = {name: jobs[name].take("first:8:1:1", *pair) for name in names[turn:] + names[:turn]}
+                rounds.append({name: time for name, time in times.items() if time is not None})
+        best = ratios(rounds)[:1]
+        if not best or (best[0].is_precise and len(rounds) >= LEAST_PAIRS):
+            break
+        stacks = {name: place.stacks()[name] for name in (PLUGIN, best[0].peer)}
+    timings.add("first:8:1", rounds)
+    return timings
+
+
+def windows(place: Place) -> Timings:
+    timings = Timings()
+    with running(place, place.stacks(windows=True), timings.failures) as jobs:
+        for kind in ("put", "get", "fetch-add", "compare-swap"):
+            time_measure(place, jobs, f"{kind}:8:1", timings)
+    stacks = place.stacks()
+    if place.is_emulated:  # four threads share one processor there
+        stacks = {name: f"{options} --mca mpi_yield_when_idle 1" for name, options in stacks.items()}
+    with running(place, stacks, timings.failures, threads=True) as jobs:
+        time_measure(place, jobs, "threads:8:64", timings)
+    return timings
+
+
+def rails(place: Place) -> Timings:
+    """Two rails against one, with both links shaped to 60 Mbit/s."""
+
+    def on_both_hosts(command: str) -> None:
+        for_each_link = f"for link in eth1 eth2; do {command}; done"
+        subprocess.run(for_each_link, shell=True, check=True)
+        subprocess.run(place.on_second_host(for_each_link), check=True)
+
+    timings = Timings()
+    options = place.stacks()[PLUGIN]
+    stacks = {PLUGIN: options, "one rail": f"{options} --mca btl_rdma_if_include {place.device}"}
+    subprocess.run(["devices", f"{place.fabric}0,{place.fabric}1"], check=True)
+    on_both_hosts("tc qdisc add dev $link root tbf rate 60mbit burst 32k limit 8m")
+    with running(place, stacks, timings.failures) as jobs:
+        measure = f"stream:{8 * MIB}:1:1"
+        for job in jobs.values():
+            job.take(measure)
+        timings.add(f"rails:{8 * MIB}:1", alternate(list(jobs), lambda name: jobs[name].take(measure), place.quick))
+    on_both_hosts("tc qdisc del dev $link root")
+    subprocess.run(["devices", place.device], check=True)
+    return timings
