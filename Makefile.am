@@ -91,4 +91,5 @@ compile_flags.txt: Makefile
 	    $(MPI_CPPFLAGS) $(PMIX_CPPFLAGS) $(GTEST_CFLAGS) -std=c++20 >$@
 CLEANFILES += compile_flags.txt
 
-EXTRA_DIST += docs/testing.md .clang-format .clang-tidy .shellcheckrc demo test/lib test/lint test/run test/suites test/vm
+EXTRA_DIST += README.md docs debian btl-rdma.spec test/conformance
+EXTRA_DIST += .clang-format .clang-tidy .shellcheckrc demo test/lib test/lint test/run test/suites test/vm

@@ -73,4 +73,4 @@ test_sa_paths_SOURCES = test/sa/paths.cpp
 test_sa_paths_CXXFLAGS = $(TEST_CXXFLAGS)
 test_sa_paths_LDADD = libbtl_rdma_core.la
 
-EXTRA_DIST += docs/connections.md test/sa/run
+EXTRA_DIST += test/sa/run

@@ -27,4 +27,3 @@ libbtl_rdma_core_la_SOURCES += \
 
 test_unit_units_SOURCES += test/unit/fabric_test.cpp test/unit/pairing_test.cpp
 test_unit_sim_units_SOURCES += test/unit/devices_test.cpp
-EXTRA_DIST += docs/fabrics.md

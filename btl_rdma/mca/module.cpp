@@ -157,8 +157,8 @@ void reset_module() {
     module.btl_min_rdma_pipeline_size = 0;
     module.btl_exclusivity = MCA_BTL_EXCLUSIVITY_DEFAULT + 10;
     module.btl_latency = 2;
-    module.btl_flags =
-        MCA_BTL_FLAGS_SEND | MCA_BTL_FLAGS_SEND_INPLACE | MCA_BTL_FLAGS_RDMA | MCA_BTL_FLAGS_ATOMIC_FOPS;
+    module.btl_flags = MCA_BTL_FLAGS_SEND | MCA_BTL_FLAGS_SEND_INPLACE | MCA_BTL_FLAGS_RDMA |
+                       MCA_BTL_FLAGS_ATOMIC_OPS | MCA_BTL_FLAGS_ATOMIC_FOPS;
     module.btl_atomic_flags = MCA_BTL_ATOMIC_SUPPORTS_ADD | MCA_BTL_ATOMIC_SUPPORTS_CSWAP;
     module.btl_registration_handle_size = sizeof(RemoteKeys);
     // The transport cuts transfers itself; ob1 cannot fall back to copying a get that it has cut.

@@ -41,6 +41,7 @@ struct Operation {
     Transfer transfer;
     Caller caller;
     PiecewiseGet* whole = nullptr;
+    std::array<std::byte, 8> unwanted_result{};
 };
 
 constinit FreeList operations(sizeof(Operation));
@@ -50,8 +51,9 @@ template <Threading Mode>
 bool submit(const Transfer& transfer, const Caller& caller, PiecewiseGet* whole = nullptr) {
     void* block = operations.take<Mode>();
     if (block == nullptr) return false;
-    engine().submit<Mode>(peer_of(caller.endpoint),
-                          (new (block) Operation{transfer, caller, whole})->transfer);
+    Operation& operation = *new (block) Operation{transfer, caller, whole};
+    if (transfer.local == nullptr) operation.transfer.local = operation.unwanted_result.data();
+    engine().submit<Mode>(peer_of(caller.endpoint), operation.transfer);
     return true;
 }
 
@@ -112,7 +114,7 @@ int start(Transfer transfer, mca_btl_base_registration_handle_t* remote_handle, 
     if (!remote_keys) return OPAL_ERROR;
     transfer.remote_keys = *remote_keys;
     transfer.local_keys = local_keys_of(caller.local_handle);
-    if (transfer.local_keys != nullptr)
+    if (transfer.local_keys != nullptr || transfer.local == nullptr)
         return submit<Mode>(transfer, caller) ? OPAL_SUCCESS : OPAL_ERR_OUT_OF_RESOURCE;
     return transfer.kind == TransferKind::kGet && get_piecewise<Mode>(transfer, caller) ? OPAL_SUCCESS
                                                                                         : OPAL_ERROR;
@@ -135,10 +137,21 @@ int fetch_and_operate(mca_btl_base_module_t* /*btl*/, mca_btl_base_endpoint_t* e
                       std::uint64_t operand, int flags, int /*order*/,
                       mca_btl_base_rdma_completion_fn_t callback, void* context, void* data) noexcept {
     if (operation != MCA_BTL_ATOMIC_ADD || flags != 0) return OPAL_ERR_NOT_SUPPORTED;
-    const bool is_deadlock = operand == 1 && waits_for_own_lock(__builtin_return_address(0));
+    const bool is_deadlock =
+        operand == 1 && local_address != nullptr && waits_for_own_lock(__builtin_return_address(0));
     return start<Mode>(
         {.kind = TransferKind::kFetchAdd, .remote = remote_address, .length = 8, .operand = operand},
         remote_handle, {endpoint, local_address, local_handle, callback, context, data, is_deadlock});
+}
+
+// Without this, osc/rdma needs a buffer to release a lock, and can wait for the one that it holds itself.
+template <Threading Mode>
+int operate(mca_btl_base_module_t* btl, mca_btl_base_endpoint_t* endpoint, std::uint64_t remote_address,
+            mca_btl_base_registration_handle_t* remote_handle, mca_btl_base_atomic_op_t operation,
+            std::uint64_t operand, int flags, int order, mca_btl_base_rdma_completion_fn_t callback,
+            void* context, void* data) noexcept {
+    return fetch_and_operate<Mode>(btl, endpoint, nullptr, remote_address, nullptr, remote_handle, operation,
+                                   operand, flags, order, callback, context, data);
 }
 
 template <Threading Mode>
@@ -164,6 +177,7 @@ template <Threading Mode>
 void RemoteAccess<Mode>::install() {
     module.btl_put = move_bytes<Mode, TransferKind::kPut>;
     module.btl_get = move_bytes<Mode, TransferKind::kGet>;
+    module.btl_atomic_op = operate<Mode>;
     module.btl_atomic_fop = fetch_and_operate<Mode>;
     module.btl_atomic_cswap = compare_and_swap<Mode>;
     module.btl_register_mem = register_memory;

@@ -20,4 +20,3 @@ libbtl_rdma_core_la_SOURCES += \
     btl_rdma/memory/unmap_log.hpp
 
 test_unit_units_SOURCES += test/unit/address_space_test.cpp test/unit/cache_test.cpp test/unit/mapped_buffer.hpp
-EXTRA_DIST += docs/memory.md

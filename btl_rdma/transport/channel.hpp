@@ -66,6 +66,8 @@ class Channel {
     };
     Wishes take_wishes();
     void on_connect_failed(bool was_message_lane);
+    // A driver may flush its queue pairs before it says that their port is down.
+    void on_port_down(const Port& port, const Fault& fault);
     void tick(std::uint32_t& probes_left);
     [[nodiscard]] bool can_close() const;
     [[nodiscard]] bool is_closing() const { return closing_ != Closing::kNo || peer_is_closing_; }

@@ -94,7 +94,7 @@ std::uint64_t Channel::progress_mark() const {
 }
 
 void Channel::note_loss(const Lane& lane) {
-    if (lane.fault().blames_link()) shared_.on_link_lost(*this, lane);
+    if (lane.fault().blames_link()) shared_.on_link_lost(*this, lane.port(), lane.fault());
     const Clock::time_point now = Clock::now();
     if (trouble_.losses == 0 || trouble_.progress_mark != progress_mark()) {
         // A rail that has just failed is the reason for this loss, whatever got through since.
@@ -149,6 +149,12 @@ Channel::Wishes Channel::take_wishes() {
 void Channel::on_connect_failed(bool was_message_lane) {
     rails_are_asked_ = false;
     if (was_message_lane) connection_is_asked_ = is_recovering_ = false;
+}
+
+void Channel::on_port_down(const Port& port, const Fault& fault) {
+    if (!is_recovering_ || trouble_.port != &port || !trouble_.fault.is_vague()) return;
+    trouble_.fault = fault;
+    shared_.on_link_lost(*this, port, fault);
 }
 
 void Channel::tick(std::uint32_t& probes_left) {

@@ -85,7 +85,7 @@ class Engine {
         // A message from a ring is most likely what the caller waits for.
         if (events == 0 || calls % kCallsPerQueuePoll == 0) events += poll_queues(delivery);
         if (shared_.attention) [[unlikely]] {
-            events += attend<Mode, User>();
+            return events + attend_and_end_progress<Mode, User>();
         }
         shared_.gate.end_progress<Mode>();
         return events;
@@ -126,7 +126,7 @@ class Engine {
     }
 
     template <Threading Mode, class User>
-    [[gnu::noinline]] int attend() {
+    [[gnu::noinline]] int attend_and_end_progress() {
         shared_.attention = false;
         if (!has_announced_traffic_ || !shared_.lacking_cards.empty()) do_chores();
         shared_.resume_stalled();
@@ -138,18 +138,26 @@ class Engine {
         // What the callbacks finish in turn is left for the next call, or a long pipeline would starve
         // polling.
         Fifo<Outgoing> sent;
-        Fifo<Transfer> transferred;
         sent.prepend(shared_.sent);
-        transferred.prepend(shared_.transferred);
         int events = 0;
-        for (const Transfer* transfer = transferred.front(); transfer != nullptr; transfer = transfer->next) {
-            count(*transfer);
+        if (!sent.empty()) {
+            shared_.gate.call_out<Mode>([&] {
+                for (; !sent.empty(); ++events) User::on_sent(*sent.pop_front());
+            });
         }
-        if (sent.empty() && transferred.empty()) return 0;
-        shared_.gate.call_out<Mode>([&] {
-            for (; !sent.empty(); ++events) User::on_sent(*sent.pop_front());
-            for (; !transferred.empty(); ++events) User::on_transferred(*transferred.pop_front());
-        });
+        // osc/rdma waits inside these callbacks for other transfers, so progress must be able to nest in
+        // them.
+        for (std::uint32_t left = kBurst; !shared_.transferred.empty();) {
+            Transfer& transfer = *shared_.transferred.pop_front();
+            count(transfer);
+            const bool has_more = !shared_.transferred.empty();
+            if (has_more) shared_.attention = true;
+            shared_.gate.end_progress<Mode>();
+            User::on_transferred(transfer);
+            ++events;
+            if (!has_more || --left == 0 || !shared_.gate.begin_progress<Mode>()) return events;
+        }
+        shared_.gate.end_progress<Mode>();
         return events;
     }
 

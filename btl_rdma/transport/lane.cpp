@@ -90,9 +90,9 @@ void Lane::start() {
     if (is_stopped_) return;
     is_started_ = true;
     if (port().kind == PortKind::kIwarp && ends_.initiator) {
-        words_->outgoing.spoken = 1;
-        SendQueue::Chain(sends_).add(IBV_WR_RDMA_WRITE, span_of(words_->outgoing.spoken),
-                                     {peer_mailbox_.address + offsetof(Mailbox, spoken), peer_mailbox_.key});
+        SendQueue::Chain chain(sends_);
+        add_mailbox_write(chain);
+        chain.post();
         check_posts();
     }
     channel_.on_started(*this);
@@ -161,7 +161,13 @@ void Lane::add_acknowledgement(SendQueue::Chain& chain, std::uint64_t count) {
 }
 
 void Lane::add_mailbox_read(SendQueue::Chain& chain, const Stripe& stripe) {
-    chain.add(IBV_WR_RDMA_READ, span_of(words_->read_sink), peer_mailbox_, stripe);
+    chain.add(IBV_WR_RDMA_READ, sink(), peer_mailbox_, stripe);
+}
+
+void Lane::add_mailbox_write(SendQueue::Chain& chain, const Stripe& stripe) {
+    words_->outgoing.spoken = 1;
+    chain.add(IBV_WR_RDMA_WRITE, span_of(words_->outgoing.spoken),
+              {peer_mailbox_.address + offsetof(Mailbox, spoken), peer_mailbox_.key}, stripe);
 }
 
 void Lane::check_life(std::uint32_t& probes_left) {

@@ -63,6 +63,11 @@ class alignas(2 * SendQueue::kMaxDepth) Lane final : public Link {
     // A read completes only after the writes before it have been placed, and only if the link works.
     void add_mailbox_read(SendQueue::Chain& chain, const Stripe& stripe);
 
+    // Tells the peer only that this end has spoken.
+    void add_mailbox_write(SendQueue::Chain& chain, const Stripe& stripe = {});
+    // For results that nobody reads.
+    [[nodiscard]] LocalSpan sink() const { return span_of(words_->read_sink); }
+
     void note_heard() { silent_ticks_ = 0; }
     // Once a second. Spends one of `probes_left` if it has to ask whether the peer's adapter is still there.
     void check_life(std::uint32_t& probes_left);

@@ -14,7 +14,7 @@ namespace btl_rdma {
 struct alignas(64) LaneWords {
     Mailbox mailbox;
     Mailbox outgoing;  // the source of writes to the peer's mailbox
-    Le64 read_sink;    // of reads from it
+    Le64 read_sink;    // of reads from it, and of atomics
 };
 
 class MailboxPool {

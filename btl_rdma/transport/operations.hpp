@@ -36,8 +36,8 @@ enum class TransferKind : std::uint8_t { kPut, kGet, kFetchAdd, kCompareSwap };
 
 struct Transfer {
     TransferKind kind = TransferKind::kPut;
-    std::byte* local = nullptr;  // for an atomic, where the old value goes
-    const Keys* local_keys = nullptr;
+    std::byte* local = nullptr;        // for an atomic, where the old value goes
+    const Keys* local_keys = nullptr;  // null for an atomic whose old value is not wanted
     std::uint64_t remote = 0;
     RemoteKeys remote_keys{};
     std::size_t length = 0;

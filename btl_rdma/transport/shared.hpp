@@ -76,7 +76,7 @@ struct Shared {
     // Has the service thread look at the channel's connections.
     std::function<void(Channel&)> ask_for_review;
     // Both on the service thread.
-    std::function<void(Channel&, const Lane&)> on_link_lost;
+    std::function<void(Channel&, const Port&, const Fault&)> on_link_lost;
     std::function<void(const Lane&)> on_link_started;
     std::size_t max_rings;
     bool rings_are_contended = false;

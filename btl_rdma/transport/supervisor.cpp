@@ -61,7 +61,9 @@ Supervisor::Supervisor(Shared& shared)
     shared.ask_for_review = [this](Channel& channel) {
         if (!is_stopping_) loop_->post([this, &channel] { review(channel); });
     };
-    shared.on_link_lost = [this](Channel& channel, const Lane& lane) { on_link_lost(channel, lane); };
+    shared.on_link_lost = [this](Channel& channel, const Port& port, const Fault& fault) {
+        on_link_lost(channel, port, fault);
+    };
     shared.on_link_started = [this](const Lane& lane) { on_link_started(lane); };
     loop_->start();
 }
@@ -209,11 +211,10 @@ void Supervisor::give_up(Channel& channel, const std::string& reason) {
     });
 }
 
-void Supervisor::on_link_lost(Channel& channel, const Lane& lane) {
-    if (is_stopping_ || shared_.is_finishing || std::exchange(is_reported_lost_.at(lane.port().index), true))
-        return;
-    shared_.runtime.warn(time_of_day() + ": rail " + describe(lane.port()) + " to " + describe(channel) +
-                         " was lost (" + lane.fault().describe() + "); recovering");
+void Supervisor::on_link_lost(Channel& channel, const Port& port, const Fault& fault) {
+    if (is_stopping_ || shared_.is_finishing || std::exchange(is_reported_lost_.at(port.index), true)) return;
+    shared_.runtime.warn(time_of_day() + ": rail " + describe(port) + " to " + describe(channel) +
+                         " was lost (" + fault.describe() + "); recovering");
 }
 
 void Supervisor::on_link_started(const Lane& lane) {

@@ -34,7 +34,7 @@ class Supervisor final : private LinkOwner {
     void close_idle(std::size_t lanes_wanted);
     void keep_within_budget();
     void give_up(Channel& channel, const std::string& reason);
-    void on_link_lost(Channel& channel, const Lane& lane);
+    void on_link_lost(Channel& channel, const Port& port, const Fault& fault);
     void on_link_started(const Lane& lane);
 
     Shared& shared_;

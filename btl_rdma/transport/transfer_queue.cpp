@@ -12,6 +12,8 @@ constexpr std::size_t kMostSharedStripeBytes = 512 * 1024;
 // A lane that shares the work takes more only as it finishes, so each gets what it really carries.
 constexpr std::size_t kSharedBytesInFlight = 2 * 1024 * 1024;
 
+constexpr std::uint32_t kLeastMtuBytes = 256;
+
 // The other half of the queue is for messages.
 bool has_room(Lane& lane) {
     const SendQueue& queue = lane.sends();
@@ -91,10 +93,19 @@ void TransferQueue::post_stripe(Lane& lane, SendQueue::Chain& chain, std::size_t
     const auto bytes = static_cast<std::uint32_t>(
         std::min<std::size_t>({transfer.length - offset, most_bytes, lane.port().max_message_bytes}));
     const Stripe stripe{&transfer, offset, bytes};
-    const LocalSpan local{transfer.local + offset, bytes, transfer.local_keys->local[lane.device_index()]};
+    const LocalSpan local =
+        transfer.local_keys == nullptr
+            ? lane.sink()
+            : LocalSpan{transfer.local + offset, bytes, transfer.local_keys->local[lane.device_index()]};
     const RemoteSpan remote{transfer.remote + offset, transfer.remote_keys[lane.ends().remote_device]};
     if (transfer.is_atomic()) {
         add_atomic(chain, local, remote, stripe);
+    } else if (transfer.kind == TransferKind::kGet && lane.port().kind == PortKind::kRoce &&
+               bytes > kLeastMtuBytes) {
+        // After a lost packet, Soft-RoCE can fail a read halfway and yet report success. What follows it
+        // fails.
+        chain.add(IBV_WR_RDMA_READ, local, remote);
+        lane.add_mailbox_write(chain, stripe);
     } else if (transfer.kind == TransferKind::kGet) {
         chain.add(IBV_WR_RDMA_READ, local, remote, stripe);
     } else if (lane.carries_messages() && lane.port().kind != PortKind::kIwarp) {

@@ -119,6 +119,8 @@ void Watchman::on_device_event(const Device& device, const ibv_async_event& even
     for (const Port& port : shared_.fabric.ports) {
         if (is_about_port && port.device == &device && port.number == event.element.port_num) {
             port_is_down_.at(port.index) = type == IBV_EVENT_PORT_ERR;
+            if (!is_down(port)) continue;
+            for (const auto& channel : shared_.channels) channel->on_port_down(port, fault);
         }
     }
     Adapter* adapter = shared_.adapters.at(device.index).get();

@@ -19,13 +19,14 @@ rewire() {
         for link in 1 2; do
             echo "addr flush dev eth$link scope global"; echo "neigh flush dev eth$link"
             echo "addr add 10.77.$link.@/24 dev eth$link"; echo "link set eth$link mtu 4200 up"
-        done | ip -batch -'
+        done | ip -batch -
+        for link in eth1 eth2; do grep -q 1 /sys/class/net/$link/carrier || cable $link in; done'
     devices "$1"
 }
 trap 'rewire none; rm -rf "$scratch"' EXIT
 
-# set_link INTERFACE up|down: at both ends, as a cable would.
-set_link() { on_both "ip link set $1 $2"; }
+# set_link INTERFACE up|down: the carrier, at both ends.
+set_link() { on_both "cable $1 $(if [ "$2" = up ]; then echo in; else echo out; fi)"; }
 # lose INTERFACE PERCENT: of the packets that arrive, so that no sender is told.
 lose() {
     on_both "tc qdisc del dev $1 ingress 2>/dev/null; [ $2 = 0 ] || { tc qdisc add dev $1 ingress &&

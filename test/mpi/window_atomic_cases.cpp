@@ -117,6 +117,20 @@ const Case other_operations("atomic/other_operations", [] {
     }
 });
 
+// Each one's end releases a lock. Sooner or later that finds osc/rdma's buffer full.
+const Case many_accumulates("atomic/many_accumulates", [] {
+    constexpr int kCount = 1020, kRounds = 12;
+    const Window window(Flavour::kCreated, kCount * sizeof(int));
+    const std::vector<int> ones(kCount, 1);
+    MPI_Win_fence(0, window);
+    for (int round = 0; round < kRounds * job.size; ++round) {
+        const int count = kCount - round % 7;
+        MPI_Accumulate(ones.data(), count, MPI_INT, round % job.size, 0, count, MPI_INT, MPI_SUM, window);
+    }
+    MPI_Win_fence(0, window);
+    check(window.own<int>(0) == kRounds * job.size, "the total is %d", window.own<int>(0));
+});
+
 const Case accumulate("atomic/accumulate_arrays", [] {
     constexpr int kCount = 5000;
     const Window window(Flavour::kCreated, kCount * sizeof(int));

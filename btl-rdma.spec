@@ -1,0 +1,41 @@
+# Build it with: rpmbuild -tb btl-rdma-VERSION.tar.gz
+# Open MPI must have its development headers (--with-devel-headers). For another than the distribution's,
+# add --define 'ompi_prefix PREFIX'.
+%{!?ompi_prefix: %global ompi_prefix %{_libdir}/openmpi}
+%global component_dir %(%{ompi_prefix}/bin/ompi_info --parsable --path pkglibdir | cut -d: -f3)
+
+Name:           btl-rdma
+Version:        0.1.0
+Release:        1%{?dist}
+Summary:        Open MPI transport for InfiniBand, RoCE and iWARP
+License:        BSD-3-Clause
+Source0:        %{name}-%{version}.tar.gz
+
+BuildRequires:  gcc-c++ make pkgconf-pkg-config
+BuildRequires:  hwloc-devel openmpi-devel pmix-devel rdma-core-devel
+
+%description
+A plugin for Open MPI that carries messages and one-sided operations straight
+over libibverbs. It needs no tuning, uses every rail and rides out link faults.
+
+The package also has btl-rdma-info, which checks a host, and btl-rdma-check,
+which tests the links between hosts.
+
+%prep
+%autosetup
+
+%build
+%configure --with-ompi=%{ompi_prefix} --docdir=%{_docdir}/%{name}
+%make_build
+
+%install
+%make_install
+
+%files
+%license LICENSE
+%doc README.md docs
+%{_docdir}/%{name}/openmpi-mca-params.conf.example
+%{component_dir}/mca_btl_rdma.so
+%{_bindir}/btl-rdma-check
+%{_bindir}/btl-rdma-info
+%{_mandir}/man1/btl-rdma-*.1*
