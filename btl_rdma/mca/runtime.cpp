@@ -109,7 +109,10 @@ std::optional<std::vector<std::uint8_t>> OpenMpiRuntime::fetch_card(PeerName pee
     std::size_t size = 0;
     int status = OPAL_SUCCESS;
     std::string key = peer.job == own_name().job ? key_within_job() : kCardKey;
-    OPAL_MODEX_RECV_STRING(status, key.data(), &name, &bytes, &size);
+    // Open MPI 5.0.7's launcher can lose the first answer about a process of another job.
+    for (int tries = peer.job == own_name().job ? 1 : 3; tries > 0 && bytes == nullptr; --tries) {
+        OPAL_MODEX_RECV_STRING(status, key.data(), &name, &bytes, &size);
+    }
     const Owner<std::uint8_t, free> owned(bytes);
     if (status != OPAL_SUCCESS || bytes == nullptr) return std::nullopt;
     return std::vector(bytes, bytes + size);

@@ -10,6 +10,7 @@
 #include "btl_rdma/transport/adapter.hpp"
 #include "btl_rdma/transport/backlog.hpp"
 #include "btl_rdma/transport/counters.hpp"
+#include "btl_rdma/transport/fault.hpp"
 #include "btl_rdma/transport/fifo.hpp"
 #include "btl_rdma/transport/mailbox_pool.hpp"
 #include "btl_rdma/transport/packet_parser.hpp"
