@@ -24,9 +24,11 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     PacketParser parser;
     std::vector<std::byte> delivered;
     for (Bytes rest = std::as_bytes(std::span(data, size)); !rest.empty();) {
-        const std::size_t claimed = rest.size() < kHeaderBytes ? 0 : +read_as<PacketHeader>(rest.data()).length;
+        const std::size_t claimed =
+            rest.size() < kHeaderBytes ? 0 : +read_as<PacketHeader>(rest.data()).length;
         // A copy, so that the sanitizer knows where the packet ends.
-        const std::vector packet(rest.begin(), rest.begin() + std::min(rest.size(), claimed | (claimed == 0)));
+        const std::vector packet(rest.begin(),
+                                 rest.begin() + std::min(rest.size(), claimed | (claimed == 0)));
         rest = rest.subspan(packet.size());
         look_in_ring(packet);
         const auto on_message = [&](std::uint8_t /*tag*/, Bytes bytes) {

@@ -29,8 +29,9 @@ TEST(Wire, Headers) {
 
 TEST(Wire, KindsOfPacket) {
     using enum PacketKind;
-    const std::array kinds{kMessage, kBatch,  kPiece,    kLastPiece,    kAtomicRequest, kAtomicReply, kNothing,
-                           kGrant,   kRevoke, kReleased, kCloseRequest, kClosing,       kFarewell};
+    const std::array kinds{kMessage,      kBatch,   kPiece,   kLastPiece, kAtomicRequest,
+                           kAtomicReply,  kNothing, kGrant,   kRevoke,    kReleased,
+                           kCloseRequest, kClosing, kFarewell};
     EXPECT_EQ(octets_of(kinds), hex("01 02 03 04 05 06 07 08 09 0a 0b 0c 0d"));
 }
 
@@ -41,7 +42,8 @@ TEST(Wire, RemoteKeyLeadsItsHandle) {
 }
 
 TEST(Wire, Bodies) {
-    EXPECT_EQ(octets_of(Grant{0x0102030405060708, 0xaabbccdd, 33}), hex("0807060504030201 ddccbbaa 21000000"));
+    EXPECT_EQ(octets_of(Grant{0x0102030405060708, 0xaabbccdd, 33}),
+              hex("0807060504030201 ddccbbaa 21000000"));
     EXPECT_EQ(octets_of(AtomicRequest{0x1000, 5, 0x0607, kKeys}),
               hex("0010000000000000 0500000000000000 0706000000000000" + kKeysText));
     EXPECT_EQ(octets_of(AtomicReply{0x0102, 1}), hex("0201000000000000 0100000000000000"));
