@@ -39,7 +39,7 @@ def read_dump(text: str) -> Counter[str]:
             if not is_call and library != SIMULATOR:
                 costs[library] += cost
             elif is_call and library == SIMULATOR != callee:
-                costs[callee] -= cost
+                costs[callee if callee.startswith("lib") else "libc"] -= cost
             is_call, callee = False, library
     return costs
 

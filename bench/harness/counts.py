@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness import callgrind
+from harness.jobs import Job
 from harness.place import PLUGIN, Place
 
 IDLE_PEERS = 64
@@ -27,7 +28,7 @@ def count_instructions(place: Place, options: str, peers: int) -> callgrind.Prof
             cost += ["idle"]
         else:
             cost += ["exchange", "0", f"{name}/replies"] if place.is_simulated else ["exchange", "30000"]
-        command = [*place.simulator(), "timeout", "600", "mpirun", "--bind-to", "none", *options.split()]
+        command = [*place.simulator(), "timeout", "300" if peers > 1 else "90", "mpirun", "--bind-to", "none", *options.split()]
         command += ["--mca", "mpi_event_tick_rate", "0", "--mca", "mpi_yield_when_idle", "0"]
         variables = [word for setting in re.findall(r"-x (\S+)", options) for word in ("-x", setting)]
         command += ["-H", place.hosts[0], "-n", "1", *callgrind.command(Path(name)), *cost, ":", *variables]
@@ -42,9 +43,9 @@ def count_verbs(place: Place, options: str, measure: str, rounds: int) -> dict[s
     """For each message that rank 0 sends. A shorter job is subtracted, which leaves out the start."""
 
     def run(count: int) -> dict[str, int]:
-        command = place.simulator("--counts") + place.mpirun(f"{options} --stdin all") + [place.program("turns")]
-        turns = f"0 1 latency:8:1:256 {measure}:{count}\nend\n"
-        report = subprocess.run(command, input=turns, capture_output=True, text=True, check=True).stderr
+        job = Job("counting", place, place.simulator("--counts") + place.mpirun(options), 2)
+        job.take(f"latency:8:1:256 {measure}:{count}")
+        report = job.end()
         (line,) = re.findall(r"^sim: .* rank 0: .*", report, re.MULTILINE)
         return {name: int(value) for name, value in re.findall(r"(\w+)=(\d+)", line)}
 

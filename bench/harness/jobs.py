@@ -1,60 +1,74 @@
 """Long-lived jobs of bench/programs/turns, which sleep until they are given a turn."""
 
-import os
-import select
+import socket
 import subprocess
 import sys
+import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TextIO
 
 from harness.place import Place
 
 
 class Job:
-    def __init__(self, name: str, command: list[str], ranks: int) -> None:
+    def __init__(self, name: str, place: Place, launcher: list[str], ranks: int, threads: bool = False) -> None:
         self.name = name
         self.failure = ""
-        self._unread = b""
-        self._process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, bufsize=0
-        )
-        self._await_lines("ready", ranks, 180)
+        self._log = tempfile.TemporaryFile("w+", errors="replace")
+        self._ranks: dict[int, TextIO] = {}
+        host = "127.0.0.1" if place.is_simulated else place.hosts[0]
+        with socket.create_server((host, 0)) as server:
+            command = [*launcher, place.program("turns"), host, str(server.getsockname()[1])] + ["threads"] * threads
+            self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=self._log, stderr=self._log)
+            self._await_ranks(server, ranks)
 
     def take(self, measure: str, leader: int = 0, follower: int = 1) -> float | None:
         """Seconds; None once the job has failed."""
-        self._write(f"{leader} {follower} {measure}")
-        times = [line.rpartition("=")[2] for line in self._await_lines("done", 2, 40) if "=" in line]
-        return float(times[0]) if times else None
-
-    def end(self) -> None:
-        self._write("end")
+        if self.failure:
+            return None
         try:
-            self._process.wait(0 if self.failure else 10)
+            for rank in (follower, leader):
+                print(leader, follower, measure, file=self._ranks[rank], flush=True)
+            answer = self._ranks[leader].readline()
+            self._ranks[follower].readline()
+            return float(answer.rpartition("=")[2])
+        except (OSError, ValueError) as error:
+            self._drop_out(f"it {'hung' if isinstance(error, TimeoutError) else 'ended'} in {measure}")
+            return None
+
+    def end(self) -> str:
+        """Returns what it printed."""
+        for line in self._ranks.values():
+            line.close()
+        try:
+            self._process.wait(1 if self.failure else 10)
         except subprocess.TimeoutExpired:
             self._process.terminate()
             self._process.wait()
+        self._log.seek(0)
+        return self._log.read()
 
-    def _write(self, line: str) -> None:
-        assert self._process.stdin is not None
-        if not self.failure and self._process.poll() is None:
-            self._process.stdin.write(f"{line}\n".encode())
+    def _await_ranks(self, server: socket.socket, ranks: int) -> None:
+        server.settimeout(0.5)
+        deadline = time.monotonic() + 90
+        while len(self._ranks) < ranks:
+            if self._process.poll() is not None or time.monotonic() > deadline:
+                return self._drop_out("it did not start")
+            try:
+                connection = server.accept()[0]
+            except TimeoutError:
+                continue
+            with connection:
+                connection.settimeout(15)
+                line = connection.makefile("rw")
+                self._ranks[int(line.readline().split()[1])] = line
 
-    def _await_lines(self, start: str, count: int, seconds: int) -> list[str]:
-        assert self._process.stdout is not None
-        pipe = self._process.stdout.fileno()
-        wanted: list[str] = []
-        others: list[str] = []
-        while len(wanted) < count and not self.failure:
-            block = os.read(pipe, 65536) if select.select([pipe], [], [], seconds)[0] else None
-            *lines, self._unread = (self._unread + (block or b"")).split(b"\n")
-            for line in (line.decode(errors="replace") for line in lines):
-                (wanted if line.startswith(start) else others).append(line)
-            if not block:
-                said = " ".join(line.strip() for line in others if line.strip("- "))[:200]
-                self.failure = ("it hung" if block is None else "it ended") + (f": {said}" if said else "")
-                print(f"  {self.name} dropped out; {self.failure}", file=sys.stderr)
-                self.end()
-        return [] if self.failure else wanted
+    def _drop_out(self, reason: str) -> None:
+        self.failure = reason
+        said = " ".join(self.end().replace("--", "").split())[:300]
+        print(f"  {self.name} dropped out; {reason}: {said}", file=sys.stderr)
 
 
 @contextmanager
@@ -65,8 +79,7 @@ def running(
     jobs: dict[str, Job] = {}
     try:
         for name, options in stacks.items():
-            command = place.mpirun(f"{options} --stdin all", ranks_per_host) + [place.program("turns")]
-            jobs[name] = Job(name, command + ["threads"] * threads, 2 * ranks_per_host)
+            jobs[name] = Job(name, place, place.mpirun(options, ranks_per_host), 2 * ranks_per_host, threads)
         yield jobs
     finally:
         for job in jobs.values():

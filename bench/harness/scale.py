@@ -14,7 +14,7 @@ Figures = dict[str, float]
 
 def figures_from(command: list[str]) -> Figures:
     """The programs print one line of JSON."""
-    output = subprocess.check_output(command, text=True, stdin=subprocess.DEVNULL)
+    output = subprocess.check_output(["timeout", "400", *command], text=True, stdin=subprocess.DEVNULL)
     figures: Figures = json.loads(next(line for line in output.splitlines() if line.startswith("{")))
     print(f"  {figures}", file=sys.stderr)
     return figures

@@ -105,7 +105,7 @@ void poll_until(Engine& engine, const Condition& holds) {
 
 void send(Engine& engine, Peer& peer, std::uint64_t value) {
     const Message message{bytes_of(value), {}, 0};
-    if (!engine.send_quickly<kMode>(peer, message))
+    if (!engine.send_tiny<kMode>(peer, message))
         poll_until(engine, [&] { return engine.send_now<kMode>(peer, message); });
 }
 

@@ -1,9 +1,9 @@
-// turns [threads]
+// turns HOST PORT [threads]
 // A long-lived job that sleeps between turns, so that several stacks can be measured in alternation.
-// Every rank reads the same lines (mpirun --stdin all):
+// Every rank connects to the harness at that TCP port, and reads lines until it hangs up:
 //   LEADER FOLLOWER MEASURE...     a turn for these two ranks; a MEASURE is KIND:SIZE:WINDOW:ROUNDS
-//   end
-// Each rank prints "ready" once, and "done" after its turn. The leader adds MEASURE=SECONDS for each.
+// Each rank names itself once, and "done" after its turn. The leader adds MEASURE=SECONDS for each.
+#include <netdb.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -65,6 +65,21 @@ void linger() {
     while (MPI_Wtime() < end) MPI_Iprobe(MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, &arrived, MPI_STATUS_IGNORE);
 }
 
+// As standard input and output.
+void call_harness(const char* host, const char* port) {
+    addrinfo wanted{};
+    wanted.ai_family = AF_INET;
+    wanted.ai_socktype = SOCK_STREAM;
+    addrinfo* found = nullptr;
+    const int line = socket(AF_INET, SOCK_STREAM, 0);
+    require(getaddrinfo(host, port, &wanted, &found) == 0 &&
+                connect(line, found->ai_addr, found->ai_addrlen) == 0,
+            "cannot reach the harness");
+    freeaddrinfo(found);
+    dup2(line, STDIN_FILENO);
+    dup2(line, STDOUT_FILENO);
+}
+
 void take_turn(const std::string& line, int rank, char* buffer) {
     std::istringstream words(line);
     int leader = 0;
@@ -89,7 +104,7 @@ void take_turn(const std::string& line, int rank, char* buffer) {
 int main(int argc, char** argv) {
     using namespace btl_rdma::bench;
     const int wanted =
-        argc > 1 && std::string(argv[1]) == "threads" ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
+        argc > 3 && std::string(argv[3]) == "threads" ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
     int provided = 0;
     int rank = 0;
     MPI_Init_thread(&argc, &argv, wanted, &provided);
@@ -97,8 +112,10 @@ int main(int argc, char** argv) {
     require(provided >= wanted, "this stack has no MPI_THREAD_MULTIPLE");
     static char* const buffer = static_cast<char*>(std::calloc(1, kBufferBytes));
     require(buffer != nullptr, "out of memory");
-    std::cout << "ready\n" << std::flush;
-    for (std::string line; std::getline(std::cin, line) && line != "end";) take_turn(line, rank, buffer);
+    require(argc > 2, "usage: turns HOST PORT [threads]");
+    call_harness(argv[1], argv[2]);
+    std::cout << "rank " << rank << std::endl;
+    for (std::string line; std::getline(std::cin, line);) take_turn(line, rank, buffer);
     free_window();
     MPI_Finalize();
 }

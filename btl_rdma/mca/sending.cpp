@@ -161,10 +161,10 @@ template <Threading Mode>
 }
 
 template <Threading Mode>
-int send_immediately(mca_btl_base_module_t* btl, mca_btl_base_endpoint_t* endpoint,
-                     opal_convertor_t* convertor, void* header, std::size_t header_size,
-                     std::size_t payload_size, std::uint8_t order, std::uint32_t flags,
-                     mca_btl_base_tag_t tag, mca_btl_base_descriptor_t** descriptor) noexcept {
+[[gnu::noinline]] int send_small(mca_btl_base_module_t* btl, mca_btl_base_endpoint_t* endpoint,
+                                 opal_convertor_t* convertor, void* header, std::size_t header_size,
+                                 std::size_t payload_size, std::uint8_t order, std::uint32_t flags,
+                                 mca_btl_base_tag_t tag, mca_btl_base_descriptor_t** descriptor) noexcept {
     // Without a payload the convertor is null or uninitialised.
     if (payload_size == 0 || is_plain(*convertor)) [[likely]] {
         const Message message{{static_cast<const std::byte*>(header), header_size},
@@ -176,6 +176,27 @@ int send_immediately(mca_btl_base_module_t* btl, mca_btl_base_endpoint_t* endpoi
     }
     return send_now<Mode>(btl, endpoint, convertor, header, header_size, payload_size, order, flags, tag,
                           descriptor);
+}
+
+// A few words behind ob1's match header are the usual latency-bound message.
+template <Threading Mode>
+int send_immediately(mca_btl_base_module_t* btl, mca_btl_base_endpoint_t* endpoint,
+                     opal_convertor_t* convertor, void* header, std::size_t header_size,
+                     std::size_t payload_size, std::uint8_t order, std::uint32_t flags,
+                     mca_btl_base_tag_t tag, mca_btl_base_descriptor_t** descriptor) noexcept {
+    constexpr std::size_t kMatchHeaderBytes = 14, kMostBytes = 16;
+    static_assert(kMatchHeaderBytes + kMostBytes <= kTinyMessageBytes);
+    if (header_size == kMatchHeaderBytes && payload_size - 1 < kMostBytes && is_plain(*convertor))
+        [[likely]] {
+        const Message message{{static_cast<const std::byte*>(header), kMatchHeaderBytes},
+                              {position_of(*convertor), payload_size},
+                              tag};
+        if (engine().send_tiny<Mode>(peer_of(endpoint), message)) [[likely]] {
+            return OPAL_SUCCESS;
+        }
+    }
+    return send_small<Mode>(btl, endpoint, convertor, header, header_size, payload_size, order, flags, tag,
+                            descriptor);
 }
 
 }  // namespace

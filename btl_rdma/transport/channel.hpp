@@ -68,7 +68,8 @@ class Channel {
     void on_connect_failed(bool was_message_lane);
     // A driver may flush its queue pairs before it says that their port is down.
     void on_port_down(const Port& port, const Fault& fault);
-    void tick(std::uint32_t& probes_left);
+    // `seconds` have passed since the last. True if the peer has sent something in them.
+    bool tick(std::uint32_t seconds, std::uint32_t& probes_left);
     [[nodiscard]] bool can_close() const;
     [[nodiscard]] bool is_closing() const { return closing_ != Closing::kNo || peer_is_closing_; }
     [[nodiscard]] std::uint64_t last_used() const { return last_used_; }
@@ -144,7 +145,7 @@ class Channel {
     bool connection_is_asked_ = false;
     bool rails_are_asked_ = false;
     bool rails_are_due_ = false;
-    std::uint32_t idle_ticks_ = 0;
+    std::uint32_t idle_seconds_ = 0;
     std::uint64_t stripes_done_ = 0;
     std::uint64_t received_at_tick_ = 0;
     std::uint64_t heard_at_tick_ = 0;

@@ -5,7 +5,7 @@
 namespace btl_rdma {
 namespace {
 
-constexpr std::uint32_t kIdleTicksBeforeRevoking = 30;
+constexpr std::uint32_t kIdleSecondsBeforeRevoking = 30;
 
 }  // namespace
 
@@ -157,17 +157,18 @@ void Channel::on_port_down(const Port& port, const Fault& fault) {
     shared_.on_link_lost(*this, port, fault);
 }
 
-void Channel::tick(std::uint32_t& probes_left) {
-    if (!lane_->is_started()) return;
+bool Channel::tick(std::uint32_t seconds, std::uint32_t& probes_left) {
+    if (!lane_->is_started()) return false;
     outbox_.collect();
     const std::uint64_t heard = outbox_.acknowledged() + inbox_.received();
     if (std::exchange(heard_at_tick_, heard) != heard) lane_->note_heard();
     const bool is_busy = std::exchange(received_at_tick_, inbox_.received()) != inbox_.received();
-    idle_ticks_ = is_busy ? 0 : idle_ticks_ + 1;
+    idle_seconds_ = is_busy ? 0 : idle_seconds_ + seconds;
     if (is_busy) last_used_ = ++shared_.use_clock;
     // The sender keeps its buffers until it hears.
     if (!is_busy && inbox_.has_debt()) inbox_.hasten();
-    if (grant_.is_granted() && idle_ticks_ >= (shared_.rings_are_contended ? 1 : kIdleTicksBeforeRevoking)) {
+    if (grant_.is_granted() &&
+        idle_seconds_ >= (shared_.rings_are_contended ? 1 : kIdleSecondsBeforeRevoking)) {
         // Receives that a queue pair holds itself come back only with its end.
         if (!lane_->has_own_receives()) {
             grant_.revoke();
@@ -176,12 +177,13 @@ void Channel::tick(std::uint32_t& probes_left) {
         }
     }
     const std::uint32_t probes_before = probes_left;
-    lane_->check_life(probes_left);
+    lane_->check_life(seconds, probes_left);
     for (Lane* rail : rails_) {
         if (rail->sends().stripes_in_flight() == 0) rail->note_heard();
-        rail->check_life(probes_left);
+        rail->check_life(seconds, probes_left);
     }
     if (probes_left != probes_before || needs_service()) resume();
+    return is_busy;
 }
 
 bool Channel::can_close() const {

@@ -11,6 +11,8 @@
 
 namespace btl_rdma {
 
+constexpr std::size_t kTinyMessageBytes = kTinyPacketBytes - kHeaderBytes;
+
 // Every `Mode` below must be what `threading` returns.
 //
 // `progress` reports to a User, whose members may call the engine again:
@@ -44,6 +46,19 @@ class Engine {
         const Gate::Pass<Mode> pass(shared_.gate);
         return peer.channel != nullptr && peer.channel->outbox().send_quickly(message, shared_);
     }
+    // The same for a message of up to kTinyMessageBytes.
+    template <Threading Mode>
+    [[gnu::always_inline]] bool send_tiny(Peer& peer, const Message& message) {
+        if (!shared_.gate.try_enter<Mode>()) return false;
+        Channel* const channel = peer.channel;
+        if (channel == nullptr || !channel->outbox().can_send_quickly()) [[unlikely]] {
+            shared_.gate.leave<Mode>(false);
+            return false;
+        }
+        channel->outbox().send_tiny(message, shared_);
+        shared_.gate.leave<Mode>(false);
+        return true;
+    }
     // The same for any message that fits a packet, with or without a ring.
     template <Threading Mode>
     bool send_now(Peer& peer, const Message& message) {
@@ -72,36 +87,55 @@ class Engine {
         if (!shared_.gate.begin_progress<Mode>()) return 0;
         const std::uint32_t calls = shared_.progress_calls.load(std::memory_order_relaxed) + 1;
         shared_.progress_calls.store(calls, std::memory_order_relaxed);
-        Delivery<Mode, User> delivery{shared_.gate};
-        int events = 0;
-        if (!shared_.backlog.empty()) [[unlikely]] {
-            events = deliver_backlog(delivery);
-        }
-        for (RingReader& ring : shared_.rings) {
-            if (!is_landing(ring.slot) || !read_ring_slot(shared_, ring, delivery)) continue;
-            ++events;
-            if (is_landing(ring.slot)) events += read_ring(shared_, ring, delivery, kBurst);
+        if (shared_.attention || calls % kCallsPerFullRound == 0) [[unlikely]] {
+            return full_round<Mode, User>();
         }
         // A message from a ring is most likely what the caller waits for.
-        if (events == 0 || calls % kCallsPerQueuePoll == 0) events += poll_queues(delivery);
-        if (shared_.attention) [[unlikely]] {
-            return events + attend_and_end_progress<Mode, User>();
+        for (RingReader& ring : shared_.rings) {
+            if (!is_landing(ring.slot)) continue;
+            Delivery<Mode, User> delivery{shared_.gate};
+            if (!read_tiny_slot(ring, delivery)) return full_round<Mode, User>();
+            shared_.gate.end_progress<Mode>();
+            return 1;
         }
-        shared_.gate.end_progress<Mode>();
-        return events;
+        return end_round<Mode, User>(0, true);
     }
 
   private:
     static constexpr std::uint32_t kBurst = 32;
-    static constexpr std::uint32_t kCallsPerQueuePoll = 16;
+    static constexpr std::uint32_t kCallsPerFullRound = 32;
 
     template <Threading Mode, class User>
     struct Delivery {
         Gate& gate;
         [[gnu::always_inline]] void on_message(Peer& peer, std::uint8_t tag, Bytes bytes) {
+            if constexpr (Mode == Threading::kSingle) return User::on_message(peer, tag, bytes);
             gate.call_out<Mode>([&] { User::on_message(peer, tag, bytes); });
         }
     };
+
+    // These three end the progress that their caller began.
+    template <Threading Mode, class User>
+    [[gnu::noinline]] int full_round() {
+        Delivery<Mode, User> delivery{shared_.gate};
+        int events = shared_.backlog.empty() ? 0 : deliver_backlog(delivery);
+        for (RingReader& ring : shared_.rings) {
+            if (is_landing(ring.slot)) events += read_ring(shared_, ring, delivery, kBurst);
+        }
+        const std::uint32_t calls = shared_.progress_calls.load(std::memory_order_relaxed);
+        return end_round<Mode, User>(events, events == 0 || calls % kCallsPerFullRound == 0);
+    }
+
+    template <Threading Mode, class User>
+    [[gnu::noinline]] int end_round(int events, bool polls_queues) {
+        Delivery<Mode, User> delivery{shared_.gate};
+        if (polls_queues) events += poll_queues(delivery);
+        if (shared_.attention) [[unlikely]] {
+            return events + attend<Mode, User>();
+        }
+        shared_.gate.end_progress<Mode>();
+        return events;
+    }
 
     template <class Sink>
     [[gnu::always_inline]] int poll_queues(Sink& sink) {
@@ -126,7 +160,7 @@ class Engine {
     }
 
     template <Threading Mode, class User>
-    [[gnu::noinline]] int attend_and_end_progress() {
+    [[gnu::noinline]] int attend() {
         shared_.attention = false;
         if (!has_announced_traffic_ || !shared_.lacking_cards.empty()) do_chores();
         shared_.resume_stalled();

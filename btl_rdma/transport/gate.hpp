@@ -40,7 +40,20 @@ class Gate {
         }
     }
 
-    // The application, to poll and run callbacks. False if that is already being done.
+    // The same, unless that takes waiting or the application is inside a callback. Then `leave(false)`.
+    template <Threading Mode>
+    [[gnu::always_inline]] bool try_enter() {
+        if constexpr (Mode == Threading::kMultiple) return state_.try_lock();
+        if (inside_.load(std::memory_order_relaxed)) return false;
+        if (announce()) [[likely]] {
+            return true;
+        }
+        inside_.store(false, std::memory_order_release);
+        return false;
+    }
+
+    // The application, to poll and run callbacks. False if another is doing that, or the service thread was
+    // here.
     template <Threading Mode>
     [[gnu::always_inline]] bool begin_progress() {
         if (inside_.load(std::memory_order_relaxed)) return false;
@@ -49,7 +62,7 @@ class Gate {
             if (inside_.exchange(true, std::memory_order_acquire)) return false;
             state_.lock();
         } else if (!announce()) [[unlikely]] {
-            wait_for_visitor();
+            return sit_out_visit();
         }
         return true;
     }
@@ -110,6 +123,12 @@ class Gate {
         return !wanted_.load(std::memory_order_acquire);
     }
     [[gnu::cold]] void wait_for_visitor();
+    // Always false, so that the caller need keep nothing across it.
+    [[gnu::always_inline]] bool sit_out_visit() {
+        wait_for_visitor();
+        inside_.store(false, std::memory_order_release);
+        return false;
+    }
 
     std::atomic<bool> inside_{false};  // with several threads: one of them is in progress
     std::atomic<bool> wanted_{false};

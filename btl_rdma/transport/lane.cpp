@@ -8,9 +8,9 @@
 namespace btl_rdma {
 namespace {
 
-constexpr std::uint32_t kTicksBeforeProbe = 3;
+constexpr std::uint32_t kSecondsBeforeProbe = 3;
 // About what the default retries of InfiniBand and RoCE take.
-constexpr std::uint32_t kTicksBeforeGivingUp = kTicksBeforeProbe + 8;
+constexpr std::uint32_t kSecondsBeforeGivingUp = kSecondsBeforeProbe + 8;
 
 }  // namespace
 
@@ -170,13 +170,13 @@ void Lane::add_mailbox_write(SendQueue::Chain& chain, const Stripe& stripe) {
               {peer_mailbox_.address + offsetof(Mailbox, spoken), peer_mailbox_.key}, stripe);
 }
 
-void Lane::check_life(std::uint32_t& probes_left) {
+void Lane::check_life(std::uint32_t seconds, std::uint32_t& probes_left) {
     if (!is_started_ || fault_) return;
     const bool awaits_answer =
         is_probing_ || sends_.stripes_in_flight() > 0 || sends_.free_slots() == 0 || !can_send();
-    if (awaits_answer || silent_ticks_ < kTicksBeforeProbe) {
-        ++silent_ticks_;
-        if (port().kind == PortKind::kIwarp && silent_ticks_ >= kTicksBeforeGivingUp)
+    if (awaits_answer || silent_seconds_ < kSecondsBeforeProbe) {
+        silent_seconds_ += seconds;
+        if (port().kind == PortKind::kIwarp && silent_seconds_ >= kSecondsBeforeGivingUp)
             fail({Fault::Kind::kSilence});
         return;
     }

@@ -68,9 +68,10 @@ class alignas(2 * SendQueue::kMaxDepth) Lane final : public Link {
     // For results that nobody reads.
     [[nodiscard]] LocalSpan sink() const { return span_of(words_->read_sink); }
 
-    void note_heard() { silent_ticks_ = 0; }
-    // Once a second. Spends one of `probes_left` if it has to ask whether the peer's adapter is still there.
-    void check_life(std::uint32_t& probes_left);
+    void note_heard() { silent_seconds_ = 0; }
+    // `seconds` after the last call. Spends one of `probes_left` if it has to ask whether the peer's adapter
+    // is still there.
+    void check_life(std::uint32_t seconds, std::uint32_t& probes_left);
 
   private:
     // Gives back what the adapter lent, also when the constructor throws.
@@ -107,7 +108,7 @@ class alignas(2 * SendQueue::kMaxDepth) Lane final : public Link {
     bool is_stopped_ = false;
     bool is_probing_ = false;
     Fault fault_;
-    std::uint32_t silent_ticks_ = 0;
+    std::uint32_t silent_seconds_ = 0;
     std::uint32_t extra_receives_ = 0;
     RemoteSpan peer_mailbox_;
     Seat seat_;

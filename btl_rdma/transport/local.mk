@@ -45,6 +45,7 @@ libbtl_rdma_core_la_SOURCES += \
     btl_rdma/transport/shared.hpp \
     btl_rdma/transport/supervisor.cpp \
     btl_rdma/transport/supervisor.hpp \
+    btl_rdma/transport/tiny_packets.hpp \
     btl_rdma/transport/transfer_queue.cpp \
     btl_rdma/transport/transfer_queue.hpp \
     btl_rdma/transport/watchman.cpp \

@@ -25,6 +25,12 @@ bool has_data(const Fifo<Packet>& packets) {
     return false;
 }
 
+std::uint64_t length_of(const Fifo<Packet>& packets) {
+    std::uint64_t length = 0;
+    for (const Packet* packet = packets.front(); packet != nullptr; packet = packet->next) ++length;
+    return length;
+}
+
 void copy_part(std::byte* to, const Message& message, std::size_t offset, std::size_t size) {
     if (offset < message.head.size()) {
         const std::size_t from_head = std::min(size, message.head.size() - offset);
@@ -41,7 +47,8 @@ void copy_part(std::byte* to, const Message& message, std::size_t offset, std::s
 void Outbox::allow_quick_sends() {
     quick_sends_ = 0;
     const auto in_flight = static_cast<std::uint32_t>(sent_ - acknowledged_);
-    if (!ring_.exists() || has_waiting() || has_resends() || in_flight >= kMaxOrdinaryInFlight) return;
+    if (!ring_.exists() || !tiny_ || has_waiting() || has_resends() || in_flight >= kMaxOrdinaryInFlight)
+        return;
     quick_sends_ = std::min({lane_->sends().quiet_posts(), kMaxOrdinaryInFlight - in_flight,
                              ring_.room() / ring_stride(kSmallPacketBytes)});
 }
@@ -183,23 +190,40 @@ void Outbox::collect() {
         count = decode_ack(word, count, sent_);
     }
     heard_acknowledged_ = static_cast<std::uint32_t>(count);
-    std::uint32_t ring_bytes = 0;
-    for (std::uint64_t left = count - std::exchange(acknowledged_, count); left > 0; --left) {
+    const auto first = static_cast<std::uint32_t>(std::exchange(acknowledged_, count));
+    const std::uint32_t packets = heard_acknowledged_ - first;
+    std::uint32_t ring_bytes = packets * ring_stride(kTinyPacketBytes);
+    while (!in_flight_.empty() && in_flight_.front()->header().sequence - first < packets) {
         Packet* packet = in_flight_.pop_front();
         if (packet->ring_span == 0) --receives_used_;
-        ring_bytes += packet->ring_span;
+        ring_bytes += packet->ring_span - ring_stride(kTinyPacketBytes);
         PacketPool::give_back(packet);
     }
     ring_.release(ring_bytes);
+    if (!ring_.exists() && sent_ == acknowledged_ && !has_resends()) tiny_.reset();
 }
 
-bool Outbox::has_unacknowledged_data() const { return has_data(to_resend_) || has_data(in_flight_); }
+bool Outbox::has_unacknowledged_data() const {
+    return has_data(to_resend_) || has_data(in_flight_) || length_of(in_flight_) < sent_ - acknowledged_;
+}
+
+void Outbox::list_tiny_packets() {
+    Fifo<Packet> others;
+    others.prepend(in_flight_);
+    for (std::uint64_t sequence = acknowledged_; sequence < sent_; ++sequence) {
+        const bool is_listed =
+            !others.empty() && others.front()->header().sequence == static_cast<std::uint32_t>(sequence);
+        in_flight_.push_back(is_listed ? others.pop_front() : &tiny_->at(sequence));
+    }
+}
 
 bool Outbox::accept(const Grant& grant) {
     if (ring_.exists() || !is_valid_window(grant.window) || grant.ring_address == 0) return false;
     collect();  // the grant acknowledges all that went into an earlier ring
     ring_ = RingWriter(grant.ring_address, grant.ring_key);
     window_ = grant.window;
+    if (!tiny_) tiny_ = TinyPackets::create(shared_.memory);
+    if (tiny_) tiny_->aim(lane_->sends(), device_index_, grant.ring_key);
     return true;
 }
 
@@ -210,8 +234,7 @@ void Outbox::give_up_grant() {
 }
 
 bool Outbox::continue_from(std::uint64_t received, std::uint32_t window) {
-    std::uint64_t unconfirmed = forgotten_;
-    for (const Packet* packet = to_resend_.front(); packet != nullptr; packet = packet->next) ++unconfirmed;
+    const std::uint64_t unconfirmed = forgotten_ + length_of(to_resend_);
     if (!is_valid_window(window) || received - acknowledged_ > unconfirmed) return false;
     for (; acknowledged_ < received; ++acknowledged_) {
         if (has_resends()) {
@@ -235,6 +258,7 @@ void Outbox::connect(Lane& lane) {
 
 void Outbox::disconnect() {
     collect();
+    list_tiny_packets();
     give_up_grant();
     lane_ = nullptr;
     receives_used_ = 0;

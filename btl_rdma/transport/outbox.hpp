@@ -5,7 +5,7 @@
 #include "btl_rdma/transport/copy.hpp"
 #include "btl_rdma/transport/inbox.hpp"
 #include "btl_rdma/transport/lane.hpp"
-#include "btl_rdma/transport/seal.hpp"
+#include "btl_rdma/transport/tiny_packets.hpp"
 
 namespace btl_rdma {
 
@@ -38,6 +38,27 @@ class Outbox {
         }
         return true;
     }
+    // The same for a message that makes a tiny packet, if `can_send_quickly`.
+    [[gnu::always_inline]] void send_tiny(const Message& message, Shared& shared) {
+        --quick_sends_;
+        TinyPackets& tiny = *tiny_;
+        Packet& packet = tiny.at(sent_);
+        const std::size_t size = message.size();
+        copy_small(packet.body(), message.head.data(), message.head.size());
+        copy_small(packet.body() + message.head.size(), message.tail.data(), message.tail.size());
+        describe(packet, PacketKind::kMessage, message.tag, kHeaderBytes + size);
+        number(packet);
+        seal(packet.bytes(), kTinyPacketBytes);
+        tally_.count(size);
+        ++shared.counters.ring_packets_sent;
+        lane_->sends().count_prepared_write();
+        const std::uint64_t slot = ring_.next_address();
+        ring_.advance_one_line();
+        if (const int error = tiny.write.post(packet.bytes(), slot); error != 0) [[unlikely]] {
+            lane_->fail({Fault::Kind::kRefusedPost, error});
+        }
+    }
+    [[nodiscard]] bool can_send_quickly() const { return quick_sends_ != 0; }
     void allow_quick_sends();
     void forbid_quick_sends() { quick_sends_ = 0; }
 
@@ -85,14 +106,17 @@ class Outbox {
         header.kind = static_cast<std::uint8_t>(kind);
         header.tag = tag;
     }
-    void stamp(Packet& packet) {
+    void number(Packet& packet) {
         packet.header().sequence = static_cast<std::uint32_t>(sent_++);
         packet.header().acknowledged = static_cast<std::uint32_t>(inbox_.acknowledge());
+    }
+    void stamp(Packet& packet) {
+        number(packet);
         in_flight_.push_back(&packet);
     }
     [[gnu::always_inline]] RingSlot place_in_ring(Packet& packet, std::size_t length, Counters& counters) {
         seal(packet.bytes(), length);
-        const RingSlot slot{{packet.bytes(), static_cast<std::uint32_t>(round_up(length, kSealUnit)),
+        const RingSlot slot{{packet.bytes(), static_cast<std::uint32_t>(sealed_bytes(length)),
                              packet.keys->local[device_index_]},
                             {ring_.next_address(), ring_.key()}};
         packet.ring_span = ring_.advance(length);
@@ -105,6 +129,7 @@ class Outbox {
     bool send_packet(SendQueue::Chain& chain, PacketKind kind, std::uint8_t tag, std::size_t body_bytes,
                      Class packet_class, const Fill& fill);
     void post(SendQueue::Chain& chain, Packet& packet, Way way, bool wakes_peer);
+    void list_tiny_packets();
     bool send_piece(SendQueue::Chain& chain);
     bool send_batch(SendQueue::Chain& chain);
 
@@ -114,7 +139,8 @@ class Outbox {
     std::uint64_t sent_ = 0;
     Tally tally_;  // on this connection
     RingWriter ring_;
-    Fifo<Packet> in_flight_;
+    Fifo<Packet> in_flight_;             // the gaps in its numbers are tiny packets
+    std::unique_ptr<TinyPackets> tiny_;  // while there is a ring, and until they are acknowledged
     Lane* lane_ = nullptr;
     Shared& shared_;
     Inbox& inbox_;

@@ -51,6 +51,29 @@ template <class Sink>
     return true;
 }
 
+// The same for a message in a tiny packet, and nothing else.
+template <class Sink>
+[[gnu::always_inline]] inline bool read_tiny_slot(RingReader& ring, Sink& sink) {
+    if (!has_tiny_landed(ring.slot)) return false;
+    const auto& header = *reinterpret_cast<const PacketHeader*>(ring.slot);
+    const std::size_t size = header.length - kHeaderBytes;
+    if (size > kTinyPacketBytes - kHeaderBytes ||
+        header.kind != static_cast<std::uint8_t>(PacketKind::kMessage) ||
+        !ring.channel->inbox().expects(header)) [[unlikely]] {
+        return false;
+    }
+    ring.channel->outbox().note_acknowledgement(header);
+    deliver(*ring.channel, sink, header.tag, {ring.slot + kHeaderBytes, size});
+    clear_slot(ring.slot, kTinyPacketBytes);
+    ring.advance(kTinyPacketBytes);
+    Channel& channel = *ring.channel;
+    channel.inbox().consumed_from_ring(kTinyPacketBytes);
+    if (channel.inbox().must_acknowledge()) [[unlikely]] {
+        channel.resume();
+    }
+    return true;
+}
+
 template <class Sink>
 [[gnu::noinline]] int read_ring(Shared& shared, RingReader& ring, Sink& sink, std::uint32_t most) {
     std::uint32_t count = 0;

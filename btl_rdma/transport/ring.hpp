@@ -42,6 +42,11 @@ class RingWriter {
         room_ -= span;
         return span;
     }
+    // The same for a packet of one line, which cannot run on.
+    void advance_one_line() {
+        offset_ = (offset_ + ring_stride(1)) % kRingBytes;
+        room_ -= ring_stride(1);
+    }
     void release(std::uint32_t span) {
         if (exists()) room_ += span;
     }

@@ -6,6 +6,7 @@
 // only leaves bytes out. (This is a Berger code. Unlike a checksum it has no collisions.)
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -19,13 +20,19 @@
 namespace btl_rdma {
 
 constexpr std::size_t kSealUnit = 16;  // packets are summed, written and cleared in these
+// The least that is, so that the smallest messages need no loop.
+constexpr std::size_t kTinyPacketBytes = 3 * kSealUnit;
 constexpr std::uint32_t kSealTotal = 0x00ffffff;
 static_assert(kPacketBytes * 255 < kSealTotal, "a seal is never 0, and the sum never wraps");
 static_assert(kPacketBytes % kSealUnit == 0);
 
+constexpr std::size_t sealed_bytes(std::size_t length) {
+    return std::max(round_up(length, kSealUnit), kTinyPacketBytes);
+}
+
 inline std::uint32_t portable_sum_after_seal(const std::byte* packet, std::size_t length) {
     std::uint32_t sum = 0;
-    for (std::size_t i = sizeof(Le32); i < round_up(length, kSealUnit); ++i) {
+    for (std::size_t i = sizeof(Le32); i < sealed_bytes(length); ++i) {
         sum += std::to_integer<std::uint32_t>(packet[i]);
     }
     return sum;
@@ -39,7 +46,9 @@ inline std::uint32_t portable_sum_after_seal(const std::byte* packet, std::size_
     };
     const __m128i zero = _mm_setzero_si128();
     __m128i sums = _mm_sad_epu8(_mm_srli_si128(unit(0), sizeof(Le32)), zero);
-    for (std::size_t offset = kSealUnit; offset < length; offset += kSealUnit) {
+    sums = _mm_add_epi32(
+        sums, _mm_add_epi32(_mm_sad_epu8(zero, unit(kSealUnit)), _mm_sad_epu8(zero, unit(2 * kSealUnit))));
+    for (std::size_t offset = kTinyPacketBytes; offset < length; offset += kSealUnit) {
         sums = _mm_add_epi32(sums, _mm_sad_epu8(unit(offset), zero));
     }
     return static_cast<std::uint32_t>(_mm_cvtsi128_si32(_mm_add_epi32(sums, _mm_shuffle_epi32(sums, 2))));
@@ -73,10 +82,19 @@ inline std::uint32_t portable_sum_after_seal(const std::byte* packet, std::size_
     return length_now() == length ? length : 0;
 }
 
+// True only if the packet is whole. If it is no longer than kTinyPacketBytes, then exactly if.
+[[gnu::always_inline]] inline bool has_tiny_landed(const std::byte* slot) {
+    const bool is_whole =
+        sum_after_seal(slot, kTinyPacketBytes) + reinterpret_cast<const PacketHeader*>(slot)->seal ==
+        kSealTotal;
+    std::atomic_thread_fence(std::memory_order_acquire);
+    return is_whole;
+}
+
 [[gnu::always_inline]] inline void clear_slot(std::byte* slot, std::size_t length) {
-    constexpr std::size_t kLine = 64;  // slots are whole cache lines
-    std::memset(slot, 0, kLine);
-    if (length > kLine) std::memset(slot + kLine, 0, round_up(length, kSealUnit) - kLine);
+    std::memset(slot, 0, kTinyPacketBytes);
+    if (length > kTinyPacketBytes)
+        std::memset(slot + kTinyPacketBytes, 0, sealed_bytes(length) - kTinyPacketBytes);
 }
 
 }  // namespace btl_rdma

@@ -17,6 +17,17 @@ SendQueue::SendQueue(const FittedQueuePair& queue_pair, std::uint32_t depth, std
 #endif
 }
 
+void PreparedWrite::prepare(const SendQueue& queue, std::uint32_t length, std::uint32_t local_key,
+                            std::uint32_t remote_key) {
+    entry_ = {0, length, local_key};
+    request_ = queue.prepared_write_;
+    request_.sg_list = &entry_;
+    request_.send_flags = length <= queue.inline_bytes_ ? IBV_SEND_INLINE : 0;
+    request_.wr.rdma.rkey = remote_key;
+    queue_pair_ = queue.queue_pair_;
+    post_send_ = queue_pair_->context->ops.post_send;
+}
+
 bool SendQueue::has_atomic_in_flight() const {
     for (std::uint32_t i = oldest_; i != next_; ++i) {
         const Transfer* transfer = awaited_[i % kMaxDepth].transfer;
@@ -66,7 +77,7 @@ ibv_send_wr& SendQueue::Chain::add(ibv_wr_opcode opcode, const LocalSpan& local,
     request.wr.rdma.rkey = remote.key;
     const bool carries_data = opcode == IBV_WR_SEND || opcode == IBV_WR_RDMA_WRITE;
     request.send_flags = carries_data && local.length <= queue_.inline_bytes_ ? IBV_SEND_INLINE : 0;
-    if (++queue_.unsignalled_ == queue_.depth_ / 2 || stripe.bytes != 0) {
+    if (++queue_.unsignalled_ == queue_.signal_interval() || stripe.bytes != 0) {
         request.send_flags |= IBV_SEND_SIGNALED;
         request.wr_id |= queue_.next_ % kMaxDepth << 1;
         queue_.await(stripe);

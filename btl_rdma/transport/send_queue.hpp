@@ -32,6 +32,28 @@ struct Stripe {
     std::uint32_t bytes = 0;
 };
 
+class SendQueue;
+
+// An unsignalled RDMA write of which only the two addresses change.
+class PreparedWrite {
+  public:
+    void prepare(const SendQueue& queue, std::uint32_t length, std::uint32_t local_key,
+                 std::uint32_t remote_key);
+    // Returns 0 or an error number. The queue must have counted it.
+    [[gnu::always_inline]] int post(const void* from, std::uint64_t to) {
+        entry_.addr = reinterpret_cast<std::uintptr_t>(from);
+        request_.wr.rdma.remote_addr = to;
+        return post_send_(queue_pair_, &request_, &refused_);
+    }
+
+  private:
+    ibv_send_wr request_{};
+    ibv_sge entry_{};
+    ibv_send_wr* refused_ = nullptr;
+    ibv_qp* queue_pair_ = nullptr;
+    decltype(ibv_context_ops::post_send) post_send_ = nullptr;  // what ibv_post_send looks up each time
+};
+
 // Posts work requests and counts their slots. Few are signalled; a completion frees all slots before it.
 class SendQueue {
   public:
@@ -57,8 +79,9 @@ class SendQueue {
 
     // How many times `write_quietly` may be called before anything else is posted.
     [[nodiscard]] std::uint32_t quiet_posts() const {
-        return has_room_for(1) ? std::min(free_slots() - kReserved, depth_ / 2 - 1 - unsignalled_) : 0;
+        return has_room_for(1) ? std::min(free_slots() - kReserved, signal_interval() - 1 - unsignalled_) : 0;
     }
+    void count_prepared_write() { ++unsignalled_; }
     // An unsignalled RDMA write. Returns 0 or an error number.
     [[gnu::always_inline]] int write_quietly(const LocalSpan& from, const RemoteSpan& to) {
         ++unsignalled_;
@@ -115,6 +138,8 @@ class SendQueue {
     };
 
   private:
+    friend class PreparedWrite;
+
     struct Awaited {
         Transfer* transfer;
         std::size_t offset;
@@ -122,6 +147,8 @@ class SendQueue {
         std::uint32_t slots;
     };
 
+    // A whole interval fits while the last one's completion is still to come.
+    [[nodiscard]] std::uint32_t signal_interval() const { return (depth_ - kReserved) / 2; }
     static std::uint64_t bit_of(std::uint32_t place) { return std::uint64_t{1} << place % kMaxDepth; }
     void await(const Stripe& stripe);
     Stripe forget(const Awaited& awaited);

@@ -97,6 +97,7 @@ void Shared::absorb() {
     }
     for (RingReader& ring : rings) read_ring(*this, ring, backlog, kMaxPacketsInFlight);
     resume_stalled();
+    if (!backlog.empty()) attention = true;
 }
 
 }  // namespace btl_rdma

@@ -28,7 +28,7 @@ Watchman::Watchman(Shared& shared, EventLoop& loop, std::function<void()> on_tic
 }
 
 void Watchman::watch(Adapter& adapter) {
-    if (!std::exchange(is_ticking_, true)) loop_.after(kTick, [this] { tick(); });
+    if (!std::exchange(is_ticking_, true)) loop_.after(kTick, [this] { tick(1); });
     if (std::exchange(is_watched_.at(adapter.device().index), true)) return;
     loop_.watch(adapter.event_descriptor(), EventLoop::Readiness::kReadable, [this, &adapter] {
         adapter.take_events();
@@ -41,16 +41,19 @@ bool Watchman::application_has_polled(std::uint32_t& since, std::uint32_t least)
     return calls - std::exchange(since, calls) >= least;
 }
 
-void Watchman::tick() {
+void Watchman::tick(std::uint32_t seconds) {
     is_ticking_ = shared_.lane_count > 0;
     if (!is_ticking_) return;
-    loop_.after(kTick, [this] { tick(); });
     shared_.memory.collect();
     const Gate::Visit visit(shared_.gate);
     const bool is_alone = !application_has_polled(calls_at_tick_, 1);
     if (is_alone) shared_.absorb();
     std::uint32_t probes_left = kProbesPerTick;
-    for (Channel* channel : shared_.connected) channel->tick(probes_left);
+    bool is_lively = !is_alone;
+    for (Channel* channel : shared_.connected) is_lively = channel->tick(seconds, probes_left) && is_lively;
+    // A job that is hearing from all its peers is interrupted less.
+    const std::uint32_t next = is_lively ? 2 : 1;
+    loop_.after(next * kTick, [this, next] { tick(next); });
     shared_.rings_are_contended = shared_.short_of_packets = false;
     on_tick_();
     if (is_alone) follow_up();

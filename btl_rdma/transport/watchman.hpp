@@ -23,7 +23,7 @@ class Watchman {
     [[nodiscard]] bool is_down(const Port& port) const { return port_is_down_.at(port.index); }
 
   private:
-    void tick();
+    void tick(std::uint32_t seconds);
     void on_urgent_packet();
     void arm_all();
     void serve();

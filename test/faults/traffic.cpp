@@ -155,7 +155,8 @@ class Traffic {
         poll_until([&] { return partner.address && partner.waiting < kMostWaitingMessages; });
         const std::uint64_t choice = dice_.below(100);
         if (choice < 30) {
-            for (std::uint64_t left = dice_.below(24); left > 0; --left) send_data(partner, 200);
+            for (std::uint64_t left = dice_.below(24); left > 0; --left)
+                send_data(partner, choice < 15 ? 10 : 200);
         } else if (choice < 55) {
             send_data(partner, choice < 45 ? kMaxBodyBytes + 64 : choice < 53 ? 40000 : 256 * 1024);
         } else if (choice < 65) {
@@ -185,6 +186,9 @@ class Traffic {
         header.number = partner.sent++;
         std::unique_ptr<Letter> letter(new Letter{{}, &partner, header, std::move(body)});
         letter->message = {bytes_of(letter->header), letter->body, tag};
+        if (letter->message.size() <= kTinyMessageBytes &&
+            engine_.template send_tiny<Mode>(*partner.peer, letter->message))
+            return;
         if (engine_.template send_quickly<Mode>(*partner.peer, letter->message)) return;
         if (engine_.template send<Mode>(*partner.peer, *letter)) return;
         ++partner.waiting;

@@ -31,9 +31,11 @@ Slot sealed_packet(std::size_t length, unsigned zeros_in_16, std::mt19937& rando
 TEST(Seal, HoldsExactlyWhenEveryByteHasLanded) {
     std::mt19937 random(1);
     for (unsigned round = 0; round < 600; ++round) {
-        const std::size_t length = kHeaderBytes + random() % (round % 50 == 0 ? 1200 : 300);
+        const std::size_t length = kHeaderBytes + random() % (round % 50 == 0  ? 1200
+                                                              : round % 2 == 0 ? 300
+                                                                               : 40);
         const Slot packet = sealed_packet(length, round % 17, random);
-        std::vector<std::size_t> order(round_up(length, kSealUnit));
+        std::vector<std::size_t> order(sealed_bytes(length));
         std::iota(order.begin(), order.end(), 0);
         std::shuffle(order.begin(), order.end(), random);
         auto missing = std::ranges::count_if(packet.bytes, [](std::byte one) { return one != std::byte{}; });
@@ -42,6 +44,9 @@ TEST(Seal, HoldsExactlyWhenEveryByteHasLanded) {
             slot.bytes[at] = packet.bytes[at];
             if (packet.bytes[at] != std::byte{}) --missing;
             ASSERT_EQ(landed_length(slot.bytes.data()), missing == 0 ? length : 0) << "round " << round;
+            if (length <= kTinyPacketBytes || missing != 0) {
+                ASSERT_EQ(has_tiny_landed(slot.bytes.data()), missing == 0) << "round " << round;
+            }
         }
         clear_slot(slot.bytes.data(), length);
         ASSERT_EQ(slot.bytes, Slot().bytes);

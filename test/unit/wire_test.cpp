@@ -56,7 +56,7 @@ TEST(Wire, Mailbox) {
 }
 
 TEST(Wire, Seal) {
-    alignas(kSealUnit) std::array<std::byte, 32> packet{};
+    alignas(kSealUnit) std::array<std::byte, kTinyPacketBytes> packet{};
     const Octets plain = hex("00000000 01000000 02000000 1200 01 41 ff10");
     std::memcpy(packet.data(), plain.data(), plain.size());
     seal(packet.data(), plain.size());

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <memory>
+#include <new>
+
+#include "btl_rdma/transport/packet_pool.hpp"
+#include "btl_rdma/transport/seal.hpp"
+#include "btl_rdma/transport/send_queue.hpp"
+
+namespace btl_rdma {
+
+// The smallest packets into one peer's ring. Each has its place by its sequence number, so sending one takes
+// no list, and neither does its acknowledgement.
+class TinyPackets {
+  public:
+    // Null if the memory cannot be pinned.
+    static std::unique_ptr<TinyPackets> create(Memory& memory) {
+        std::unique_ptr<PinnedBlock> block = memory.allocate(kPlaces * sizeof(Place), kLocalRead);
+        return std::unique_ptr<TinyPackets>(block ? new (std::nothrow) TinyPackets(memory, std::move(block))
+                                                  : nullptr);
+    }
+
+    Packet& at(std::uint64_t sequence) { return places_[sequence % kPlaces].packet; }
+
+    void aim(const SendQueue& queue, std::uint8_t device, std::uint32_t ring_key) {
+        write.prepare(queue, kTinyPacketBytes, block_->keys.local[device], ring_key);
+    }
+
+    PreparedWrite write;
+
+  private:
+    static constexpr std::size_t kPlaces = 256;
+    static_assert(kMaxPacketsInFlight <= kPlaces);
+
+    struct Place {
+        Packet packet;
+        std::array<std::byte, kTinyPacketBytes> bytes;
+    };
+
+    TinyPackets(Memory& memory, std::unique_ptr<PinnedBlock> block)
+        : places_(reinterpret_cast<Place*>(block->data)), block_(std::move(block)), nowhere_(memory, {}) {
+        for (std::size_t i = 0; i < kPlaces; ++i)
+            new (places_ + i) Place{{nullptr, &block_->keys, &nowhere_, 0}, {}};
+    }
+
+    Place* places_;
+    std::unique_ptr<PinnedBlock> block_;
+    PacketPool nowhere_;  // takes back those that were resent like any other packet
+};
+
+}  // namespace btl_rdma
