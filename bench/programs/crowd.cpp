@@ -83,6 +83,7 @@ class Process final : public Runtime {
 };
 
 struct Events {
+    static constexpr std::uint8_t kUsualTag = 0;
     static inline std::uint32_t sent = 0;
     static inline Peer* sender = nullptr;
     static inline std::uint64_t value = 0;
@@ -105,8 +106,8 @@ void poll_until(Engine& engine, const Condition& holds) {
 
 void send(Engine& engine, Peer& peer, std::uint64_t value) {
     const Message message{bytes_of(value), {}, 0};
-    if (!engine.send_tiny<kMode>(peer, message))
-        poll_until(engine, [&] { return engine.send_now<kMode>(peer, message); });
+    if (engine.begin_tiny<kMode>(peer)) return engine.send_tiny<kMode>(*peer.channel, message);
+    poll_until(engine, [&] { return engine.send_now<kMode>(peer, message); });
 }
 
 // A greeting is the receiver's rank; any higher value asks for the next.

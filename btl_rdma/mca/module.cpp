@@ -24,6 +24,7 @@ constexpr std::size_t kKiB = 1024;
 constexpr std::size_t kHeaderRoom = 128;  // so that a round payload is still eager
 
 mca_btl_base_module_error_cb_fn_t error_callback = nullptr;
+Receipt receipt;
 
 // The reason has been given. Open MPI ends the job, unless it tolerates failed processes.
 void report_failure(opal_proc_t* process) {
@@ -45,16 +46,15 @@ void end_job(const std::string& reason) {
 
 template <Threading Mode>
 struct OpenMpi {
+    static constexpr std::uint8_t kUsualTag = MCA_BTL_TAG_PML + 1;  // ob1's match
+
     [[gnu::always_inline]] static void on_message(Peer& peer, std::uint8_t tag, Bytes bytes) {
         if (tag == MCA_BTL_TAG_MAX || mca_btl_base_active_message_trigger[tag].cbfunc == nullptr)
             [[unlikely]] {
             return refuse_tag(peer, tag);
         }
-        mca_btl_base_segment_t segment;
-        segment.seg_addr.pval = const_cast<std::byte*>(bytes.data());
-        segment.seg_len = bytes.size();
-        run_receive_callback(mca_btl_base_active_message_trigger[tag], &module, endpoint_of(peer), tag,
-                             segment);
+        receipt.hand_to(mca_btl_base_active_message_trigger[tag], &module, endpoint_of(peer), tag,
+                        bytes.data(), bytes.size());
     }
     static void on_sent(Outgoing& outgoing) { Sending<Mode>::complete(outgoing); }
     static void on_transferred(Transfer& transfer) { RemoteAccess<Mode>::complete(transfer); }

@@ -38,20 +38,37 @@ constexpr std::uint32_t kRemoteCompletionFlag = MCA_BTL_FLAGS_RDMA_REMOTE_COMPLE
 constexpr std::uint32_t kDeviceMemoryFlags = CONVERTOR_ACCELERATOR | CONVERTOR_ACCELERATOR_UNIFIED;
 #endif
 
-[[gnu::always_inline]] inline void run_receive_callback(const mca_btl_active_message_callback_t& callback,
-                                                        mca_btl_base_module_t* module,
-                                                        [[maybe_unused]] mca_btl_base_endpoint_t* endpoint,
-                                                        mca_btl_base_tag_t tag,
-                                                        mca_btl_base_segment_t& segment) {
+// Messages are delivered one at a time, so what never changes in their descriptor is filled in once.
+class Receipt {
+  public:
+    Receipt() {
+        descriptor_.des_segments = &segment_;
+        descriptor_.des_segment_count = 1;
+    }
+
+    [[gnu::always_inline]] void hand_to(const mca_btl_active_message_callback_t& callback,
+                                        mca_btl_base_module_t* module,
+                                        [[maybe_unused]] mca_btl_base_endpoint_t* endpoint,
+                                        mca_btl_base_tag_t tag, const void* bytes, std::size_t size) {
+        segment_.seg_addr.pval = const_cast<void*>(bytes);
+        segment_.seg_len = size;
 #if BTL_RDMA_OMPI_SERIES == 4
-    mca_btl_base_descriptor_t descriptor;  // receivers look at nothing but the segments
-    descriptor.des_segments = &segment;
-    descriptor.des_segment_count = 1;
-    callback.cbfunc(module, tag, &descriptor, callback.cbdata);
+        callback.cbfunc(module, tag, &descriptor_, callback.cbdata);
 #else
-    const mca_btl_base_receive_descriptor_t descriptor{endpoint, &segment, 1, tag, callback.cbdata};
-    callback.cbfunc(module, &descriptor);
+        descriptor_.endpoint = endpoint;
+        descriptor_.tag = tag;
+        descriptor_.cbdata = callback.cbdata;
+        callback.cbfunc(module, &descriptor_);
 #endif
-}
+    }
+
+  private:
+    mca_btl_base_segment_t segment_{};
+#if BTL_RDMA_OMPI_SERIES == 4
+    mca_btl_base_descriptor_t descriptor_{};
+#else
+    mca_btl_base_receive_descriptor_t descriptor_{};
+#endif
+};
 
 }  // namespace btl_rdma

@@ -5,6 +5,13 @@
 #include "btl_rdma/mca/free_list.hpp"
 #include "btl_rdma/mca/plugin.hpp"
 
+// So that a caller with the same arguments need not move them.
+#if __has_cpp_attribute(gnu::noipa)
+#define BTL_RDMA_KEEP_ARGUMENTS [[gnu::noipa]]
+#else
+#define BTL_RDMA_KEEP_ARGUMENTS [[gnu::noinline]]
+#endif
+
 namespace btl_rdma {
 namespace {
 
@@ -31,6 +38,9 @@ constinit std::array<FreeList, 5> fragments{
     FreeList(sizeof(Fragment) + 128), FreeList(sizeof(Fragment) + 1024),
     FreeList(sizeof(Fragment) + kPacketBytes), FreeList(sizeof(Fragment) + 64 * 1024 + 256),
     FreeList(sizeof(Fragment) + kMaxMessageBytes)};
+
+constexpr std::size_t kMatchHeaderBytes = 14;  // of ob1
+constexpr std::size_t kWordBytes = 8;
 
 Bytes bytes_in(const mca_btl_base_segment_t& segment) {
     return {static_cast<const std::byte*>(segment.seg_addr.pval), static_cast<std::size_t>(segment.seg_len)};
@@ -161,15 +171,20 @@ template <Threading Mode>
 }
 
 template <Threading Mode>
-[[gnu::noinline]] int send_small(mca_btl_base_module_t* btl, mca_btl_base_endpoint_t* endpoint,
-                                 opal_convertor_t* convertor, void* header, std::size_t header_size,
-                                 std::size_t payload_size, std::uint8_t order, std::uint32_t flags,
-                                 mca_btl_base_tag_t tag, mca_btl_base_descriptor_t** descriptor) noexcept {
+BTL_RDMA_KEEP_ARGUMENTS int send_small(mca_btl_base_module_t* btl, mca_btl_base_endpoint_t* endpoint,
+                                       opal_convertor_t* convertor, void* header, std::size_t header_size,
+                                       std::size_t payload_size, std::uint8_t order, std::uint32_t flags,
+                                       mca_btl_base_tag_t tag,
+                                       mca_btl_base_descriptor_t** descriptor) noexcept {
     // Without a payload the convertor is null or uninitialised.
     if (payload_size == 0 || is_plain(*convertor)) [[likely]] {
         const Message message{{static_cast<const std::byte*>(header), header_size},
                               {payload_size == 0 ? nullptr : position_of(*convertor), payload_size},
                               tag};
+        if (message.size() <= kTinyMessageBytes && engine().begin_tiny<Mode>(peer_of(endpoint))) {
+            engine().send_tiny<Mode>(*peer_of(endpoint).channel, message);
+            return OPAL_SUCCESS;
+        }
         if (engine().send_quickly<Mode>(peer_of(endpoint), message)) [[likely]] {
             return OPAL_SUCCESS;
         }
@@ -178,22 +193,25 @@ template <Threading Mode>
                           descriptor);
 }
 
-// A few words behind ob1's match header are the usual latency-bound message.
+// Apart from its caller, which then need save no register. The order of the arguments leaves most in place.
+template <Threading Mode>
+BTL_RDMA_KEEP_ARGUMENTS int send_word(Channel& channel, mca_btl_base_tag_t tag,
+                                      const opal_convertor_t& convertor, const std::byte* header) noexcept {
+    engine().send_tiny<Mode>(channel,
+                             {{header, kMatchHeaderBytes}, {position_of(convertor), kWordBytes}, tag});
+    return OPAL_SUCCESS;
+}
+
+// One number, such as a sum or a count, is the usual latency-bound message.
 template <Threading Mode>
 int send_immediately(mca_btl_base_module_t* btl, mca_btl_base_endpoint_t* endpoint,
                      opal_convertor_t* convertor, void* header, std::size_t header_size,
                      std::size_t payload_size, std::uint8_t order, std::uint32_t flags,
                      mca_btl_base_tag_t tag, mca_btl_base_descriptor_t** descriptor) noexcept {
-    constexpr std::size_t kMatchHeaderBytes = 14, kMostBytes = 16;
-    static_assert(kMatchHeaderBytes + kMostBytes <= kTinyMessageBytes);
-    if (header_size == kMatchHeaderBytes && payload_size - 1 < kMostBytes && is_plain(*convertor))
-        [[likely]] {
-        const Message message{{static_cast<const std::byte*>(header), kMatchHeaderBytes},
-                              {position_of(*convertor), payload_size},
-                              tag};
-        if (engine().send_tiny<Mode>(peer_of(endpoint), message)) [[likely]] {
-            return OPAL_SUCCESS;
-        }
+    if (header_size == kMatchHeaderBytes && payload_size == kWordBytes && is_plain(*convertor) &&
+        engine().begin_tiny<Mode>(peer_of(endpoint))) [[likely]] {
+        return send_word<Mode>(*peer_of(endpoint).channel, tag, *convertor,
+                               static_cast<const std::byte*>(header));
     }
     return send_small<Mode>(btl, endpoint, convertor, header, header_size, payload_size, order, flags, tag,
                             descriptor);

@@ -14,7 +14,9 @@ template <std::size_t Unit>
 
 // memcpy, without the call for the sizes of headers and of most small messages. `from` may be null for 0.
 [[gnu::always_inline]] inline void copy_small(std::byte* to, const std::byte* from, std::size_t size) {
-    if (size - 8 <= 8) [[likely]] {
+    if (__builtin_constant_p(size) && size == 8) {
+        std::memcpy(to, from, 8);
+    } else if (size - 8 <= 8) [[likely]] {
         copy_ends<8>(to, from, size);
     } else if (size > 16) {
         std::size_t offset = 0;

@@ -13,6 +13,7 @@ using namespace std::chrono_literals;
 constexpr Clock::duration kFarewellPatience = 2s;
 
 struct Nobody {
+    static constexpr std::uint8_t kUsualTag = 0;
     static void on_message(Peer& /*peer*/, std::uint8_t /*tag*/, Bytes /*bytes*/) {}
     static void on_sent(Outgoing& /*outgoing*/) {}
     static void on_transferred(Transfer& /*transfer*/) {}

@@ -17,6 +17,7 @@ constexpr std::size_t kTinyMessageBytes = kTinyPacketBytes - kHeaderBytes;
 //
 // `progress` reports to a User, whose members may call the engine again:
 //   on_message(Peer&, tag, Bytes), on_sent(Outgoing&), on_transferred(Transfer&), on_peer_failed(Peer&)
+// Tiny messages with its kUsualTag take the shortest path.
 class Engine {
   public:
     // Throws Error. The fabric has at least one port.
@@ -46,18 +47,20 @@ class Engine {
         const Gate::Pass<Mode> pass(shared_.gate);
         return peer.channel != nullptr && peer.channel->outbox().send_quickly(message, shared_);
     }
-    // The same for a message of up to kTinyMessageBytes.
+    // The same in two steps for a message of up to kTinyMessageBytes, which must follow if the first is true.
     template <Threading Mode>
-    [[gnu::always_inline]] bool send_tiny(Peer& peer, const Message& message) {
+    [[gnu::always_inline]] bool begin_tiny(Peer& peer) {
         if (!shared_.gate.try_enter<Mode>()) return false;
-        Channel* const channel = peer.channel;
-        if (channel == nullptr || !channel->outbox().can_send_quickly()) [[unlikely]] {
-            shared_.gate.leave<Mode>(false);
-            return false;
+        if (peer.channel != nullptr && peer.channel->outbox().can_send_quickly()) [[likely]] {
+            return true;
         }
-        channel->outbox().send_tiny(message, shared_);
         shared_.gate.leave<Mode>(false);
-        return true;
+        return false;
+    }
+    template <Threading Mode>
+    [[gnu::always_inline]] void send_tiny(Channel& channel, const Message& message) {
+        channel.outbox().send_tiny(message, shared_);
+        shared_.gate.leave<Mode>(false);
     }
     // The same for any message that fits a packet, with or without a ring.
     template <Threading Mode>
@@ -90,20 +93,14 @@ class Engine {
         if (shared_.attention || calls % kCallsPerFullRound == 0) [[unlikely]] {
             return full_round<Mode, User>();
         }
-        // A message from a ring is most likely what the caller waits for.
-        for (RingReader& ring : shared_.rings) {
-            if (!is_landing(ring.slot)) continue;
-            Delivery<Mode, User> delivery{shared_.gate};
-            if (!read_tiny_slot(ring, delivery)) return full_round<Mode, User>();
-            shared_.gate.end_progress<Mode>();
-            return 1;
-        }
-        return end_round<Mode, User>(0, true);
+        // A message from a ring is most likely what the caller waits for, and most likely from the first.
+        if (take_tiny<Mode, User>(*shared_.rings.begin())) return 1;
+        return scan_rings<Mode, User>();
     }
 
   private:
     static constexpr std::uint32_t kBurst = 32;
-    static constexpr std::uint32_t kCallsPerFullRound = 32;
+    static constexpr std::uint32_t kCallsPerFullRound = 64;
 
     template <Threading Mode, class User>
     struct Delivery {
@@ -114,7 +111,24 @@ class Engine {
         }
     };
 
-    // These three end the progress that their caller began.
+    // Ends the progress if true.
+    template <Threading Mode, class User>
+    [[gnu::always_inline]] bool take_tiny(RingReader& ring) {
+        Delivery<Mode, User> delivery{shared_.gate};
+        if (!read_tiny_slot<User::kUsualTag>(ring, delivery)) return false;
+        shared_.gate.end_progress<Mode>();
+        return true;
+    }
+
+    // The rest all end the progress that their caller began.
+    template <Threading Mode, class User>
+    [[gnu::noinline]] int scan_rings() {
+        for (RingReader& ring : shared_.rings) {
+            if (is_landing(ring.slot)) return take_tiny<Mode, User>(ring) ? 1 : full_round<Mode, User>();
+        }
+        return end_round<Mode, User>(0, true);
+    }
+
     template <Threading Mode, class User>
     [[gnu::noinline]] int full_round() {
         Delivery<Mode, User> delivery{shared_.gate};

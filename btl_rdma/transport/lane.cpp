@@ -10,7 +10,7 @@ namespace {
 
 constexpr std::uint32_t kSecondsBeforeProbe = 3;
 // About what the default retries of InfiniBand and RoCE take.
-constexpr std::uint32_t kSecondsBeforeGivingUp = kSecondsBeforeProbe + 8;
+constexpr std::uint32_t kSecondsBeforeGivingUp = 9;
 
 }  // namespace
 

@@ -11,7 +11,7 @@
 namespace btl_rdma {
 
 // One queue pair to a peer. The lane in slot 0 carries all packets; the others only stripes of transfers.
-class alignas(2 * SendQueue::kMaxDepth) Lane final : public Link {
+class alignas(2 * SendQueue::kPlaces) Lane final : public Link {
   public:
     // A send's wr_id is its lane with this bit set, and its place in the next; a receive's is its packet.
     static constexpr std::uint64_t kSendBit = 1;

@@ -53,6 +53,11 @@ void Outbox::allow_quick_sends() {
                              ring_.room() / ring_stride(kSmallPacketBytes)});
 }
 
+int Outbox::write_tiny_plainly(Packet& packet) {
+    return lane_->sends().write_quietly({packet.bytes(), kTinyPacketBytes, packet.keys->local[device_index_]},
+                                        {ring_.take_one_line(), ring_.key()});
+}
+
 Outbox::Way Outbox::way_for(std::size_t length, Class packet_class) const {
     const bool is_urgent = packet_class == Class::kUrgent;
     if (!lane_->sends().has_room_for(1)) return Way::kBlocked;
@@ -223,7 +228,6 @@ bool Outbox::accept(const Grant& grant) {
     ring_ = RingWriter(grant.ring_address, grant.ring_key);
     window_ = grant.window;
     if (!tiny_) tiny_ = TinyPackets::create(shared_.memory);
-    if (tiny_) tiny_->aim(lane_->sends(), device_index_, grant.ring_key);
     return true;
 }
 
@@ -252,6 +256,7 @@ bool Outbox::continue_from(std::uint64_t received, std::uint32_t window) {
 void Outbox::connect(Lane& lane) {
     lane_ = &lane;
     device_index_ = lane.device_index();
+    tiny_writer_ = lane.sends().inline_writer(kTinyPacketBytes);
     last_acknowledgement_word_ = 0;
     forgotten_ = 0;
 }

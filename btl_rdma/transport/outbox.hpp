@@ -41,20 +41,15 @@ class Outbox {
     // The same for a message that makes a tiny packet, if `can_send_quickly`.
     [[gnu::always_inline]] void send_tiny(const Message& message, Shared& shared) {
         --quick_sends_;
-        TinyPackets& tiny = *tiny_;
-        Packet& packet = tiny.at(sent_);
-        const std::size_t size = message.size();
+        Packet& packet = tiny_->at(sent_);
         copy_small(packet.body(), message.head.data(), message.head.size());
         copy_small(packet.body() + message.head.size(), message.tail.data(), message.tail.size());
-        describe(packet, PacketKind::kMessage, message.tag, kHeaderBytes + size);
+        describe(packet, PacketKind::kMessage, message.tag, kHeaderBytes + message.size());
         number(packet);
         seal(packet.bytes(), kTinyPacketBytes);
-        tally_.count(size);
+        tally_.count(message.size());
         ++shared.counters.ring_packets_sent;
-        lane_->sends().count_prepared_write();
-        const std::uint64_t slot = ring_.next_address();
-        ring_.advance_one_line();
-        if (const int error = tiny.write.post(packet.bytes(), slot); error != 0) [[unlikely]] {
+        if (const int error = write_tiny(packet); error != 0) [[unlikely]] {
             lane_->fail({Fault::Kind::kRefusedPost, error});
         }
     }
@@ -124,6 +119,20 @@ class Outbox {
         return slot;
     }
 
+    [[gnu::always_inline]] int write_tiny(Packet& packet) {
+#if BTL_RDMA_HAVE_WR_API
+        if (ibv_qp_ex* const queue = tiny_writer_; queue != nullptr) [[likely]] {
+            lane_->sends().count_quiet_write();
+            ibv_wr_start(queue);
+            ibv_wr_rdma_write(queue, ring_.key(), ring_.take_one_line());
+            ibv_wr_set_inline_data(queue, packet.bytes(), kTinyPacketBytes);
+            return ibv_wr_complete(queue);
+        }
+#endif
+        return write_tiny_plainly(packet);
+    }
+    [[gnu::noinline]] int write_tiny_plainly(Packet& packet);
+
     [[nodiscard]] Way way_for(std::size_t length, Class packet_class) const;
     template <class Fill>
     bool send_packet(SendQueue::Chain& chain, PacketKind kind, std::uint8_t tag, std::size_t body_bytes,
@@ -141,6 +150,7 @@ class Outbox {
     RingWriter ring_;
     Fifo<Packet> in_flight_;             // the gaps in its numbers are tiny packets
     std::unique_ptr<TinyPackets> tiny_;  // while there is a ring, and until they are acknowledged
+    ibv_qp_ex* tiny_writer_ = nullptr;
     Lane* lane_ = nullptr;
     Shared& shared_;
     Inbox& inbox_;

@@ -51,21 +51,25 @@ template <class Sink>
     return true;
 }
 
-// The same for a message in a tiny packet, and nothing else.
-template <class Sink>
+// The same for a message with that tag in a tiny packet, and nothing else.
+template <std::uint8_t Tag, class Sink>
 [[gnu::always_inline]] inline bool read_tiny_slot(RingReader& ring, Sink& sink) {
-    if (!has_tiny_landed(ring.slot)) return false;
-    const auto& header = *reinterpret_cast<const PacketHeader*>(ring.slot);
-    const std::size_t size = header.length - kHeaderBytes;
-    if (size > kTinyPacketBytes - kHeaderBytes ||
-        header.kind != static_cast<std::uint8_t>(PacketKind::kMessage) ||
-        !ring.channel->inbox().expects(header)) [[unlikely]] {
+    constexpr auto kKindAndTag = static_cast<std::uint32_t>(PacketKind::kMessage) << 16 | std::uint32_t{Tag}
+                                                                                              << 24;
+    std::byte* const slot = ring.slot;
+    if (!has_tiny_landed(slot)) return false;
+    const auto& header = *reinterpret_cast<const PacketHeader*>(slot);
+    // Any other kind or tag makes this too large.
+    const std::uint32_t size =
+        read_as<Le32>(slot + offsetof(PacketHeader, length)) - kKindAndTag - kHeaderBytes;
+    if (size > kTinyPacketBytes - kHeaderBytes || !ring.channel->inbox().expects(header)) [[unlikely]] {
         return false;
     }
     ring.channel->outbox().note_acknowledgement(header);
-    deliver(*ring.channel, sink, header.tag, {ring.slot + kHeaderBytes, size});
-    clear_slot(ring.slot, kTinyPacketBytes);
+    deliver(*ring.channel, sink, Tag, {slot + kHeaderBytes, size});
+    std::byte* const used = ring.slot;
     ring.advance(kTinyPacketBytes);
+    clear_slot(used, kTinyPacketBytes);
     Channel& channel = *ring.channel;
     channel.inbox().consumed_from_ring(kTinyPacketBytes);
     if (channel.inbox().must_acknowledge()) [[unlikely]] {

@@ -33,19 +33,17 @@ class RingWriter {
 
     // Returns what to `release` when the packet is acknowledged.
     std::uint32_t advance(std::size_t length) {
-        std::uint32_t span = ring_stride(length);
+        const std::uint32_t span = std::min<std::uint32_t>(ring_stride(length), kRingBytes - offset_);
         offset_ += span;
-        if (offset_ >= kRingBytes) [[unlikely]] {
-            span -= offset_ - static_cast<std::uint32_t>(kRingBytes);
-            offset_ = 0;
-        }
         room_ -= span;
         return span;
     }
-    // The same for a packet of one line, which cannot run on.
-    void advance_one_line() {
-        offset_ = (offset_ + ring_stride(1)) % kRingBytes;
+    // The same for a packet of one line, which cannot run on. Returns its address.
+    std::uint64_t take_one_line() {
+        const std::uint64_t address = next_address();
+        offset_ += ring_stride(1);
         room_ -= ring_stride(1);
+        return address;
     }
     void release(std::uint32_t span) {
         if (exists()) room_ += span;
@@ -54,14 +52,17 @@ class RingWriter {
   private:
     std::uint64_t address_ = 0;
     std::uint32_t key_ = 0;
-    std::uint32_t offset_ = 0;
+    std::uint16_t offset_ = 0;  // wraps with the ring
+    static_assert(kRingBytes == 1 << 16);
     std::uint32_t room_ = 0;
 };
 
 struct RingReader {
     static constexpr std::size_t kBlockBytes = kRingBytes + kPacketBytes;
 
-    std::byte* slot = nullptr;  // where the next packet lands
+    alignas(64) static inline std::array<std::byte, 64> nothing{};  // so that an unused reader may be polled
+
+    std::byte* slot = nothing.data();  // where the next packet lands
     std::byte* end = nullptr;
     Channel* channel = nullptr;
     std::unique_ptr<PinnedBlock> block;
@@ -70,6 +71,7 @@ struct RingReader {
         slot += ring_stride(length);
         if (slot >= end) [[unlikely]] {
             slot = end - kRingBytes;
+            __asm__("");  // or the compiler computes that every time
         }
     }
 };

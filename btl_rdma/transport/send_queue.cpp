@@ -13,24 +13,15 @@ SendQueue::SendQueue(const FittedQueuePair& queue_pair, std::uint32_t depth, std
     prepared_write_.num_sge = 1;
     prepared_write_.opcode = IBV_WR_RDMA_WRITE;
 #if BTL_RDMA_HAVE_WR_API
-    if (extended_ != nullptr) extended_->wr_id = id;
+    if (extended_ == nullptr) return;
+    extended_->wr_id = id;
+    extended_->wr_flags = IBV_SEND_INLINE;
 #endif
-}
-
-void PreparedWrite::prepare(const SendQueue& queue, std::uint32_t length, std::uint32_t local_key,
-                            std::uint32_t remote_key) {
-    entry_ = {0, length, local_key};
-    request_ = queue.prepared_write_;
-    request_.sg_list = &entry_;
-    request_.send_flags = length <= queue.inline_bytes_ ? IBV_SEND_INLINE : 0;
-    request_.wr.rdma.rkey = remote_key;
-    queue_pair_ = queue.queue_pair_;
-    post_send_ = queue_pair_->context->ops.post_send;
 }
 
 bool SendQueue::has_atomic_in_flight() const {
     for (std::uint32_t i = oldest_; i != next_; ++i) {
-        const Transfer* transfer = awaited_[i % kMaxDepth].transfer;
+        const Transfer* transfer = awaited_[i % kPlaces].transfer;
         if (transfer != nullptr && transfer->is_atomic()) return true;
     }
     return false;
@@ -38,17 +29,17 @@ bool SendQueue::has_atomic_in_flight() const {
 
 std::optional<Stripe> SendQueue::take_completed() {
     if (oldest_ == next_ || (completed_ & bit_of(oldest_)) == 0) return std::nullopt;
-    return forget(awaited_[oldest_++ % kMaxDepth]);
+    return forget(awaited_[oldest_++ % kPlaces]);
 }
 
 std::optional<Stripe> SendQueue::take_newest() {
     if (oldest_ == next_) return std::nullopt;
-    return forget(awaited_[--next_ % kMaxDepth]);
+    return forget(awaited_[--next_ % kPlaces]);
 }
 
 void SendQueue::await(const Stripe& stripe) {
     completed_ &= ~bit_of(next_);
-    awaited_[next_++ % kMaxDepth] = {stripe.transfer, stripe.offset, stripe.bytes, unsignalled_};
+    awaited_[next_++ % kPlaces] = {stripe.transfer, stripe.offset, stripe.bytes, unsignalled_};
     signalled_slots_ += std::exchange(unsignalled_, 0);
     if (stripe.transfer == nullptr) return;
     ++stripes_;
@@ -79,7 +70,7 @@ ibv_send_wr& SendQueue::Chain::add(ibv_wr_opcode opcode, const LocalSpan& local,
     request.send_flags = carries_data && local.length <= queue_.inline_bytes_ ? IBV_SEND_INLINE : 0;
     if (++queue_.unsignalled_ == queue_.signal_interval() || stripe.bytes != 0) {
         request.send_flags |= IBV_SEND_SIGNALED;
-        request.wr_id |= queue_.next_ % kMaxDepth << 1;
+        request.wr_id |= queue_.next_ % kPlaces << 1;
         queue_.await(stripe);
     }
     return request;

@@ -32,46 +32,28 @@ struct Stripe {
     std::uint32_t bytes = 0;
 };
 
-class SendQueue;
-
-// An unsignalled RDMA write of which only the two addresses change.
-class PreparedWrite {
-  public:
-    void prepare(const SendQueue& queue, std::uint32_t length, std::uint32_t local_key,
-                 std::uint32_t remote_key);
-    // Returns 0 or an error number. The queue must have counted it.
-    [[gnu::always_inline]] int post(const void* from, std::uint64_t to) {
-        entry_.addr = reinterpret_cast<std::uintptr_t>(from);
-        request_.wr.rdma.remote_addr = to;
-        return post_send_(queue_pair_, &request_, &refused_);
-    }
-
-  private:
-    ibv_send_wr request_{};
-    ibv_sge entry_{};
-    ibv_send_wr* refused_ = nullptr;
-    ibv_qp* queue_pair_ = nullptr;
-    decltype(ibv_context_ops::post_send) post_send_ = nullptr;  // what ibv_post_send looks up each time
-};
-
 // Posts work requests and counts their slots. Few are signalled; a completion frees all slots before it.
 class SendQueue {
   public:
-    static constexpr std::uint32_t kMaxDepth = 64;
+    static constexpr std::uint32_t kMaxDepth = 128;
     // For acknowledgements and probes, which must get through when data cannot.
     static constexpr std::uint32_t kReserved = 2;
 
     // A request's id is the queue's, with its place among the awaited in these bits.
-    static constexpr std::uint64_t kPlaceBits = (kMaxDepth - 1) << 1;
+    static constexpr std::uint32_t kPlaces = 64;
+    static constexpr std::uint64_t kPlaceBits = (kPlaces - 1) << 1;
 
     SendQueue(const FittedQueuePair& queue_pair, std::uint32_t depth, std::uint64_t id);
     SendQueue(const SendQueue&) = delete;
     SendQueue& operator=(const SendQueue&) = delete;
 
-    [[nodiscard]] std::uint32_t depth() const { return depth_; }
     [[nodiscard]] std::uint32_t free_slots() const { return depth_ - unsignalled_ - signalled_slots_; }
     [[nodiscard]] bool has_room_for(std::uint32_t count) const { return free_slots() >= kReserved + count; }
     [[nodiscard]] std::uint32_t stripes_in_flight() const { return stripes_; }
+    // Most of the queue is for messages.
+    [[nodiscard]] bool has_room_for_stripe() const {
+        return has_room_for(2) && stripes_ < std::min(depth_, kPlaces) / 2;
+    }
     [[nodiscard]] std::size_t bytes_in_flight() const { return stripe_bytes_; }
     [[nodiscard]] bool has_atomic_in_flight() const;
     // The error number of a post that the device refused, or 0.
@@ -81,7 +63,13 @@ class SendQueue {
     [[nodiscard]] std::uint32_t quiet_posts() const {
         return has_room_for(1) ? std::min(free_slots() - kReserved, signal_interval() - 1 - unsignalled_) : 0;
     }
-    void count_prepared_write() { ++unsignalled_; }
+    // Null unless a write of that size can be posted inline through the extended interface, whose flags say
+    // so.
+    [[nodiscard]] ibv_qp_ex* inline_writer(std::uint32_t length) const {
+        return length <= inline_bytes_ ? extended_ : nullptr;
+    }
+    // For a write through that, in place of `write_quietly`.
+    void count_quiet_write() { ++unsignalled_; }
     // An unsignalled RDMA write. Returns 0 or an error number.
     [[gnu::always_inline]] int write_quietly(const LocalSpan& from, const RemoteSpan& to) {
         ++unsignalled_;
@@ -90,13 +78,13 @@ class SendQueue {
         if (ibv_qp_ex* const queue = extended_; queue != nullptr) {
             ibv_wr_start(queue);
             if (is_inline) [[likely]] {
-                queue->wr_flags = IBV_SEND_INLINE;
                 ibv_wr_rdma_write(queue, to.key, to.address);
                 ibv_wr_set_inline_data(queue, const_cast<void*>(from.address), from.length);
             } else {
                 queue->wr_flags = 0;
                 ibv_wr_rdma_write(queue, to.key, to.address);
                 ibv_wr_set_sge(queue, from.key, reinterpret_cast<std::uintptr_t>(from.address), from.length);
+                queue->wr_flags = IBV_SEND_INLINE;
             }
             return ibv_wr_complete(queue);
         }
@@ -138,8 +126,6 @@ class SendQueue {
     };
 
   private:
-    friend class PreparedWrite;
-
     struct Awaited {
         Transfer* transfer;
         std::size_t offset;
@@ -149,7 +135,7 @@ class SendQueue {
 
     // A whole interval fits while the last one's completion is still to come.
     [[nodiscard]] std::uint32_t signal_interval() const { return (depth_ - kReserved) / 2; }
-    static std::uint64_t bit_of(std::uint32_t place) { return std::uint64_t{1} << place % kMaxDepth; }
+    static std::uint64_t bit_of(std::uint32_t place) { return std::uint64_t{1} << place % kPlaces; }
     void await(const Stripe& stripe);
     Stripe forget(const Awaited& awaited);
 
@@ -169,7 +155,7 @@ class SendQueue {
     std::uint64_t completed_ = 0;  // a bit for each place
     std::uint32_t oldest_ = 0;
     std::uint32_t next_ = 0;
-    std::array<Awaited, kMaxDepth> awaited_;
+    std::array<Awaited, kPlaces> awaited_;
 };
 
 }  // namespace btl_rdma

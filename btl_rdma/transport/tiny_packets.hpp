@@ -5,7 +5,6 @@
 
 #include "btl_rdma/transport/packet_pool.hpp"
 #include "btl_rdma/transport/seal.hpp"
-#include "btl_rdma/transport/send_queue.hpp"
 
 namespace btl_rdma {
 
@@ -21,12 +20,6 @@ class TinyPackets {
     }
 
     Packet& at(std::uint64_t sequence) { return places_[sequence % kPlaces].packet; }
-
-    void aim(const SendQueue& queue, std::uint8_t device, std::uint32_t ring_key) {
-        write.prepare(queue, kTinyPacketBytes, block_->keys.local[device], ring_key);
-    }
-
-    PreparedWrite write;
 
   private:
     static constexpr std::size_t kPlaces = 256;

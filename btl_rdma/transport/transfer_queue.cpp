@@ -14,11 +14,7 @@ constexpr std::size_t kSharedBytesInFlight = 2 * 1024 * 1024;
 
 constexpr std::uint32_t kLeastMtuBytes = 256;
 
-// The other half of the queue is for messages.
-bool has_room(Lane& lane) {
-    const SendQueue& queue = lane.sends();
-    return lane.can_send() && queue.has_room_for(2) && queue.stripes_in_flight() < queue.depth() / 2;
-}
+bool has_room(Lane& lane) { return lane.can_send() && lane.sends().has_room_for_stripe(); }
 
 bool joins_same_ports(const Lane& one, const Lane& other) {
     return &one.port() == &other.port() && one.ends().remote_port == other.ends().remote_port;

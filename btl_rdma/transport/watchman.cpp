@@ -13,7 +13,7 @@ constexpr Clock::duration kTick = 1s;
 constexpr Clock::duration kMoment = 1ms;
 constexpr std::uint32_t kProbesPerTick = 256;
 // So many calls of `progress` have surely looked at the completion queues.
-constexpr std::uint32_t kThoroughPolling = 64;
+constexpr std::uint32_t kThoroughPolling = 128;
 
 }  // namespace
 
@@ -52,7 +52,7 @@ void Watchman::tick(std::uint32_t seconds) {
     bool is_lively = !is_alone;
     for (Channel* channel : shared_.connected) is_lively = channel->tick(seconds, probes_left) && is_lively;
     // A job that is hearing from all its peers is interrupted less.
-    const std::uint32_t next = is_lively ? 2 : 1;
+    const std::uint32_t next = is_lively ? 3 : 1;
     loop_.after(next * kTick, [this, next] { tick(next); });
     shared_.rings_are_contended = shared_.short_of_packets = false;
     on_tick_();

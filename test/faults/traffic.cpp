@@ -105,6 +105,7 @@ class Traffic {
         check_totals();
     }
 
+    static constexpr std::uint8_t kUsualTag = kData;
     static void on_message(Peer& peer, std::uint8_t tag, Bytes bytes) {
         instance->receive(*std::ranges::find(instance->partners_, &peer, &Partner::peer), tag, bytes);
     }
@@ -186,9 +187,8 @@ class Traffic {
         header.number = partner.sent++;
         std::unique_ptr<Letter> letter(new Letter{{}, &partner, header, std::move(body)});
         letter->message = {bytes_of(letter->header), letter->body, tag};
-        if (letter->message.size() <= kTinyMessageBytes &&
-            engine_.template send_tiny<Mode>(*partner.peer, letter->message))
-            return;
+        if (letter->message.size() <= kTinyMessageBytes && engine_.template begin_tiny<Mode>(*partner.peer))
+            return engine_.template send_tiny<Mode>(*partner.peer->channel, letter->message);
         if (engine_.template send_quickly<Mode>(*partner.peer, letter->message)) return;
         if (engine_.template send<Mode>(*partner.peer, *letter)) return;
         ++partner.waiting;

@@ -24,7 +24,7 @@ TEST(SendQueue, ASendThatOvertakesAReadDoesNotCompleteIt) {
     std::ignore = fitted.handle.release();
 
     Transfer get;
-    for (std::size_t lap = 0; lap < SendQueue::kMaxDepth; ++lap) {
+    for (std::size_t lap = 0; lap < SendQueue::kPlaces; ++lap) {
         signalled.clear();
         SendQueue::Chain(queue).add(IBV_WR_RDMA_READ, {}, {}, {&get, lap, 100});
         while (signalled.size() < 2) SendQueue::Chain(queue).add(IBV_WR_SEND, {}, {});
