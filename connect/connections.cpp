@@ -163,7 +163,7 @@ struct Connections::State {
                 for (const cpc::Way& way : connector->ways(route, peer)) all.push_back(way);
             }
         }
-        std::ranges::stable_partition(all, [](const cpc::Way& way) { return !way.is_guess; });
+        std::stable_partition(all.begin(), all.end(), [](const cpc::Way& way) { return !way.is_guess; });
         return all;
     }
 

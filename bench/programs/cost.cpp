@@ -24,6 +24,7 @@ void require(bool condition, const char* complaint) {
     if (condition) return;
     std::fprintf(stderr, "cost: %s\n", complaint);
     MPI_Abort(MPI_COMM_WORLD, 3);
+    std::abort();
 }
 
 // A file that grows by a byte with each reply, so that a busy machine cannot make a reply late.

@@ -148,7 +148,8 @@ void Lane::narrow_window() {
 void Lane::recycle(Packet* packet, bool succeeded) {
     // A dead queue of its own takes nothing back; its buffers are freed with it.
     if (own_receives_ && (!succeeded || is_stopped_)) return;
-    if (!receives().recycle(packet)) fail({Fault::Kind::kRefusedPost, EIO});
+    ReceiveQueue* queue = own_receives_ ? &*own_receives_ : seat_.adapter.shared_receives();
+    if (queue == nullptr || !queue->recycle(packet)) fail({Fault::Kind::kRefusedPost, EIO});
 }
 
 LocalSpan Lane::span_of(const Le64& word) const {

@@ -36,7 +36,7 @@ bool ReceiveQueue::promise(std::uint32_t count) {
 }
 
 bool ReceiveQueue::recycle(Packet* packet) {
-    if (own_ != nullptr) posted_.pop_front();
+    if (!posted_.empty()) posted_.pop_front();
     if (held_ > promised_) {
         --held_;
         PacketPool::give_back(packet);
@@ -61,10 +61,11 @@ bool ReceiveQueue::post_spares() {
         }
         requests[count - 1].next = nullptr;
         ibv_recv_wr* refused = requests.data();
-        const int error = shared_ != nullptr ? ibv_post_srq_recv(shared_, requests.data(), &refused)
-                                             : ibv_post_recv(own_, requests.data(), &refused);
+        const int error = own_ != nullptr      ? ibv_post_recv(own_, requests.data(), &refused)
+                          : shared_ != nullptr ? ibv_post_srq_recv(shared_, requests.data(), &refused)
+                                               : EINVAL;
         if (error != 0) count = refused == nullptr ? 0 : static_cast<std::size_t>(refused - requests.data());
-        for (; count > 0; --count, --spare_count_) {
+        for (; count > 0 && !spares_.empty(); --count, --spare_count_) {
             Packet* packet = spares_.pop_front();
             if (own_ != nullptr) posted_.push_back(packet);
         }

@@ -31,8 +31,8 @@ void PathCache::close() {
 }
 
 void PathCache::forget(const Gid& destination) {
-    const auto stale = std::ranges::equal_range(paths_, destination, {}, &PathRecord::destination);
-    paths_.erase(stale.begin(), stale.end());
+    paths_.erase(std::ranges::lower_bound(paths_, destination, {}, &PathRecord::destination),
+                 std::ranges::upper_bound(paths_, destination, {}, &PathRecord::destination));
 }
 
 std::optional<PathRecord> PathCache::find(const Gid& destination) const {

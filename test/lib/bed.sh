@@ -27,10 +27,10 @@ trap 'rewire none; rm -rf "$scratch"' EXIT
 
 # set_link INTERFACE up|down: the carrier, at both ends.
 set_link() { on_both "cable $1 $(if [ "$2" = up ]; then echo in; else echo out; fi)"; }
-# lose INTERFACE PERCENT: of the packets that arrive, so that no sender is told.
+# lose INTERFACE PERCENT [PROTOCOL]: of the packets that arrive, so that no sender is told.
 lose() {
     on_both "tc qdisc del dev $1 ingress 2>/dev/null; [ $2 = 0 ] || { tc qdisc add dev $1 ingress &&
-        tc filter add dev $1 ingress u32 match u32 0 0 action $(
+        tc filter add dev $1 ingress protocol ${3-all} prio 1 u32 match u32 0 0 action $(
         if (($2 == 100)); then echo drop; else echo "pass random netrand drop $((100 / ($2 + !$2)))"; fi
     ); }"
 }

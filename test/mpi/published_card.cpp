@@ -35,7 +35,7 @@ extern "C" int PMIx_Put(std::uint8_t scope, const char* key, PmixBytes* value) {
     // Open MPI 4.1 loads the library late, where RTLD_NEXT may not reach.
     static void* const library = dlopen("libpmix.so.2", RTLD_LAZY | RTLD_NOLOAD);
     static void* const next = dlsym(library != nullptr ? library : RTLD_NEXT, "PMIx_Put");
-    require(next != nullptr, "finding PMIx_Put");
+    if (next == nullptr) std::abort();
     // A card begins with the low byte of its version.
     if (job.next_wire_version && is_rank_one() && is_card(key, *value)) ++value->bytes[0];
     return reinterpret_cast<decltype(&PMIx_Put)>(next)(scope, key, value);

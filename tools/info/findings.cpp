@@ -49,7 +49,8 @@ class Examination {
         }
         examine_locked_memory();
         examine_open_mpi();
-        std::ranges::stable_partition(findings_, &Finding::is_error);
+        std::stable_partition(findings_.begin(), findings_.end(),
+                              [](const Finding& one) { return one.is_error; });
         return findings_;
     }
 
@@ -96,9 +97,9 @@ class Examination {
             note("no-provider", "the kernel has " + name + ", but libibverbs has no provider for it",
                  "Install ibverbs-providers (Debian, Ubuntu) or libibverbs (Fedora, RHEL)");
         }
-        for (const auto& [name, reason] : survey_.closed) {
-            if (examine_node(node_of(name), "ib_uverbs"))
-                note("device", name + ": " + reason, "Check ulimit -l, and the kernel's log");
+        for (const SkippedPort& device : survey_.closed) {
+            if (examine_node(node_of(device.name), "ib_uverbs"))
+                note("device", device.name + ": " + device.reason, "Check ulimit -l, and the kernel's log");
         }
     }
 
