@@ -36,7 +36,13 @@ class Replies {
     void add() const { require(descriptor_ < 0 || write(descriptor_, "r", 1) == 1, "cannot note a reply"); }
     void wait_for(int count) const {
         struct stat file {};
-        while (descriptor_ >= 0 && fstat(descriptor_, &file) == 0 && file.st_size < count) usleep(1000);
+        for (int waited = 0; descriptor_ >= 0 && fstat(descriptor_, &file) == 0 && file.st_size < count;
+             ++waited) {
+            // btl/openib can hold a completed send back until its next call, which then goes uncounted.
+            int found = 0;
+            if (waited > 50) MPI_Iprobe(1, 0, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
+            usleep(1000);
+        }
     }
 
   private:

@@ -147,9 +147,7 @@ int modify(Qp& qp, const ibv_qp_attr& attr, int mask) {
     if (to != IBV_QPS_ERR && to != IBV_QPS_RESET && should_fail(Call::kModifyQp)) return ENOMEM;
     if (is_iwarp(qp)) return modify_iwarp(qp, to);
     // The device may fail a queue pair at any moment, so a step that loses that race is no fault.
-    const bool overtaken =
-        qp.attr.qp_state == IBV_QPS_ERR && static_cast<ibv_qp*>(qp.handle)->state == IBV_QPS_RTR;
-    if (overtaken && to == IBV_QPS_RTS) return EINVAL;
+    if (qp.attr.qp_state == IBV_QPS_ERR && (to == IBV_QPS_RTR || to == IBV_QPS_RTS)) return EINVAL;
     // Refused, but harmless: whoever stops queue pairs cannot know how far another thread has taken each.
     if (qp.attr.qp_state == IBV_QPS_RESET && to == IBV_QPS_ERR) return EINVAL;
     if (const int error = check(qp, attr, mask, to)) return error;
