@@ -19,7 +19,9 @@ def command(directory: Path, *options: str) -> list[str]:
 
 
 def library_of(path: str) -> str:
-    return re.sub(r"(-rdmav\d+)?\.so.*", "", Path(path).name)
+    name = re.sub(r"(-rdmav\d+)?\.so.*", "", Path(path).name)
+    # Together, since one calls the other for the simulator too.
+    return "libc" if name in ("libstdc++", "ld-linux-x86-64", "???") else name
 
 
 def read_dump(text: str) -> Counter[str]:
@@ -39,7 +41,7 @@ def read_dump(text: str) -> Counter[str]:
             if not is_call and library != SIMULATOR:
                 costs[library] += cost
             elif is_call and library == SIMULATOR != callee:
-                costs[callee if callee.startswith("lib") else "libc"] -= cost
+                costs[callee] -= cost
             is_call, callee = False, library
     return costs
 
