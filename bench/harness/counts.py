@@ -58,7 +58,7 @@ def count_verbs(place: Place, options: str, measure: str, rounds: int) -> dict[s
 def counts(place: Place) -> Counts:
     result = Counts()
     for stack, options in place.stacks().items():
-        if place.quick and stack not in (PLUGIN, "pml/ucx", "btl/openib"):
+        if place.quick and stack not in (PLUGIN, "pml/ucx"):
             continue
         profiles = result.instructions[stack] = count_instructions(place, options, 1)
         if stack == PLUGIN and not place.quick and place.fabric in ("rxe", "ib"):
