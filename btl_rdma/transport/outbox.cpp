@@ -275,6 +275,7 @@ void Outbox::disconnect() {
     for (Packet* packet = to_resend_.front(); packet != nullptr; packet = packet->next) {
         if (!outlives_connection(*packet)) describe(*packet, PacketKind::kNothing, 0, kHeaderBytes);
     }
+    if (!has_resends()) tiny_.reset();
 }
 
 void Outbox::fail_all() {

@@ -106,7 +106,8 @@ TEST(Connectors, RefuseAWrongToken) {
 TEST(Connectors, FindAPeerGone) {
     with_each_connector([](const ConnectSettings& settings) {
         ConnectPeer caller(0, settings);
-        caller.connect({1, 1}, ConnectPeer(1, settings).card());
+        const Card of_the_departed = ConnectPeer(1, settings).card();
+        caller.connect({1, 1}, of_the_departed);
         ASSERT_TRUE(eventually([&] { return caller.has_failed.load(); }));
         EXPECT_EQ(caller.failure.cause, Cause::kPeerGone) << caller.failure.details;
     });
