@@ -95,6 +95,7 @@ class alignas(2 * SendQueue::kPlaces) Lane final : public Link {
         return std::bit_cast<Le64>(raw);
     }
     bool has_become_ready();
+    // NOLINTNEXTLINE(clang-analyzer-core.uninitialized.UndefReturn): a message lane has one or the other
     ReceiveQueue& receives() { return own_receives_ ? *own_receives_ : *seat_.adapter.shared_receives(); }
     [[nodiscard]] LocalSpan span_of(const Le64& word) const;
 
