@@ -27,6 +27,8 @@ enum class PortKind : std::uint8_t { kInfiniBand = 1, kRoce = 2, kIwarp = 3 };
 
 const char* to_string(PortKind kind);  // "InfiniBand", "RoCE" or "iWARP"
 
+constexpr int bytes_of_mtu(int code) { return 128 << code; }  // of an ibv_mtu
+
 using Gid = std::array<std::uint8_t, 16>;
 
 struct Device {

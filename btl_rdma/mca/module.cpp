@@ -49,7 +49,10 @@ struct OpenMpi {
     static constexpr std::uint8_t kUsualTag = MCA_BTL_TAG_PML + 1;  // ob1's match
 
     [[gnu::always_inline]] static void on_message(Peer& peer, std::uint8_t tag, Bytes bytes) {
-        if (tag == MCA_BTL_TAG_MAX || mca_btl_base_active_message_trigger[tag].cbfunc == nullptr)
+        // Only tiny packets have a constant tag, and a peer sends those only after others, which were
+        // checked.
+        if (!__builtin_constant_p(tag) &&
+            (tag == MCA_BTL_TAG_MAX || mca_btl_base_active_message_trigger[tag].cbfunc == nullptr))
             [[unlikely]] {
             return refuse_tag(peer, tag);
         }

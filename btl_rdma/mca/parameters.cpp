@@ -4,6 +4,7 @@
 
 #include "btl_rdma/fabric/name_list.hpp"
 #include "btl_rdma/mca/plugin.hpp"
+#include "btl_rdma/verbs/parameter_range.hpp"
 
 namespace btl_rdma {
 namespace {
@@ -18,19 +19,15 @@ struct Text {
     [[nodiscard]] std::string get() const { return value == nullptr ? "" : value; }
 };
 
-struct Number {
-    const char* name;
+struct Number : ParameterRange {
     mca_base_var_info_lvl_t level;
     int initial;
-    int least;
-    int most;
     const char* help;
     int value = 0;
 
     [[nodiscard]] int get() const {
-        if (value >= least && value <= most) return value;
-        throw ParameterError(name, std::to_string(value),
-                             std::to_string(least) + " to " + std::to_string(most));
+        if (holds(value)) return value;
+        throw refusal(std::to_string(value));
     }
     [[nodiscard]] std::uint8_t get_byte() const { return static_cast<std::uint8_t>(get()); }
 };
@@ -67,42 +64,21 @@ Text atomics{
 const std::array texts{&if_include,     &if_exclude, &cpc_include, &cpc_exclude,
                        &oob_if_include, &port_range, &pkey,        &atomics};
 
-Number gid_index{"gid_index", OPAL_INFO_LVL_4,
-                 -1,          -1,
-                 255,         "The entry of the GID table to use; -1 chooses it by type and address"};
-Number service_level{"service_level", OPAL_INFO_LVL_4, 0, 0, 15, "The InfiniBand service level, 0 to 15"};
+Number gid_index{kGidIndex, OPAL_INFO_LVL_4, -1,
+                 "The entry of the GID table to use; -1 chooses it by type and address"};
+Number service_level{kServiceLevel, OPAL_INFO_LVL_4, 0, "The InfiniBand service level, 0 to 15"};
 Number traffic_class{
-    "traffic_class",
-    OPAL_INFO_LVL_4,
-    0,
-    0,
-    255,
+    kTrafficClass, OPAL_INFO_LVL_4, 0,
     "The traffic class (IP type of service; DSCP times 4) of RoCE, iWARP and routed InfiniBand, 0 to 255"};
-Number retry_count{"retry_count",
-                   OPAL_INFO_LVL_5,
-                   7,
-                   0,
-                   7,
+Number retry_count{kRetryCount, OPAL_INFO_LVL_5, 7,
                    "How often the device resends a packet before the connection counts as broken, 0 to 7"};
 Number ack_timeout{
-    "ack_timeout",
-    OPAL_INFO_LVL_5,
-    18,
-    0,
-    31,
+    kAckTimeout, OPAL_INFO_LVL_5, 18,
     "The device resends a packet after 4.096 microseconds times 2 to this power, 0 (never) to 31"};
-Number recovery_timeout{"recovery_timeout",
-                        OPAL_INFO_LVL_3,
-                        60,
-                        1,
-                        1000000,
+Number recovery_timeout{kRecoveryTimeout, OPAL_INFO_LVL_3, 60,
                         "Seconds to keep trying to make or repair a connection before the job is ended"};
 Number max_connections{
-    "max_connections",
-    OPAL_INFO_LVL_5,
-    0,
-    0,
-    1000000,
+    kMaxConnections, OPAL_INFO_LVL_5, 0,
     "Above this many queue pairs a process closes its longest-idle connection; 0 for no limit"};
 const std::array numbers{&gid_index,   &service_level,    &traffic_class,  &retry_count,
                          &ack_timeout, &recovery_timeout, &max_connections};

@@ -41,7 +41,7 @@ Figures last_figures;
 std::string describe(const Port& port) {
     std::string text = port.name() + ": " + to_string(port.kind) + ", connector " +
                        engine().connectors_of(port) + ", " + std::to_string(port.megabits_per_second) +
-                       " Mbit/s, MTU " + std::to_string(128 << port.mtu);
+                       " Mbit/s, MTU " + std::to_string(bytes_of_mtu(port.mtu));
     if (port.kind == PortKind::kInfiniBand) text += ", LID " + std::to_string(port.lid);
     if (port.addresses.empty()) return text;
     text += ", address " + port.addresses.front().to_string() + " on " + port.bindings.front().interface;

@@ -193,15 +193,6 @@ BTL_RDMA_KEEP_ARGUMENTS int send_small(mca_btl_base_module_t* btl, mca_btl_base_
                           descriptor);
 }
 
-// Apart from its caller, which then need save no register. The order of the arguments leaves most in place.
-template <Threading Mode>
-BTL_RDMA_KEEP_ARGUMENTS int send_word(Channel& channel, mca_btl_base_tag_t tag,
-                                      const opal_convertor_t& convertor, const std::byte* header) noexcept {
-    engine().send_tiny<Mode>(channel,
-                             {{header, kMatchHeaderBytes}, {position_of(convertor), kWordBytes}, tag});
-    return OPAL_SUCCESS;
-}
-
 // One number, such as a sum or a count, is the usual latency-bound message.
 template <Threading Mode>
 int send_immediately(mca_btl_base_module_t* btl, mca_btl_base_endpoint_t* endpoint,
@@ -210,11 +201,16 @@ int send_immediately(mca_btl_base_module_t* btl, mca_btl_base_endpoint_t* endpoi
                      mca_btl_base_tag_t tag, mca_btl_base_descriptor_t** descriptor) noexcept {
     if (header_size == kMatchHeaderBytes && payload_size == kWordBytes && is_plain(*convertor) &&
         engine().begin_tiny<Mode>(peer_of(endpoint))) [[likely]] {
-        return send_word<Mode>(*peer_of(endpoint).channel, tag, *convertor,
-                               static_cast<const std::byte*>(header));
+        engine().send_tiny<Mode>(*peer_of(endpoint).channel,
+                                 {{static_cast<const std::byte*>(header), kMatchHeaderBytes},
+                                  {position_of(*convertor), kWordBytes},
+                                  tag});
+        return OPAL_SUCCESS;
     }
-    return send_small<Mode>(btl, endpoint, convertor, header, header_size, payload_size, order, flags, tag,
-                            descriptor);
+    int status = send_small<Mode>(btl, endpoint, convertor, header, header_size, payload_size, order, flags,
+                                  tag, descriptor);
+    __asm__("" : "+r"(status));  // for a tail call, the compiler would load every argument up front
+    return status;
 }
 
 }  // namespace

@@ -20,6 +20,7 @@ class Lane;
 constexpr std::uint32_t kBackedWindow = 3;   // where each needs a buffer of its own
 constexpr std::uint32_t kPooledWindow = 17;  // where an empty shared queue only makes the sender retry
 constexpr std::uint32_t kBusyWindow = 33;
+constexpr std::uint32_t kBulkWindow = 95;  // so that large packets fill the link while credits come back
 
 // Has room for every request of its lanes at once, since an error completes them all.
 struct LaneQueue {

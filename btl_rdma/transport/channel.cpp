@@ -30,7 +30,6 @@ bool Channel::send(Outgoing& outgoing) {
     if (!is_first) return false;
     note_new_work();
     resume();
-    if (outbox_.has_waiting() && lane_ != nullptr && lane_->can_send()) ++shared_.counters.credit_stalls;
     return false;
 }
 
@@ -171,6 +170,8 @@ void Channel::settle() {
         ask_for_review();
     }
     const bool wants_to_send = has_queued_work() && !holds_new_work();
+    const bool was_waiting = std::exchange(waits_for_credits_, wants_to_send && outbox_.has_waiting());
+    if (waits_for_credits_ && !was_waiting) ++shared_.counters.credit_stalls;
     if (wants_to_send || needs_service()) stall();
     if (contact_ && !holds_new_work() && !is_leaving_) outbox_.allow_quick_sends();
 }

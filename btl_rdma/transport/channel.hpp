@@ -141,6 +141,7 @@ class Channel {
     bool has_ever_connected_ = false;
     bool must_release_ring_ = false;
     bool is_stalled_ = false;
+    bool waits_for_credits_ = false;
     bool review_is_due_ = false;
     bool connection_is_asked_ = false;
     bool rails_are_asked_ = false;

@@ -51,7 +51,7 @@ class Engine {
     template <Threading Mode>
     [[gnu::always_inline]] bool begin_tiny(Peer& peer) {
         if (!shared_.gate.try_enter<Mode>()) return false;
-        if (peer.channel != nullptr && peer.channel->outbox().can_send_quickly()) [[likely]] {
+        if (peer.channel != nullptr && peer.channel->outbox().take_quick_send()) [[likely]] {
             return true;
         }
         shared_.gate.leave<Mode>(false);
@@ -59,7 +59,7 @@ class Engine {
     }
     template <Threading Mode>
     [[gnu::always_inline]] void send_tiny(Channel& channel, const Message& message) {
-        channel.outbox().send_tiny(message, shared_);
+        channel.outbox().send_tiny(message, channel.inbox(), shared_);
         shared_.gate.leave<Mode>(false);
     }
     // The same for any message that fits a packet, with or without a ring.
@@ -88,9 +88,7 @@ class Engine {
     template <Threading Mode, class User>
     [[gnu::always_inline]] int progress() {
         if (!shared_.gate.begin_progress<Mode>()) return 0;
-        const std::uint32_t calls = shared_.progress_calls.load(std::memory_order_relaxed) + 1;
-        shared_.progress_calls.store(calls, std::memory_order_relaxed);
-        if (shared_.attention || calls % kCallsPerFullRound == 0) [[unlikely]] {
+        if (--shared_.calls_until_sweep < 0 || shared_.attention) [[unlikely]] {
             return full_round<Mode, User>();
         }
         // A message from a ring is most likely what the caller waits for, and most likely from the first.
@@ -100,7 +98,6 @@ class Engine {
 
   private:
     static constexpr std::uint32_t kBurst = 32;
-    static constexpr std::uint32_t kCallsPerFullRound = 64;
 
     template <Threading Mode, class User>
     struct Delivery {
@@ -136,8 +133,7 @@ class Engine {
         for (RingReader& ring : shared_.rings) {
             if (is_landing(ring.slot)) events += read_ring(shared_, ring, delivery, kBurst);
         }
-        const std::uint32_t calls = shared_.progress_calls.load(std::memory_order_relaxed);
-        return end_round<Mode, User>(events, events == 0 || calls % kCallsPerFullRound == 0);
+        return end_round<Mode, User>(events, shared_.take_due_sweep() || events == 0);
     }
 
     template <Threading Mode, class User>

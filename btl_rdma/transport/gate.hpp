@@ -44,7 +44,7 @@ class Gate {
     template <Threading Mode>
     [[gnu::always_inline]] bool try_enter() {
         if constexpr (Mode == Threading::kMultiple) return state_.try_lock();
-        if (inside_.load(std::memory_order_relaxed)) return false;
+        if (is_set(inside_)) return false;
         if (announce()) [[likely]] {
             return true;
         }
@@ -56,7 +56,7 @@ class Gate {
     // here.
     template <Threading Mode>
     [[gnu::always_inline]] bool begin_progress() {
-        if (inside_.load(std::memory_order_relaxed)) return false;
+        if (is_set(inside_)) return false;
         if constexpr (Mode == Threading::kMultiple) {
             if (wanted_.load(std::memory_order_relaxed)) return false;
             if (inside_.exchange(true, std::memory_order_acquire)) return false;
@@ -117,10 +117,20 @@ class Gate {
     };
 
   private:
+    // An acquiring load. GCC never folds an atomic load into the comparison.
+    [[gnu::always_inline]] static bool is_set(const std::atomic<bool>& flag) {
+#if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_THREAD__)
+        bool result = false;
+        __asm__ volatile("cmpb $0, %1" : "=@ccne"(result) : "m"(flag) : "memory");
+        return result;
+#else
+        return flag.load(std::memory_order_acquire);
+#endif
+    }
     [[gnu::always_inline]] bool announce() {
         inside_.store(true, std::memory_order_relaxed);
         std::atomic_signal_fence(std::memory_order_seq_cst);
-        return !wanted_.load(std::memory_order_acquire);
+        return !is_set(wanted_);
     }
     [[gnu::cold]] void wait_for_visitor();
     // Always false, so that the caller need keep nothing across it.

@@ -18,33 +18,33 @@ class Inbox {
     [[nodiscard]] bool expects(const PacketHeader& header) const {
         return header.sequence == static_cast<std::uint32_t>(received_);
     }
-    [[nodiscard]] bool has_debt() const { return debt_ != 0; }
-    [[nodiscard]] bool must_acknowledge() const { return debt_ > kDebtLimit; }
+    [[nodiscard]] bool has_debt() const { return allowance_ != kDebtLimit; }
+    [[nodiscard]] bool must_acknowledge() const { return allowance_ < 0; }
     PacketParser& parser() { return parser_; }
     Tally& tally() { return tally_; }
 
     // Call these once the packet's place is free for the next.
     void consumed_from_ring(std::size_t length) { consumed(ring_stride(length) + kRingSurcharge); }
     void consumed_receive() { consumed(receive_share_); }
-    void hasten() { debt_ |= 2 * kDebtLimit; }
+    void hasten() { allowance_ = -1; }
     std::uint64_t acknowledge() {
-        debt_ = 0;
+        allowance_ = kDebtLimit;
         return received_;
     }
     void set_window(std::uint32_t window) { receive_share_ = 2 * kDebtLimit / (window - 1); }
 
   private:
-    static constexpr std::uint32_t kDebtLimit = kRingBytes / 2;
+    static constexpr std::int32_t kDebtLimit = kRingBytes / 2;
     static constexpr std::uint32_t kRingSurcharge = 448;
     static_assert(kDebtLimit / (ring_stride(kHeaderBytes) + kRingSurcharge) < kMaxPacketsInFlight / 2);
 
     void consumed(std::uint32_t share) {
         ++received_;
-        debt_ += share;
+        allowance_ -= static_cast<std::int32_t>(share);
     }
 
     std::uint64_t received_ = 0;
-    std::uint32_t debt_ = 0;
+    std::int32_t allowance_ = kDebtLimit;  // what the debt may still grow by
     std::uint32_t receive_share_ = kDebtLimit;
     Tally tally_;  // on this connection
     PacketParser parser_;

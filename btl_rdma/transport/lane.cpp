@@ -134,11 +134,11 @@ void Lane::on_send_completion(const ibv_wc& completion) {
     }
 }
 
-std::uint32_t Lane::widen_window() {
-    const std::uint32_t window = own_receives_ ? seat_.adapter.own_receive_depth() : kBusyWindow;
-    if (!receives().promise(window - base_window_)) return base_window_;
-    extra_receives_ = window - base_window_;
-    return window;
+std::uint32_t Lane::widen_window(std::uint32_t wanted) {
+    const std::uint32_t most = own_receives_ ? std::min(wanted, seat_.adapter.own_receive_depth()) : wanted;
+    const std::uint32_t more = most - base_window_ - extra_receives_;
+    if (receives().promise(more)) extra_receives_ += more;
+    return base_window_ + extra_receives_;
 }
 
 void Lane::narrow_window() {
@@ -148,8 +148,7 @@ void Lane::narrow_window() {
 void Lane::recycle(Packet* packet, bool succeeded) {
     // A dead queue of its own takes nothing back; its buffers are freed with it.
     if (own_receives_ && (!succeeded || is_stopped_)) return;
-    ReceiveQueue* queue = own_receives_ ? &*own_receives_ : seat_.adapter.shared_receives();
-    if (queue == nullptr || !queue->recycle(packet)) fail({Fault::Kind::kRefusedPost, EIO});
+    if (!receives().recycle(packet)) fail({Fault::Kind::kRefusedPost, EIO});
 }
 
 LocalSpan Lane::span_of(const Le64& word) const {

@@ -54,7 +54,8 @@ class alignas(2 * SendQueue::kPlaces) Lane final : public Link {
     // How many receives the peer may use.
     [[nodiscard]] std::uint32_t base_window() const { return base_window_; }
     [[nodiscard]] bool has_own_receives() const { return own_receives_.has_value(); }
-    std::uint32_t widen_window();
+    // Returns what it has become.
+    std::uint32_t widen_window(std::uint32_t wanted);
     void narrow_window();
     void recycle(Packet* packet, bool succeeded);
 

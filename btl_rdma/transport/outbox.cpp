@@ -49,13 +49,16 @@ void Outbox::allow_quick_sends() {
     const auto in_flight = static_cast<std::uint32_t>(sent_ - acknowledged_);
     if (!ring_.exists() || !tiny_ || has_waiting() || has_resends() || in_flight >= kMaxOrdinaryInFlight)
         return;
-    quick_sends_ = std::min({lane_->sends().quiet_posts(), kMaxOrdinaryInFlight - in_flight,
-                             ring_.room() / ring_stride(kSmallPacketBytes)});
+    quick_sends_ =
+        static_cast<std::int32_t>(std::min({lane_->sends().quiet_posts(), kMaxOrdinaryInFlight - in_flight,
+                                            ring_.room() / ring_stride(kSmallPacketBytes)}));
 }
 
 int Outbox::write_tiny_plainly(Packet& packet) {
+    const RemoteSpan slot{ring_.next_address(), ring_.key()};
+    ring_.advance_one_line();
     return lane_->sends().write_quietly({packet.bytes(), kTinyPacketBytes, packet.keys->local[device_index_]},
-                                        {ring_.take_one_line(), ring_.key()});
+                                        slot);
 }
 
 Outbox::Way Outbox::way_for(std::size_t length, Class packet_class) const {
@@ -223,11 +226,16 @@ void Outbox::list_tiny_packets() {
 }
 
 bool Outbox::accept(const Grant& grant) {
-    if (ring_.exists() || !is_valid_window(grant.window) || grant.ring_address == 0) return false;
+    if (!is_valid_window(grant.window) || grant.ring_address == 0) return false;
+    if (ring_.exists()) {
+        // A second grant only widens the window.
+        return ring_.is_at(grant.ring_address) && std::exchange(window_, grant.window) <= grant.window;
+    }
     collect();  // the grant acknowledges all that went into an earlier ring
     ring_ = RingWriter(grant.ring_address, grant.ring_key);
     window_ = grant.window;
-    if (!tiny_) tiny_ = TinyPackets::create(shared_.memory);
+    if (tiny_) return true;
+    if (auto block = TinyPackets::allocate(shared_.memory)) tiny_.emplace(shared_.memory, std::move(block));
     return true;
 }
 

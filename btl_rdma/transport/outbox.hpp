@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "btl_rdma/transport/copy.hpp"
 #include "btl_rdma/transport/inbox.hpp"
@@ -24,36 +25,34 @@ class Outbox {
     // `allow_quick_sends`.
     [[gnu::always_inline]] bool send_quickly(const Message& message, Shared& shared) {
         const std::size_t length = kHeaderBytes + message.size();
-        if (quick_sends_ == 0 || length > kSmallPacketBytes || shared.small_packets.empty()) return false;
-        --quick_sends_;
+        if (length > kSmallPacketBytes || shared.small_packets.empty() || !take_quick_send()) return false;
         Packet* packet = shared.small_packets.take();
-        copy_small(packet->body(), message.head.data(), message.head.size());
-        copy_small(packet->body() + message.head.size(), message.tail.data(), message.tail.size());
-        describe(*packet, PacketKind::kMessage, message.tag, length);
+        fill_small(*packet, message);
         stamp(*packet);
-        tally_.count(message.size());
         const RingSlot slot = place_in_ring(*packet, length, shared.counters);
         if (const int error = lane_->sends().write_quietly(slot.from, slot.to); error != 0) [[unlikely]] {
             lane_->fail({Fault::Kind::kRefusedPost, error});
         }
         return true;
     }
-    // The same for a message that makes a tiny packet, if `can_send_quickly`.
-    [[gnu::always_inline]] void send_tiny(const Message& message, Shared& shared) {
-        --quick_sends_;
+    // The same for a message that makes a tiny packet, after `take_quick_send`.
+    [[gnu::always_inline]] void send_tiny(const Message& message, Inbox& inbox, Shared& shared) {
         Packet& packet = tiny_->at(sent_);
-        copy_small(packet.body(), message.head.data(), message.head.size());
-        copy_small(packet.body() + message.head.size(), message.tail.data(), message.tail.size());
-        describe(packet, PacketKind::kMessage, message.tag, kHeaderBytes + message.size());
-        number(packet);
+        number(packet, inbox);
+        fill_small(packet, message);
         seal(packet.bytes(), kTinyPacketBytes);
-        tally_.count(message.size());
         ++shared.counters.ring_packets_sent;
         if (const int error = write_tiny(packet); error != 0) [[unlikely]] {
             lane_->fail({Fault::Kind::kRefusedPost, error});
         }
     }
-    [[nodiscard]] bool can_send_quickly() const { return quick_sends_ != 0; }
+    [[gnu::always_inline]] bool take_quick_send() {
+        if (--quick_sends_ >= 0) [[likely]] {
+            return true;
+        }
+        quick_sends_ = 0;
+        return false;
+    }
     void allow_quick_sends();
     void forbid_quick_sends() { quick_sends_ = 0; }
 
@@ -96,17 +95,21 @@ class Outbox {
     enum class Way { kBlocked, kRing, kReceive };
 
     static void describe(Packet& packet, PacketKind kind, std::uint8_t tag, std::size_t length) {
-        PacketHeader& header = packet.header();
-        header.length = static_cast<std::uint16_t>(length);
-        header.kind = static_cast<std::uint8_t>(kind);
-        header.tag = tag;
+        const Le32 word = description_word(kind, tag, length);
+        std::memcpy(packet.bytes() + offsetof(PacketHeader, length), &word, sizeof word);
     }
-    void number(Packet& packet) {
+    [[gnu::always_inline]] void fill_small(Packet& packet, const Message& message) {
+        copy_small(packet.body(), message.head.data(), message.head.size());
+        copy_small(packet.body() + message.head.size(), message.tail.data(), message.tail.size());
+        describe(packet, PacketKind::kMessage, message.tag, kHeaderBytes + message.size());
+        tally_.count(message.size());
+    }
+    void number(Packet& packet, Inbox& inbox) {
         packet.header().sequence = static_cast<std::uint32_t>(sent_++);
-        packet.header().acknowledged = static_cast<std::uint32_t>(inbox_.acknowledge());
+        packet.header().acknowledged = static_cast<std::uint32_t>(inbox.acknowledge());
     }
     void stamp(Packet& packet) {
-        number(packet);
+        number(packet, inbox_);
         in_flight_.push_back(&packet);
     }
     [[gnu::always_inline]] RingSlot place_in_ring(Packet& packet, std::size_t length, Counters& counters) {
@@ -124,7 +127,8 @@ class Outbox {
         if (ibv_qp_ex* const queue = tiny_writer_; queue != nullptr) [[likely]] {
             lane_->sends().count_quiet_write();
             ibv_wr_start(queue);
-            ibv_wr_rdma_write(queue, ring_.key(), ring_.take_one_line());
+            ibv_wr_rdma_write(queue, ring_.key(), ring_.next_address());
+            ring_.advance_one_line();
             ibv_wr_set_inline_data(queue, packet.bytes(), kTinyPacketBytes);
             return ibv_wr_complete(queue);
         }
@@ -142,14 +146,14 @@ class Outbox {
     bool send_piece(SendQueue::Chain& chain);
     bool send_batch(SendQueue::Chain& chain);
 
-    std::uint32_t quick_sends_ = 0;
+    std::int32_t quick_sends_ = 0;
     std::uint32_t heard_acknowledged_ = 0;
     std::uint8_t device_index_ = 0;
     std::uint64_t sent_ = 0;
     Tally tally_;  // on this connection
     RingWriter ring_;
-    Fifo<Packet> in_flight_;             // the gaps in its numbers are tiny packets
-    std::unique_ptr<TinyPackets> tiny_;  // while there is a ring, and until they are acknowledged
+    Fifo<Packet> in_flight_;           // the gaps in its numbers are tiny packets
+    std::optional<TinyPackets> tiny_;  // while there is a ring, and until they are acknowledged
     ibv_qp_ex* tiny_writer_ = nullptr;
     Lane* lane_ = nullptr;
     Shared& shared_;

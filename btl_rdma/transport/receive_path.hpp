@@ -54,14 +54,12 @@ template <class Sink>
 // The same for a message with that tag in a tiny packet, and nothing else.
 template <std::uint8_t Tag, class Sink>
 [[gnu::always_inline]] inline bool read_tiny_slot(RingReader& ring, Sink& sink) {
-    constexpr auto kKindAndTag = static_cast<std::uint32_t>(PacketKind::kMessage) << 16 | std::uint32_t{Tag}
-                                                                                              << 24;
     std::byte* const slot = ring.slot;
     if (!has_tiny_landed(slot)) return false;
     const auto& header = *reinterpret_cast<const PacketHeader*>(slot);
     // Any other kind or tag makes this too large.
-    const std::uint32_t size =
-        read_as<Le32>(slot + offsetof(PacketHeader, length)) - kKindAndTag - kHeaderBytes;
+    const std::uint32_t size = read_as<Le32>(slot + offsetof(PacketHeader, length)) -
+                               description_word(PacketKind::kMessage, Tag, kHeaderBytes);
     if (size > kTinyPacketBytes - kHeaderBytes || !ring.channel->inbox().expects(header)) [[unlikely]] {
         return false;
     }

@@ -27,6 +27,7 @@ class RingWriter {
     RingWriter(std::uint64_t address, std::uint32_t key) : address_(address), key_(key), room_(kRingBytes) {}
 
     [[nodiscard]] bool exists() const { return address_ != 0; }
+    [[nodiscard]] bool is_at(std::uint64_t address) const { return address_ == address; }
     [[nodiscard]] std::uint32_t key() const { return key_; }
     [[nodiscard]] std::uint32_t room() const { return room_; }
     [[nodiscard]] std::uint64_t next_address() const { return address_ + offset_; }
@@ -38,12 +39,10 @@ class RingWriter {
         room_ -= span;
         return span;
     }
-    // The same for a packet of one line, which cannot run on. Returns its address.
-    std::uint64_t take_one_line() {
-        const std::uint64_t address = next_address();
+    // The same for a packet of one line, which cannot run on.
+    void advance_one_line() {
         offset_ += ring_stride(1);
         room_ -= ring_stride(1);
-        return address;
     }
     void release(std::uint32_t span) {
         if (exists()) room_ += span;

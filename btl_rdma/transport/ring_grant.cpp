@@ -6,6 +6,19 @@ void RingGrant::offer(Lane& lane) {
     constexpr std::uint32_t kReceivesBetweenTries = 64;
     receives_until_grant_ = kReceivesBetweenTries;
     if (shared_.is_finishing) return;
+    if (state_ == State::kNone) offer_ring(lane);
+    if (state_ == State::kGranted && window_ == kBusyWindow) offer_bulk_window(lane);
+}
+
+void RingGrant::offer_bulk_window(Lane& lane) {
+    if (shared_.spare_bulk_windows == 0) return;
+    window_ = lane.widen_window(kBulkWindow);
+    if (window_ != kBulkWindow) return;
+    --shared_.spare_bulk_windows;
+    state_ = State::kToGrant;
+}
+
+void RingGrant::offer_ring(Lane& lane) {
     if (shared_.rings.size() >= shared_.max_rings) {
         shared_.rings_are_contended = true;
         return;
@@ -14,7 +27,7 @@ void RingGrant::offer(Lane& lane) {
         shared_.memory.allocate(RingReader::kBlockBytes, kLocalWrite | kRemoteWrite);
     if (!block) return;
     shared_.rings.add(channel_, std::move(block));
-    window_ = lane.widen_window();
+    window_ = lane.widen_window(kBusyWindow);
     state_ = State::kToGrant;
 }
 
@@ -42,6 +55,7 @@ bool RingGrant::on_released(Lane& lane) {
 
 void RingGrant::retire() {
     if (state_ != State::kNone) shared_.rings.remove(*shared_.rings.find(channel_));
+    if (std::exchange(window_, 0) == kBulkWindow) ++shared_.spare_bulk_windows;
     state_ = State::kNone;
     receives_until_grant_ = kReceivesOfABusyPeer;
 }

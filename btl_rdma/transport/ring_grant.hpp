@@ -6,7 +6,8 @@
 
 namespace btl_rdma {
 
-// Lends a busy peer a ring and a wider window, and takes them back when it falls idle.
+// Lends a busy peer a ring and a wider window, and a still wider one if it goes on using receives, as large
+// packets do. Takes them back when it falls idle.
 class RingGrant {
   public:
     RingGrant(Shared& shared, Channel& channel, Inbox& inbox)
@@ -17,7 +18,7 @@ class RingGrant {
 
     // For each packet that used a receive.
     void note_receive(Lane& lane) {
-        if (state_ == State::kNone && --receives_until_grant_ == 0) offer(lane);
+        if (--receives_until_grant_ == 0) offer(lane);
     }
     void revoke() { state_ = State::kToRevoke; }
     void send_news(Outbox& outbox, SendQueue::Chain& chain, const Lane& lane);
@@ -31,6 +32,8 @@ class RingGrant {
     static constexpr std::uint32_t kReceivesOfABusyPeer = 8;
 
     [[gnu::cold]] void offer(Lane& lane);
+    void offer_ring(Lane& lane);
+    void offer_bulk_window(Lane& lane);
 
     Shared& shared_;
     Channel& channel_;

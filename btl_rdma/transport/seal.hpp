@@ -58,7 +58,8 @@ inline std::uint32_t portable_sum_after_seal(const std::byte* packet, std::size_
 }
 
 [[gnu::always_inline]] inline void seal(std::byte* packet, std::size_t length) {
-    reinterpret_cast<PacketHeader*>(packet)->seal = kSealTotal - sum_after_seal(packet, length);
+    reinterpret_cast<PacketHeader*>(packet)->seal =
+        kSealTotal ^ sum_after_seal(packet, length);  // minus, as the total is all ones
 }
 
 // Cheap enough to poll. True does not yet mean that the packet is whole.

@@ -30,7 +30,8 @@ Shared::Shared(const Fabric& fabric, Memory& memory, TransportSettings settings,
       memory(memory),
       settings(std::move(settings)),
       runtime(runtime),
-      max_rings(affordable_rings(memory.budget())) {
+      max_rings(affordable_rings(memory.budget())),
+      spare_bulk_windows(max_rings / 4) {
     if (!small_packets.grow() || !large_packets.grow()) {
         throw Error(memory.explain_shortage(small_packets.slab_bytes() + large_packets.slab_bytes()));
     }

@@ -21,6 +21,7 @@ namespace btl_rdma {
 
 // Holds Open MPI's largest immediate send.
 constexpr std::size_t kSmallPacketBytes = 288;
+constexpr std::int32_t kCallsPerSweep = 64;
 
 // What all channels have in common. Everything here is under the gate.
 struct Shared {
@@ -45,16 +46,25 @@ struct Shared {
         transferred.push_back(&transfer);
         attention = true;
     }
+    // However busy the rings are, one call of `progress` in kCallsPerSweep looks at the completion queues.
+    bool take_due_sweep() {
+        if (calls_until_sweep >= 0) return false;
+        calls_until_sweep = kCallsPerSweep - 1;
+        sweeps.store(sweeps.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+        return true;
+    }
+    [[nodiscard]] std::uint32_t progress_calls() const { return sweeps * kCallsPerSweep - calls_until_sweep; }
     void resume_stalled();
     [[nodiscard]] Counters current_counters() const;
     // Takes in all that has arrived without running a callback.
     void absorb();
 
     Gate gate;
-    bool attention = false;                        // `progress` has more to do than polling
-    std::atomic<std::uint32_t> progress_calls{0};  // the service thread reads it from outside the gate
-    LaneQueue* polled_always = nullptr;            // a list
-    LaneQueue* polled_in_turn = nullptr;           // a circle
+    bool attention = false;  // `progress` has more to do than polling
+    std::int32_t calls_until_sweep = 0;
+    std::atomic<std::uint32_t> sweeps{0};  // the service thread reads it from outside the gate
+    LaneQueue* polled_always = nullptr;    // a list
+    LaneQueue* polled_in_turn = nullptr;   // a circle
     Counters counters;
     Backlog backlog;
     RingTable rings;
@@ -80,6 +90,7 @@ struct Shared {
     std::function<void(Channel&, const Port&, const Fault&)> on_link_lost;
     std::function<void(const Lane&)> on_link_started;
     std::size_t max_rings;
+    std::size_t spare_bulk_windows;
     bool rings_are_contended = false;
     bool short_of_packets = false;
     bool is_finishing = false;

@@ -6,6 +6,8 @@
 #include <ctime>
 #include <future>
 
+#include "btl_rdma/verbs/pipe_signal.hpp"
+
 namespace btl_rdma {
 namespace {
 
@@ -71,6 +73,7 @@ Supervisor::Supervisor(Shared& shared)
 Supervisor::~Supervisor() {
     shared_.gate.pass([this] { is_stopping_ = true; });
     loop_->stop();
+    const PipeSignalShield shield;  // this thread, unlike the service thread, takes signals
     connections_.reset();
 }
 

@@ -13,11 +13,16 @@ namespace btl_rdma {
 class TinyPackets {
   public:
     // Null if the memory cannot be pinned.
-    static std::unique_ptr<TinyPackets> create(Memory& memory) {
-        std::unique_ptr<PinnedBlock> block = memory.allocate(kPlaces * sizeof(Place), kLocalRead);
-        return std::unique_ptr<TinyPackets>(block ? new (std::nothrow) TinyPackets(memory, std::move(block))
-                                                  : nullptr);
+    static std::unique_ptr<PinnedBlock> allocate(Memory& memory) {
+        return memory.allocate(kPlaces * sizeof(Place), kLocalRead);
     }
+    TinyPackets(Memory& memory, std::unique_ptr<PinnedBlock> block)
+        : places_(reinterpret_cast<Place*>(block->data)), block_(std::move(block)), nowhere_(memory, {}) {
+        for (std::size_t i = 0; i < kPlaces; ++i)
+            new (places_ + i) Place{{nullptr, &block_->keys, &nowhere_, 0}, {}};
+    }
+    TinyPackets(const TinyPackets&) = delete;
+    TinyPackets& operator=(const TinyPackets&) = delete;
 
     Packet& at(std::uint64_t sequence) { return places_[sequence % kPlaces].packet; }
 
@@ -29,12 +34,6 @@ class TinyPackets {
         Packet packet;
         std::array<std::byte, kTinyPacketBytes> bytes;
     };
-
-    TinyPackets(Memory& memory, std::unique_ptr<PinnedBlock> block)
-        : places_(reinterpret_cast<Place*>(block->data)), block_(std::move(block)), nowhere_(memory, {}) {
-        for (std::size_t i = 0; i < kPlaces; ++i)
-            new (places_ + i) Place{{nullptr, &block_->keys, &nowhere_, 0}, {}};
-    }
 
     Place* places_;
     std::unique_ptr<PinnedBlock> block_;

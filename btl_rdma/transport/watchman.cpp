@@ -12,8 +12,8 @@ using namespace std::chrono_literals;
 constexpr Clock::duration kTick = 1s;
 constexpr Clock::duration kMoment = 1ms;
 constexpr std::uint32_t kProbesPerTick = 256;
-// So many calls of `progress` have surely looked at the completion queues.
-constexpr std::uint32_t kThoroughPolling = 128;
+// The later of so many has surely begun after the last look.
+constexpr std::uint32_t kThoroughSweeps = 2;
 
 }  // namespace
 
@@ -36,9 +36,9 @@ void Watchman::watch(Adapter& adapter) {
     });
 }
 
-bool Watchman::application_has_polled(std::uint32_t& since, std::uint32_t least) const {
-    const std::uint32_t calls = shared_.progress_calls.load(std::memory_order_relaxed);
-    return calls - std::exchange(since, calls) >= least;
+bool Watchman::application_has_polled(std::uint32_t& since) const {
+    const std::uint32_t sweeps = shared_.sweeps.load(std::memory_order_relaxed);
+    return sweeps - std::exchange(since, sweeps) >= kThoroughSweeps;
 }
 
 void Watchman::tick(std::uint32_t seconds) {
@@ -46,7 +46,7 @@ void Watchman::tick(std::uint32_t seconds) {
     if (!is_ticking_) return;
     shared_.memory.collect();
     const Gate::Visit visit(shared_.gate);
-    const bool is_alone = !application_has_polled(calls_at_tick_, 1);
+    const bool is_alone = std::exchange(calls_at_tick_, shared_.progress_calls()) == shared_.progress_calls();
     if (is_alone) shared_.absorb();
     std::uint32_t probes_left = kProbesPerTick;
     bool is_lively = !is_alone;
@@ -63,15 +63,15 @@ void Watchman::tick(std::uint32_t seconds) {
 // So the queues stay unarmed for a moment, which also bounds how often a stream of packets wakes this thread.
 void Watchman::on_urgent_packet() {
     if (is_checking_) return;
-    if (!application_has_polled(calls_at_check_, kThoroughPolling)) return serve();
+    if (!application_has_polled(sweeps_at_check_)) return serve();
     is_checking_ = true;
     loop_.after(kMoment, [this] {
         is_checking_ = false;
-        if (!application_has_polled(calls_at_check_, kThoroughPolling)) return serve();
+        if (!application_has_polled(sweeps_at_check_)) return serve();
         arm_all();
         // A packet from just before that raises no event, and the application may have left by then.
-        loop_.after(kMoment, [this, calls = calls_at_check_]() mutable {
-            if (!application_has_polled(calls, kThoroughPolling)) serve();
+        loop_.after(kMoment, [this, sweeps = sweeps_at_check_]() mutable {
+            if (!application_has_polled(sweeps)) serve();
         });
     });
 }
@@ -101,7 +101,7 @@ void Watchman::follow_up_after(Clock::duration delay) {
     follow_up_timer_ = loop_.after(delay, [this, delay] {
         const Gate::Visit visit(shared_.gate);
         const std::uint64_t before = shared_.use_clock;
-        if (!application_has_polled(calls_at_follow_up_, kThoroughPolling)) shared_.absorb();
+        if (!application_has_polled(sweeps_at_follow_up_)) shared_.absorb();
         follow_up_after(shared_.use_clock == before ? 2 * delay : delay);
     });
 }

@@ -28,7 +28,7 @@ class Watchman {
     void arm_all();
     void serve();
     void follow_up_after(Clock::duration delay);
-    [[nodiscard]] bool application_has_polled(std::uint32_t& since, std::uint32_t least) const;
+    [[nodiscard]] bool application_has_polled(std::uint32_t& since) const;
     void read_device_events(const Device& device);
     void on_device_event(const Device& device, const ibv_async_event& event);
 
@@ -41,8 +41,8 @@ class Watchman {
     bool is_checking_ = false;
     EventLoop::TimerId follow_up_timer_ = 0;
     std::uint32_t calls_at_tick_ = 0;
-    std::uint32_t calls_at_check_ = 0;
-    std::uint32_t calls_at_follow_up_ = 0;
+    std::uint32_t sweeps_at_check_ = 0;
+    std::uint32_t sweeps_at_follow_up_ = 0;
 };
 
 }  // namespace btl_rdma

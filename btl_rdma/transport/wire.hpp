@@ -19,7 +19,7 @@ enum class PacketKind : std::uint8_t {
     kAtomicReply = 6,
     // The rest concern one connection, and are resent on the next as kNothing.
     kNothing = 7,
-    kGrant = 8,          // here is a ring, and a larger window
+    kGrant = 8,          // here is a ring, and a larger window; or the same ring, and a still larger one
     kRevoke = 9,         // give them back
     kReleased = 10,      // they are given back
     kCloseRequest = 11,  // please close
@@ -44,6 +44,12 @@ struct PacketHeader {
 
     [[nodiscard]] PacketKind plain_kind() const { return static_cast<PacketKind>(kind & ~kAcknowledgeNow); }
 };
+
+// A header's length, kind and tag, as the one little-endian word that they make.
+constexpr std::uint32_t description_word(PacketKind kind, std::uint8_t tag, std::size_t length) {
+    return static_cast<std::uint32_t>(length) | static_cast<std::uint32_t>(kind) << 16 |
+           std::uint32_t{tag} << 24;
+}
 
 struct RecordHeader {
     Le16 length;  // of the message alone

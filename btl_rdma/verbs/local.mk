@@ -6,5 +6,10 @@ libbtl_rdma_core_la_SOURCES += \
     btl_rdma/verbs/json.hpp \
     btl_rdma/verbs/little_endian.hpp \
     btl_rdma/verbs/log.hpp \
+    btl_rdma/verbs/parameter_range.hpp \
+    btl_rdma/verbs/pipe_signal.cpp \
+    btl_rdma/verbs/pipe_signal.hpp \
     btl_rdma/verbs/queue_pair_factory.cpp \
     btl_rdma/verbs/queue_pair_factory.hpp
+
+test_unit_units_SOURCES += test/unit/pipe_signal_test.cpp

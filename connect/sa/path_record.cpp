@@ -109,8 +109,8 @@ std::string gid_text(const Gid& gid) {
 std::string to_string(const PathRecord& path) {
     return gid_text(path.destination()) + " lid " + std::to_string(path.destination_lid()) + " from lid " +
            std::to_string(path.source_lid()) + " pkey " + hex(path.pkey()) + " sl " +
-           std::to_string(path.service_level()) + " mtu " + std::to_string(128 << path.mtu()) + " rate " +
-           std::to_string(path.rate());
+           std::to_string(path.service_level()) + " mtu " + std::to_string(bytes_of_mtu(path.mtu())) +
+           " rate " + std::to_string(path.rate());
 }
 
 Datagram encode(const PathQuery& query) {

@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "btl_rdma/fabric/name_list.hpp"
+#include "btl_rdma/verbs/parameter_range.hpp"
 #include "connect/connections.hpp"
 
 namespace btl_rdma::tools {
@@ -36,13 +37,12 @@ void take_line(Site& site, const std::string& line) {
     std::erase(value, '"');
 }
 
-std::optional<int> number_of(const Site& site, const std::string& name, int least, int most) {
-    const std::string text = site.parameter("btl_rdma_" + name);
+std::optional<int> number_of(const Site& site, const ParameterRange& range) {
+    const std::string text = site.parameter(std::string("btl_rdma_") + range.name);
     if (text.empty()) return std::nullopt;
     int value = 0;
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-    if (error != std::errc() || *end != '\0' || value < least || value > most)
-        throw ParameterError(name, text, std::to_string(least) + " to " + std::to_string(most));
+    if (error != std::errc() || *end != '\0' || !range.holds(value)) throw range.refusal(text);
     return value;
 }
 
@@ -67,10 +67,10 @@ ConnectSettings Site::connect_settings() const {
     settings.cpc_exclude = parameter("btl_rdma_cpc_exclude");
     settings.oob_if_include = parameter("btl_rdma_oob_if_include");
     settings.port_range = parameter("btl_rdma_port_range");
-    settings.retry_count = number_of(*this, "retry_count", 0, 7).value_or(settings.retry_count);
-    settings.ack_timeout = number_of(*this, "ack_timeout", 0, 31).value_or(settings.ack_timeout);
-    settings.service_level = number_of(*this, "service_level", 0, 15).value_or(0);
-    settings.traffic_class = number_of(*this, "traffic_class", 0, 255).value_or(0);
+    settings.retry_count = number_of(*this, kRetryCount).value_or(settings.retry_count);
+    settings.ack_timeout = number_of(*this, kAckTimeout).value_or(settings.ack_timeout);
+    settings.service_level = number_of(*this, kServiceLevel).value_or(0);
+    settings.traffic_class = number_of(*this, kTrafficClass).value_or(0);
     validate(settings);
     return settings;
 }
@@ -80,8 +80,7 @@ DiscoverySettings Site::discovery_settings() const {
     settings.if_include = parameter("btl_rdma_if_include");
     settings.if_exclude = parameter("btl_rdma_if_exclude");
     settings.pkey = parse_pkey(parameter("btl_rdma_pkey"));
-    if (const int index = number_of(*this, "gid_index", -1, 255).value_or(-1); index >= 0)
-        settings.gid_index = index;
+    if (const int index = number_of(*this, kGidIndex).value_or(-1); index >= 0) settings.gid_index = index;
     return settings;
 }
 

@@ -48,7 +48,7 @@ Json as_json(const sa::PathRecord& path) {
     json.set("source_lid", path.source_lid())
         .set("pkey", path.pkey())
         .set("service_level", path.service_level());
-    return json.set("mtu", 128 << path.mtu()).set("rate", path.rate());
+    return json.set("mtu", bytes_of_mtu(path.mtu())).set("rate", path.rate());
 }
 
 void print_paths(const Site& site, bool wants_json) {

@@ -46,7 +46,9 @@ std::string state_of(const PortFacts& facts) {
                                                                : "down";
 }
 
-int mtu_of(const PortFacts& facts) { return 128 << std::clamp<int>(facts.attributes.active_mtu, 1, 5); }
+int mtu_of(const PortFacts& facts) {
+    return bytes_of_mtu(std::clamp<int>(facts.attributes.active_mtu, 1, 5));
+}
 
 std::string address_of(const Port& port) {
     std::vector<std::string> parts;
