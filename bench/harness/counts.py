@@ -29,7 +29,7 @@ def count_instructions(place: Place, options: str, peers: int) -> callgrind.Prof
         else:
             cost += ["exchange", "0", f"{name}/replies"] if place.is_simulated else ["exchange", "30000"]
         command = [*place.simulator(), "timeout", "300" if peers > 1 else "90", "mpirun", "--bind-to", "none", *options.split()]
-        command += ["--mca", "mpi_event_tick_rate", "0", "--mca", "mpi_yield_when_idle", "0"]
+        command += ["--mca", "mpi_yield_when_idle", "0"]
         variables = [word for setting in re.findall(r"-x (\S+)", options) for word in ("-x", setting)]
         command += ["-H", place.hosts[0], "-n", "1", *callgrind.command(Path(name)), *cost, ":", *variables]
         command += ["-H", f"{place.hosts[1]}:{peers}", "-n", str(peers), *cost]

@@ -84,7 +84,17 @@ void nap_until_message(int ranks) {
     }
 }
 
+template <class Function>
+Function* open_mpi_function(const char* name) {
+    void* const function = dlsym(RTLD_DEFAULT, name);
+    require(function != nullptr, "this is not Open MPI");
+    return reinterpret_cast<Function*>(function);
+}
+
 void start_instrumenting() {
+    // As mpi_event_tick_rate=0, which stops a timer's share of the count. btl/openib cannot connect under
+    // that.
+    open_mpi_function<void(int)>("opal_progress_set_event_poll_rate")(0);
     CALLGRIND_START_INSTRUMENTATION;
     CALLGRIND_TOGGLE_COLLECT;
 }
@@ -112,8 +122,7 @@ void count_exchanges(int wait_us, const Replies& replies) {
 }
 
 void count_idle_calls(int peers) {
-    auto* const progress = reinterpret_cast<void (*)()>(dlsym(RTLD_DEFAULT, "opal_progress"));
-    require(progress != nullptr, "this is not Open MPI");
+    auto* const progress = open_mpi_function<void()>("opal_progress");
     usleep(100000);  // for the last acknowledgements
     for (int call = 0; call < kIdleCalls; ++call) progress();
     CALLGRIND_ZERO_STATS;
