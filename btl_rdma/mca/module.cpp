@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstdlib>
 
@@ -44,6 +45,17 @@ void end_job(const std::string& reason) {
             ", which nothing here receives. Check that all ranks use the same pml and osc components");
 }
 
+[[gnu::always_inline]] inline void hand_over(Peer& peer, std::uint8_t tag, Bytes bytes) {
+    receipt.hand_to(mca_btl_base_active_message_trigger[tag], &module, endpoint_of(peer), tag, bytes.data(),
+                    bytes.size());
+}
+
+[[gnu::cold, gnu::noinline]] void hand_over_copy(Peer& peer, std::uint8_t tag, Bytes bytes) {
+    alignas(16) std::array<std::byte, 2 * kOverrunMessageBytes> copy{};
+    std::ranges::copy(bytes, copy.begin());
+    hand_over(peer, tag, {copy.data(), bytes.size()});
+}
+
 template <Threading Mode>
 struct OpenMpi {
     static constexpr std::uint8_t kUsualTag = MCA_BTL_TAG_PML + 1;  // ob1's match
@@ -56,8 +68,10 @@ struct OpenMpi {
             [[unlikely]] {
             return refuse_tag(peer, tag);
         }
-        receipt.hand_to(mca_btl_base_active_message_trigger[tag], &module, endpoint_of(peer), tag,
-                        bytes.data(), bytes.size());
+        if (is_overrun_by_receiver(tag, bytes.size())) [[unlikely]] {
+            return hand_over_copy(peer, tag, bytes);
+        }
+        hand_over(peer, tag, bytes);
     }
     static void on_sent(Outgoing& outgoing) { Sending<Mode>::complete(outgoing); }
     static void on_transferred(Transfer& transfer) { RemoteAccess<Mode>::complete(transfer); }

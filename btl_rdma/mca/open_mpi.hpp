@@ -38,6 +38,14 @@ constexpr std::uint32_t kRemoteCompletionFlag = MCA_BTL_FLAGS_RDMA_REMOTE_COMPLE
 constexpr std::uint32_t kDeviceMemoryFlags = CONVERTOR_ACCELERATOR | CONVERTOR_ACCELERATOR_UNIFIED;
 #endif
 
+// ob1 of 5.0 answers the first message on a session's communicator with a bare id. Its receiver then writes
+// into a match header that is not there, where the next message may be.
+constexpr std::size_t kOverrunMessageBytes = 32;
+constexpr bool is_overrun_by_receiver(std::uint8_t tag, std::size_t size) {
+    constexpr std::uint8_t kCommunicatorIdTag = MCA_BTL_TAG_PML + 10;
+    return BTL_RDMA_OMPI_SERIES == 5 && tag == kCommunicatorIdTag && size <= kOverrunMessageBytes;
+}
+
 // Messages are delivered one at a time, so what never changes in their descriptor is filled in once.
 class Receipt {
   public:

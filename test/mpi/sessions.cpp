@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <numeric>
 #include <vector>
 
 #include "test/mpi/holdings.hpp"
@@ -50,6 +51,26 @@ void exchange(MPI_Comm comm, int count, int round) {
     expect(received == payload(partner), round, "a message is wrong");
 }
 
+// ob1 answers the first message on a communicator, and writes past the end of that answer when it arrives.
+// Here the answer waits behind a flood, and so arrives packed with the next message.
+void pack_first_answer(MPI_Session session, MPI_Comm comm, int round) {
+    constexpr int kFlood = 2000, kCount = 500;
+    std::vector<int> values(kCount), received(kCount);
+    std::iota(values.begin(), values.end(), round);
+    const bool floods = rank % 2 == round % 2;
+    std::vector<MPI_Request> requests(floods ? kFlood : 0);
+    for (MPI_Request& request : requests)
+        MPI_Isend(values.data(), kCount, MPI_INT, rank ^ 1, 2, comm, &request);
+    MPI_Comm other = join_world(session);
+    MPI_Barrier(other);
+    MPI_Comm_free(&other);
+    MPI_Waitall(static_cast<int>(requests.size()), requests.data(), MPI_STATUSES_IGNORE);
+    for (int i = 0; i < kFlood && !floods; ++i) {
+        MPI_Recv(received.data(), kCount, MPI_INT, rank ^ 1, 2, comm, MPI_STATUS_IGNORE);
+        expect(received == values, round, "a message of the flood is wrong");
+    }
+}
+
 // The sender ends its session at once, with no barrier, so the plugin alone must see its last messages
 // through.
 void send_last_messages(MPI_Comm comm, int round) {
@@ -72,6 +93,7 @@ void run_session(int round) {
     MPI_Comm_size(comm, &size);
     if (size > 1) {
         for (const int count : {1, 3000, 100'000}) exchange(comm, count, round);
+        pack_first_answer(session, comm, round);
         send_last_messages(comm, round);
     }
     MPI_Comm_free(&comm);
