@@ -138,6 +138,7 @@ void start_peers(char* program, int board_file, std::uint32_t peers) {
     for (std::uint32_t first = 1; first <= peers; first += kPeersInAProcess) {
         if (fork() != 0) continue;
         prctl(PR_SET_PDEATHSIG, SIGKILL);
+        setenv("BTL_RDMA_SIM_HOST", "n2", 1);
         execl(program, program, std::to_string(board_file).c_str(), std::to_string(first).c_str(),
               std::to_string(std::min(first + kPeersInAProcess, peers + 1)).c_str(), nullptr);
         _exit(1);
@@ -208,7 +209,6 @@ void run_hub(int board_file, std::uint32_t count) {
         .set("provider_bytes_per_peer", each(idle.provider - at_start.provider));
     std::puts(json.set("processor_seconds_to_connect", connected.seconds - at_start.seconds).text().c_str());
     std::fflush(stdout);
-    process.engines.clear();
     process.board.is_over = true;
     while (wait(nullptr) > 0) {
     }

@@ -63,7 +63,7 @@ LaneQueue& Adapter::add_queue(std::uint32_t lanes, std::uint32_t further_entries
         std::min(lanes, (static_cast<std::uint32_t>(device_.limits.max_cqe) - further_entries) / per_lane);
     const std::uint32_t entries = lanes * per_lane + further_entries;
     CompletionPoller poller(device_.context.get(), static_cast<int>(entries), events_.get());
-    check(ibv_req_notify_cq(poller.get(), 1), "arming a completion queue");
+    check(ibv_req_notify_cq(poller.get(), tells_urgent_packets()), "arming a completion queue");
     return *queues_.emplace_back(new LaneQueue{std::move(poller), *this, entries, lanes});
 }
 
@@ -119,7 +119,7 @@ void Adapter::look_up(std::uint32_t queue_pair_number) {
 }
 
 void Adapter::arm() {
-    for (const auto& queue : queues_) ibv_req_notify_cq(queue->poller.get(), 1);
+    for (const auto& queue : queues_) ibv_req_notify_cq(queue->poller.get(), tells_urgent_packets());
 }
 
 void Adapter::take_events() {

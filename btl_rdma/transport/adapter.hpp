@@ -10,6 +10,7 @@
 #include "btl_rdma/transport/receive_queue.hpp"
 #include "btl_rdma/verbs/completion_poller.hpp"
 #include "btl_rdma/verbs/queue_pair_factory.hpp"
+#include "btl_rdma/verbs/soft_iwarp.hpp"
 
 namespace btl_rdma {
 
@@ -60,8 +61,9 @@ class Adapter {
         return recent_lane_;
     }
 
-    // Asks for an event on the next urgent packet.
+    // Asks for an event on the next urgent packet; or, if the device cannot tell those, on any completion.
     void arm();
+    [[nodiscard]] bool tells_urgent_packets() const { return !is_soft_iwarp(device_.limits); }
     void take_events();
 
   private:

@@ -172,6 +172,7 @@ void Lane::add_mailbox_write(SendQueue::Chain& chain, const Stripe& stripe) {
 
 void Lane::check_life(std::uint32_t seconds, std::uint32_t& probes_left) {
     if (!is_started_ || fault_) return;
+    sends_.free_idle_memory();
     const bool awaits_answer =
         is_probing_ || sends_.stripes_in_flight() > 0 || sends_.free_slots() == 0 || !can_send();
     if (awaits_answer || silent_seconds_ < kSecondsBeforeProbe) {
@@ -182,7 +183,7 @@ void Lane::check_life(std::uint32_t seconds, std::uint32_t& probes_left) {
     }
     if (!carries_messages() || probes_left == 0) return;
     SendQueue::Chain chain(sends_);
-    add_mailbox_read(chain, {nullptr, 0, sizeof(Le64)});
+    add_mailbox_read(chain, kProbe);
     chain.post();
     is_probing_ = true;
     --probes_left;

@@ -6,8 +6,7 @@ SendQueue::SendQueue(const FittedQueuePair& queue_pair, std::uint32_t depth, std
     : extended_(queue_pair.extended),
       queue_pair_(queue_pair.handle.get()),
       inline_bytes_(queue_pair.inline_bytes),
-      depth_(depth),
-      awaited_{} {
+      depth_(depth) {
     prepared_write_.wr_id = id;
     prepared_write_.sg_list = &prepared_entry_;
     prepared_write_.num_sge = 1;
@@ -20,39 +19,46 @@ SendQueue::SendQueue(const FittedQueuePair& queue_pair, std::uint32_t depth, std
 }
 
 bool SendQueue::has_atomic_in_flight() const {
-    for (std::uint32_t i = oldest_; i != next_; ++i) {
-        const Transfer* transfer = awaited_[i % kPlaces].transfer;
-        if (transfer != nullptr && transfer->is_atomic()) return true;
-    }
-    return false;
+    return transfer_stripes_ && std::ranges::any_of(*transfer_stripes_, [](const Stripe& stripe) {
+               return stripe.transfer != nullptr && stripe.transfer->is_atomic();
+           });
 }
 
 std::optional<Stripe> SendQueue::take_completed() {
     if (oldest_ == next_ || (completed_ & bit_of(oldest_)) == 0) return std::nullopt;
-    return forget(awaited_[oldest_++ % kPlaces]);
+    return forget(oldest_++ % kPlaces);
 }
 
 std::optional<Stripe> SendQueue::take_newest() {
     if (oldest_ == next_) return std::nullopt;
-    return forget(awaited_[--next_ % kPlaces]);
+    return forget(--next_ % kPlaces);
 }
 
 void SendQueue::await(const Stripe& stripe) {
-    completed_ &= ~bit_of(next_);
-    awaited_[next_++ % kPlaces] = {stripe.transfer, stripe.offset, stripe.bytes, unsignalled_};
+    const std::uint32_t place = next_++ % kPlaces;
+    completed_ &= ~bit_of(place);
+    slots_[place] = static_cast<std::uint8_t>(unsignalled_);
     signalled_slots_ += std::exchange(unsignalled_, 0);
-    if (stripe.transfer == nullptr) return;
+    if (stripe.transfer == nullptr) {
+        if (stripe.bytes != 0) probe_place_ = place;
+        return;
+    }
+    if (!transfer_stripes_) transfer_stripes_ = std::make_unique<std::array<Stripe, kPlaces>>();
+    (*transfer_stripes_)[place] = stripe;
     ++stripes_;
     stripe_bytes_ += stripe.bytes;
 }
 
-Stripe SendQueue::forget(const Awaited& awaited) {
-    signalled_slots_ -= awaited.slots;
-    if (awaited.transfer != nullptr) {
-        --stripes_;
-        stripe_bytes_ -= awaited.bytes;
+Stripe SendQueue::forget(std::uint32_t place) {
+    signalled_slots_ -= slots_[place];
+    if (place == probe_place_) {
+        probe_place_ = kPlaces;
+        return kProbe;
     }
-    return {awaited.transfer, awaited.offset, awaited.bytes};
+    if (stripes_ == 0 || (*transfer_stripes_)[place].transfer == nullptr) return {};
+    --stripes_;
+    stripe_bytes_ -= (*transfer_stripes_)[place].bytes;
+    return std::exchange((*transfer_stripes_)[place], {});
 }
 
 ibv_send_wr& SendQueue::Chain::add(ibv_wr_opcode opcode, const LocalSpan& local, const RemoteSpan& remote,

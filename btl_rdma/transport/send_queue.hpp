@@ -6,6 +6,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 
 #include "btl_rdma/transport/operations.hpp"
@@ -31,6 +32,8 @@ struct Stripe {
     std::size_t offset = 0;
     std::uint32_t bytes = 0;
 };
+
+constexpr Stripe kProbe{nullptr, 0, 1};
 
 // Posts work requests and counts their slots. Few are signalled; a completion frees all slots before it.
 class SendQueue {
@@ -102,6 +105,9 @@ class SendQueue {
     std::optional<Stripe> take_completed();
     // To redo what will never complete.
     std::optional<Stripe> take_newest();
+    void free_idle_memory() {
+        if (stripes_ == 0) transfer_stripes_.reset();
+    }
 
     // Work requests that leave with one doorbell, at the latest when the chain ends.
     class Chain {
@@ -126,18 +132,11 @@ class SendQueue {
     };
 
   private:
-    struct Awaited {
-        Transfer* transfer;
-        std::size_t offset;
-        std::uint32_t bytes;
-        std::uint32_t slots;
-    };
-
     // A whole interval fits while the last one's completion is still to come.
     [[nodiscard]] std::uint32_t signal_interval() const { return (depth_ - kReserved) / 2; }
     static std::uint64_t bit_of(std::uint32_t place) { return std::uint64_t{1} << place % kPlaces; }
     void await(const Stripe& stripe);
-    Stripe forget(const Awaited& awaited);
+    Stripe forget(std::uint32_t place);
 
     ibv_qp_ex* extended_;
     ibv_qp* queue_pair_;
@@ -155,7 +154,9 @@ class SendQueue {
     std::uint64_t completed_ = 0;  // a bit for each place
     std::uint32_t oldest_ = 0;
     std::uint32_t next_ = 0;
-    std::array<Awaited, kPlaces> awaited_;
+    std::uint32_t probe_place_ = kPlaces;                            // there is at most one probe
+    std::array<std::uint8_t, kPlaces> slots_{};                      // that each place's completion frees
+    std::unique_ptr<std::array<Stripe, kPlaces>> transfer_stripes_;  // too large for an idle peer
 };
 
 }  // namespace btl_rdma

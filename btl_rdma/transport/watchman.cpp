@@ -11,6 +11,7 @@ using namespace std::chrono_literals;
 
 constexpr Clock::duration kTick = 1s;
 constexpr Clock::duration kMoment = 1ms;
+constexpr Clock::duration kPauseAfterAnyPacket = 50ms;  // most of which are not urgent
 constexpr std::uint32_t kProbesPerTick = 256;
 // The later of so many has surely begun after the last look.
 constexpr std::uint32_t kThoroughSweeps = 2;
@@ -32,7 +33,7 @@ void Watchman::watch(Adapter& adapter) {
     if (std::exchange(is_watched_.at(adapter.device().index), true)) return;
     loop_.watch(adapter.event_descriptor(), EventLoop::Readiness::kReadable, [this, &adapter] {
         adapter.take_events();
-        on_urgent_packet();
+        on_urgent_packet(adapter.tells_urgent_packets() ? kMoment : kPauseAfterAnyPacket);
     });
 }
 
@@ -60,12 +61,12 @@ void Watchman::tick(std::uint32_t seconds) {
 }
 
 // An application that polls takes the packet sooner than this thread could, and must not be held up by it.
-// So the queues stay unarmed for a moment, which also bounds how often a stream of packets wakes this thread.
-void Watchman::on_urgent_packet() {
+// So the queues stay unarmed for a while, which also bounds how often a stream of packets wakes this thread.
+void Watchman::on_urgent_packet(Clock::duration pause) {
     if (is_checking_) return;
     if (!application_has_polled(sweeps_at_check_)) return serve();
     is_checking_ = true;
-    loop_.after(kMoment, [this] {
+    loop_.after(pause, [this] {
         is_checking_ = false;
         if (!application_has_polled(sweeps_at_check_)) return serve();
         arm_all();

@@ -24,7 +24,7 @@ class Watchman {
 
   private:
     void tick(std::uint32_t seconds);
-    void on_urgent_packet();
+    void on_urgent_packet(Clock::duration pause);
     void arm_all();
     void serve();
     void follow_up_after(Clock::duration delay);

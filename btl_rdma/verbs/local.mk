@@ -10,6 +10,7 @@ libbtl_rdma_core_la_SOURCES += \
     btl_rdma/verbs/pipe_signal.cpp \
     btl_rdma/verbs/pipe_signal.hpp \
     btl_rdma/verbs/queue_pair_factory.cpp \
-    btl_rdma/verbs/queue_pair_factory.hpp
+    btl_rdma/verbs/queue_pair_factory.hpp \
+    btl_rdma/verbs/soft_iwarp.hpp
 
 test_unit_units_SOURCES += test/unit/pipe_signal_test.cpp

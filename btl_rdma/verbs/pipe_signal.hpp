@@ -4,11 +4,7 @@
 
 #include <infiniband/verbs.h>
 
-#include <cstdint>
-
 namespace btl_rdma {
-
-constexpr std::uint32_t kSoftIwarpVendor = 0x626d74;
 
 // Shields every later post on this context. If the program handles or ignores SIGPIPE, that stays as it is.
 void shield_posts_from_pipe_signal(ibv_context& context);

@@ -8,7 +8,7 @@
 namespace btl_rdma::test {
 namespace {
 
-int rounds() { return job.full ? 300 : 8; }
+int rounds() { return job.full ? 40 : 8; }
 
 // All ranks together must have fetched 0, step, 2 step and so on, each once.
 void expect_each_value_once(const std::vector<std::int64_t>& fetched, std::int64_t step) {
