@@ -102,8 +102,9 @@ void Channel::resume() {
     outbox_.forbid_quick_sends();
     if (has_failed_) return fail_work();
     if (lane_ == nullptr || !lane_->is_started()) {
-        if (!connection_is_asked_ && wants_connection()) ask_for_review();
-        return;
+        if (connection_is_asked_ || !wants_connection()) return;
+        shared_.begin_handshake();
+        return ask_for_review();
     }
     if (lane_->fault()) return;
     if (!lane_->can_send()) return stall();

@@ -15,6 +15,7 @@ void Channel::set_contact(ContactSheet contact) {
 }
 
 void Channel::attach(Lane& lane) {
+    shared_.begin_handshake();
     if (!lane.carries_messages()) return rails_.push_back(&lane);
     lane_ = &lane;
     inbox_.set_window(lane.base_window());
@@ -27,6 +28,7 @@ void Channel::on_started(Lane& lane) {
     if (!std::exchange(has_ever_connected_, true) && peer_.name != shared_.settings.self)
         ++shared_.counters.peers;
     shared_.attention = true;
+    shared_.end_handshake();
     shared_.on_link_started(lane);
     last_used_ = ++shared_.use_clock;
     if (lane.carries_messages()) {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <thread>
 #include <vector>
 
 #include "btl_rdma/transport/local_access.hpp"
@@ -141,7 +142,7 @@ class Engine {
         Delivery<Mode, User> delivery{shared_.gate};
         if (polls_queues) events += poll_queues(delivery);
         if (shared_.attention) [[unlikely]] {
-            return events + attend<Mode, User>();
+            return attend<Mode, User>(events);
         }
         shared_.gate.end_progress<Mode>();
         return events;
@@ -170,10 +171,11 @@ class Engine {
     }
 
     template <Threading Mode, class User>
-    [[gnu::noinline]] int attend() {
+    [[gnu::noinline]] int attend(int events) {
         shared_.attention = false;
         if (!has_announced_traffic_ || !shared_.lacking_cards.empty()) do_chores();
         shared_.resume_stalled();
+        const bool makes_way = shared_.is_in_handshake();
         while (!shared_.newly_failed.empty()) {
             Peer& peer = shared_.newly_failed.back()->peer();
             shared_.newly_failed.pop_back();
@@ -183,7 +185,6 @@ class Engine {
         // polling.
         Fifo<Outgoing> sent;
         sent.prepend(shared_.sent);
-        int events = 0;
         if (!sent.empty()) {
             shared_.gate.call_out<Mode>([&] {
                 for (; !sent.empty(); ++events) User::on_sent(*sent.pop_front());
@@ -202,6 +203,7 @@ class Engine {
             if (!has_more || --left == 0 || !shared_.gate.begin_progress<Mode>()) return events;
         }
         shared_.gate.end_progress<Mode>();
+        if (makes_way && events == 0) std::this_thread::yield();
         return events;
     }
 

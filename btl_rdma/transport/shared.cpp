@@ -84,6 +84,17 @@ void Shared::resume_stalled() {
     while (!due.empty()) due.pop_front()->resume_from_stall();
 }
 
+void Shared::begin_handshake() {
+    handshake_due_ = Clock::now() + std::chrono::milliseconds(100);
+    attention = true;
+}
+
+bool Shared::keep_handshake() {
+    if (Clock::now() > handshake_due_) end_handshake();
+    attention = attention || handshake_due_;
+    return handshake_due_.has_value();
+}
+
 Counters Shared::current_counters() const {
     Counters current = counters;
     for (Channel* channel : connected) channel->add_tallies_to(current);

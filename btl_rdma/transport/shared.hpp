@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "btl_rdma/transport/adapter.hpp"
@@ -55,6 +56,11 @@ struct Shared {
     }
     [[nodiscard]] std::uint32_t progress_calls() const { return sweeps * kCallsPerSweep - calls_until_sweep; }
     void resume_stalled();
+    // A rank that is bound to a core shares it with the service thread, each of whose steps would wait for a
+    // time slice. So an idle `progress` yields during a handshake, unless that drags on.
+    void begin_handshake();
+    void end_handshake() { handshake_due_.reset(); }
+    bool is_in_handshake() { return handshake_due_ && keep_handshake(); }
     [[nodiscard]] Counters current_counters() const;
     // Takes in all that has arrived without running a callback.
     void absorb();
@@ -104,6 +110,9 @@ struct Shared {
 
   private:
     [[gnu::cold]] bool replenish(PacketPool& pool);
+    [[gnu::cold]] bool keep_handshake();
+
+    std::optional<Clock::time_point> handshake_due_;
 };
 
 }  // namespace btl_rdma

@@ -5,8 +5,9 @@
 namespace btl_rdma {
 namespace {
 
-// What a fault can cost, and how far apart signs of life are.
-constexpr std::size_t kLoneStripeBytes = 1024 * 1024;
+// A fault costs the stripes in flight, and on iWARP their completions are the signs of life.
+constexpr std::size_t kLoneStripeBytes = 4 * 1024 * 1024;
+constexpr std::size_t kCautiousStripeBytes = 1024 * 1024;
 constexpr std::size_t kLeastSharedStripeBytes = 128 * 1024;
 constexpr std::size_t kMostSharedStripeBytes = 512 * 1024;
 // A lane that shares the work takes more only as it finishes, so each gets what it really carries.
@@ -68,7 +69,8 @@ void TransferQueue::post(Lane& message_lane, std::span<Lane* const> rails, bool 
         const std::size_t length = waiting_.front()->length;
         if (length < kStripingBytes || (rails.empty() && !has_more_rails)) {
             if (!has_room(message_lane)) break;
-            post_stripe(message_lane, message_chain, kLoneStripeBytes);
+            const bool is_cautious = has_redone_ || message_lane.port().kind == PortKind::kIwarp;
+            post_stripe(message_lane, message_chain, is_cautious ? kCautiousStripeBytes : kLoneStripeBytes);
             continue;
         }
         const std::size_t share = std::clamp(round_up(length / (rails.size() + 1), 4096),
@@ -131,6 +133,7 @@ bool TransferQueue::take_back(Lane& lane) {
         Transfer* transfer = stripe->transfer;
         if (transfer == nullptr) continue;
         if (transfer->is_atomic()) can_redo = false;
+        has_redone_ = true;
         --stripes_in_flight_;
         --transfer->stripes_in_flight;
         transfer->bytes_posted = std::min(transfer->bytes_posted, stripe->offset);

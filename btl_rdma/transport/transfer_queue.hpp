@@ -37,6 +37,7 @@ class TransferQueue {
     Shared& shared_;
     Fifo<Transfer> waiting_;
     std::uint32_t stripes_in_flight_ = 0;
+    bool has_redone_ = false;
 };
 
 }  // namespace btl_rdma
