@@ -31,6 +31,7 @@ libbtl_rdma_core_la_SOURCES += \
     btl_rdma/transport/packet_pool.cpp \
     btl_rdma/transport/packet_pool.hpp \
     btl_rdma/transport/peer.hpp \
+    btl_rdma/transport/read_mark.hpp \
     btl_rdma/transport/receive_path.hpp \
     btl_rdma/transport/receive_queue.cpp \
     btl_rdma/transport/receive_queue.hpp \

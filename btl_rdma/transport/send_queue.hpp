@@ -31,6 +31,7 @@ struct Stripe {
     Transfer* transfer = nullptr;
     std::size_t offset = 0;
     std::uint32_t bytes = 0;
+    bool is_marked = false;  // see read_mark.hpp
 };
 
 constexpr Stripe kProbe{nullptr, 0, 1};

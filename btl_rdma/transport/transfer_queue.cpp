@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "btl_rdma/transport/read_mark.hpp"
+
 namespace btl_rdma {
 namespace {
 
@@ -13,7 +15,9 @@ constexpr std::size_t kMostSharedStripeBytes = 512 * 1024;
 // A lane that shares the work takes more only as it finishes, so each gets what it really carries.
 constexpr std::size_t kSharedBytesInFlight = 2 * 1024 * 1024;
 
-constexpr std::uint32_t kLeastMtuBytes = 256;
+std::span<std::byte> local_bytes(const Stripe& stripe) {
+    return {stripe.transfer->local + stripe.offset, stripe.bytes};
+}
 
 bool has_room(Lane& lane) { return lane.can_send() && lane.sends().has_room_for_stripe(); }
 
@@ -100,10 +104,14 @@ void TransferQueue::post_stripe(Lane& lane, SendQueue::Chain& chain, std::size_t
         add_atomic(chain, local, remote, stripe);
     } else if (transfer.kind == TransferKind::kGet && lane.port().kind == PortKind::kRoce &&
                bytes > kLeastMtuBytes) {
-        // After a lost packet, Soft-RoCE can fail a read halfway and yet report success. What follows it
-        // fails.
-        chain.add(IBV_WR_RDMA_READ, local, remote);
-        lane.add_mailbox_write(chain, stripe);
+        if (has_redone_ || !can_mark_read(bytes)) {
+            // The write fails if the read has.
+            chain.add(IBV_WR_RDMA_READ, local, remote);
+            lane.add_mailbox_write(chain, stripe);
+        } else {
+            mark_read(local_bytes(stripe));
+            chain.add(IBV_WR_RDMA_READ, local, remote, {&transfer, offset, bytes, true});
+        }
     } else if (transfer.kind == TransferKind::kGet) {
         chain.add(IBV_WR_RDMA_READ, local, remote, stripe);
     } else if (lane.carries_messages() && lane.port().kind != PortKind::kIwarp) {
@@ -121,6 +129,7 @@ void TransferQueue::post_stripe(Lane& lane, SendQueue::Chain& chain, std::size_t
 }
 
 void TransferQueue::on_done(const Lane& lane, const Stripe& stripe) {
+    if (stripe.is_marked && is_still_marked(local_bytes(stripe))) return redo(stripe);
     Transfer& transfer = *stripe.transfer;
     --stripes_in_flight_;
     shared_.counters.by_port[lane.port().index].rdma_bytes += stripe.bytes;
@@ -130,16 +139,20 @@ void TransferQueue::on_done(const Lane& lane, const Stripe& stripe) {
 bool TransferQueue::take_back(Lane& lane) {
     bool can_redo = true;
     while (const std::optional<Stripe> stripe = lane.sends().take_newest()) {
-        Transfer* transfer = stripe->transfer;
-        if (transfer == nullptr) continue;
-        if (transfer->is_atomic()) can_redo = false;
-        has_redone_ = true;
-        --stripes_in_flight_;
-        --transfer->stripes_in_flight;
-        transfer->bytes_posted = std::min(transfer->bytes_posted, stripe->offset);
-        if (!std::exchange(transfer->queued, true)) waiting_.push_front(transfer);
+        if (stripe->transfer == nullptr) continue;
+        if (stripe->transfer->is_atomic()) can_redo = false;
+        redo(*stripe);
     }
     return can_redo;
+}
+
+void TransferQueue::redo(const Stripe& stripe) {
+    Transfer& transfer = *stripe.transfer;
+    has_redone_ = true;
+    --stripes_in_flight_;
+    --transfer.stripes_in_flight;
+    transfer.bytes_posted = std::min(transfer.bytes_posted, stripe.offset);
+    if (!std::exchange(transfer.queued, true)) waiting_.push_front(&transfer);
 }
 
 void TransferQueue::fail_all() {

@@ -33,6 +33,7 @@ class TransferQueue {
 
   private:
     void post_stripe(Lane& lane, SendQueue::Chain& chain, std::size_t most_bytes);
+    void redo(const Stripe& stripe);
 
     Shared& shared_;
     Fifo<Transfer> waiting_;

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <set>
 
+#include "btl_rdma/transport/read_mark.hpp"
 #include "test/mpi/harness.hpp"
 
 namespace btl_rdma::test {
@@ -132,6 +133,16 @@ const Case one_way("data/one_way_100000", [] {
     }
     batch.finish();
     messages.expect_at_least(kMessages);
+});
+
+const Case read_marks("data/payload_like_the_read_mark", [] {
+    const RdmaMeter meter;
+    const std::vector<std::uint64_t> marks(kMiB / sizeof kReadMark, kReadMark);
+    if (job.leads()) return send(std::as_bytes(std::span(marks)).data(), kMiB, job.partner());
+    std::vector<std::uint64_t> received(marks.size());
+    receive(std::as_writable_bytes(std::span(received)).data(), kMiB, job.partner());
+    require(received == marks, "every word arrives");
+    meter.expect(0, kMiB);
 });
 
 const Case read_only("data/read_only_source", [] {

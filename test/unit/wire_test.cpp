@@ -3,6 +3,7 @@
 
 #include "btl_rdma/transport/ack_word.hpp"
 #include "btl_rdma/transport/packet_parser.hpp"
+#include "btl_rdma/transport/read_mark.hpp"
 #include "btl_rdma/transport/seal.hpp"
 #include "test/unit/hex.hpp"
 
@@ -122,6 +123,15 @@ TEST_F(Parser, RefusesAMessageBeyondTheLimit) {
     for (std::size_t left = kMaxMessageBytes / kPieceBytes; left > 0; --left)
         ASSERT_TRUE(parse(PacketKind::kPiece, Octets(kPieceBytes)));
     EXPECT_FALSE(parse(PacketKind::kLastPiece, Octets(kMaxMessageBytes % kPieceBytes + 1)));
+}
+
+TEST(ReadMark, OutlastsAReadThatLacksItsLastPacket) {
+    for (std::size_t size = kLeastMtuBytes + 1; size <= 3 * kLeastMtuBytes; ++size) {
+        std::vector<std::byte> destination(size);
+        mark_read(destination);
+        std::fill_n(destination.begin(), (size - 1) / kLeastMtuBytes * kLeastMtuBytes, std::byte{});
+        EXPECT_EQ(is_still_marked(destination), can_mark_read(size)) << size;
+    }
 }
 
 }  // namespace

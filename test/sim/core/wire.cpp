@@ -182,9 +182,10 @@ Outcome deliver_one_sided(const Qp& qp, const Request& request, const Buffer& lo
 }
 
 // A request that breaks its connection has landed whole, in part, or not at all.
-Outcome break_connection(const Qp& qp, const Request& request, const Buffer& local, Qp& peer) {
+Outcome break_connection(Qp& qp, const Request& request, const Buffer& local, Qp& peer) {
     ++fabric().breaks;
     const uint64_t fate = random_below(3);
+    const uint64_t mtu = mtu_bytes(qp.attr.path_mtu);
     trace("QP %#x on %s is broken; its request %s", qp.number, qp.device->name, fate ? "is lost" : "lands");
     Buffer remote;
     if (fate == 0) {
@@ -194,6 +195,12 @@ Outcome break_connection(const Qp& qp, const Request& request, const Buffer& loc
         const uint64_t bytes = random_below(local.length);
         const uint64_t offset = options().scramble ? random_below(local.length - bytes + 1) : 0;
         place(local.slice(offset, bytes), remote.slice(offset, bytes));
+    } else if (fate == 1 && request.wr.opcode == IBV_WR_RDMA_READ && qp.device->link == Link::kRoce &&
+               local.length > mtu && translate_remote(peer, request, remote)) {
+        // As Soft-RoCE does: some packets land, the read succeeds, and the queue pair fails.
+        const uint64_t bytes = (1 + random_below((local.length - 1) / mtu)) * mtu;
+        place(remote.slice(0, bytes), local.slice(0, bytes));
+        return {.peer = &qp};
     }
     return {.status = IBV_WC_RETRY_EXC_ERR, .peer = chance(0.5) ? &peer : nullptr};
 }
