@@ -1,6 +1,7 @@
 """What peers cost: the transport alone among many, and whole ranks beside other stacks."""
 
 import json
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -24,6 +25,15 @@ def crowd(place: Place, peers: int, profile: str, *options: str) -> Figures:
     return figures_from([*place.simulator(*options, profile=profile), place.program("crowd"), str(peers)])
 
 
+def crowds_in_turn(place: Place, sizes: tuple[int, int]) -> dict[int, Figures]:
+    """Medians, since the smaller crowd connects in a few hundredths of a second."""
+    rounds = [{peers: crowd(place, peers, "ib") for peers in sizes} for _ in range(1 if place.quick else 5)]
+    return {
+        peers: {name: statistics.median(one[peers][name] for one in rounds) for name in rounds[0][peers]}
+        for peers in sizes
+    }
+
+
 def message_cost(place: Place, peers: int) -> float:
     with tempfile.TemporaryDirectory(dir=place.out) as name:
         counter = callgrind.command(Path(name), "--collect-atstart=no")
@@ -34,8 +44,8 @@ def message_cost(place: Place, peers: int) -> float:
 def scale(place: Place) -> dict[str, Figures]:
     runs: dict[str, Figures] = {}
     if place.is_simulated:
-        for peers in (40, 400) if place.quick else (400, 4000):
-            runs[f"ib, {peers} peers"] = crowd(place, peers, "ib") | {"instructions": message_cost(place, peers)}
+        for peers, figures in crowds_in_turn(place, (40, 400) if place.quick else (400, 4000)).items():
+            runs[f"ib, {peers} peers"] = figures | {"instructions": message_cost(place, peers)}
         runs["roce with no shared receive queue, 400 peers"] = crowd(place, 400, "roce")
         runs["iwarp-small, 400 peers"] = crowd(place, 400, "iwarp-small")
         return runs

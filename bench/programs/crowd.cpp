@@ -65,7 +65,10 @@ class Process final : public Runtime {
 
     void explain(const std::string& /*line*/) override {}
     void trace(const std::string& /*line*/) override {}
-    void warn(const std::string& line) override { std::fprintf(stderr, "crowd: %s\n", line.c_str()); }
+    void warn(const std::string& line) override {
+        // At the end, the peers vanish without a farewell.
+        if (!board.is_over) std::fprintf(stderr, "crowd: %s\n", line.c_str());
+    }
     void expect_traffic() override {}
     std::optional<std::vector<std::uint8_t>> fetch_card(PeerName peer) override {
         const Board::Entry& entry = board.ranks.at(peer.rank);
@@ -85,11 +88,9 @@ class Process final : public Runtime {
 struct Events {
     static constexpr std::uint8_t kUsualTag = 0;
     static inline std::uint32_t sent = 0;
-    static inline Peer* sender = nullptr;
     static inline std::uint64_t value = 0;
 
-    static void on_message(Peer& peer, std::uint8_t /*tag*/, Bytes bytes) {
-        sender = &peer;
+    static void on_message(Peer& /*peer*/, std::uint8_t /*tag*/, Bytes bytes) {
         value = read_as<std::uint64_t>(bytes.data());
     }
     static void on_sent(Outgoing& /*outgoing*/) { ++sent; }
@@ -102,6 +103,14 @@ void poll_until(Engine& engine, const Condition& holds) {
     while (!holds()) {
         if (engine.progress<kMode, Events>() == 0) std::this_thread::sleep_for(1ms);
     }
+}
+
+// On a real driver, all run on one host.
+Peer& add_peer(Engine& engine, std::uint32_t rank) {
+    for (const bool same_host : {false, true}) {
+        if (Peer* peer = engine.add_peer({0, rank}, same_host)) return *peer;
+    }
+    throw Error("a peer cannot be reached");
 }
 
 void send(Engine& engine, Peer& peer, std::uint64_t value) {
@@ -125,7 +134,7 @@ void send(Engine& engine, Peer& peer, std::uint64_t value) {
                 is_greeted[rank - first] = true;
                 ++process.board.greeted;
             } else if (Events::value != 0) {
-                send(engine, *Events::sender, Events::value + 1);
+                send(engine, add_peer(engine, 0), Events::value + 1);
                 ++process.board.echoes;
             }
         }
@@ -185,8 +194,7 @@ void run_hub(int board_file, std::uint32_t count) {
     std::vector<std::pair<std::uint64_t, Outgoing>> greetings(count);
 
     const Usage at_start(process.memory);
-    for (std::uint32_t rank = 1; rank <= count; ++rank)
-        peers[rank - 1] = checked(hub.add_peer({0, rank}, false), "adding a peer");
+    for (std::uint32_t rank = 1; rank <= count; ++rank) peers[rank - 1] = &add_peer(hub, rank);
     const Usage added(process.memory);
     for (std::uint32_t rank = 1; rank <= count; ++rank) {
         auto& [value, outgoing] = greetings[rank - 1];

@@ -61,7 +61,7 @@ class Runner:
         options = f"--mca pml ob1 --mca btl self,{btl} --mca mpi_yield_when_idle 1 --mca btl_tcp_if_include eth0"
         options += " --mca osc " + ("pt2pt" if btl == "tcp" and self.series == "4" else "rdma")
         options += " --map-by node --oversubscribe" if self.series == "4" else " --map-by node:oversubscribe"
-        options += " --mca osc_rdma_max_attach 256"  # two tests attach more than the default of 64
+        options += " --mca osc_rdma_max_attach 1024"  # two tests attach 1,000 regions
         slots = max(2, (test.ranks + 1) // 2)
         command = [*self.prefix, "timeout", "-k", "5", str(seconds), "mpirun", "-H", f"n1:{slots},n2:{slots}"]
         command += [*options.split(), *(word for setting in test.variables for word in ("-x", setting))]
