@@ -80,7 +80,7 @@ def exception_for(test: Test, series: str) -> str | None:
     for line in (HERE / "exceptions.txt").read_text().splitlines():
         if line and not line.startswith("#"):
             its_series, pattern, reason = line.split(maxsplit=2)
-            if series in its_series and fnmatch(f"{test.group}/{test.program}", pattern):
+            if series in its_series and fnmatch(test.name, f"{pattern} *"):
                 return reason
     return None
 
