@@ -5,6 +5,9 @@
 namespace btl_rdma::cpc {
 namespace {
 
+// On iWARP, a listener that fails to accept sounds the same as none.
+constexpr unsigned kIwarpRefusalsOfTheDead = 8;
+
 const char* advice_for_silence(ConnectorKind connector, PortKind port) {
     if (connector == ConnectorKind::kOob) {
         return "the TCP side channel is blocked or leads elsewhere, or the subnet has no path. Check the "
@@ -92,7 +95,9 @@ std::optional<ConnectFailure::Cause> Itinerary::verdict() const {
     const bool all_guesses = std::ranges::all_of(stops_, [](const Stop& stop) { return stop.way.is_guess; });
     for (const Stop& stop : stops_) {
         if (stop.repeats < 2 || (stop.way.is_guess && !all_guesses)) continue;
-        if (stop.setback == Setback::kNobodyListens) return ConnectFailure::Cause::kPeerGone;
+        const bool is_iwarp = fabric_.ports[stop.way.route.local_port].kind == PortKind::kIwarp;
+        if (stop.setback == Setback::kNobodyListens && (!is_iwarp || stop.repeats >= kIwarpRefusalsOfTheDead))
+            return ConnectFailure::Cause::kPeerGone;
         if (stop.setback == Setback::kRefused) return ConnectFailure::Cause::kRefused;
     }
     return std::nullopt;

@@ -64,6 +64,7 @@ endif
 test_unit_units_SOURCES += \
     test/unit/connect_formats_test.cpp \
     test/unit/fake_network.hpp \
+    test/unit/itinerary_test.cpp \
     test/unit/service_thread_test.cpp \
     test/unit/state_machine_test.cpp
 test_unit_sim_units_SOURCES += test/unit/connect_peer.hpp test/unit/connectors_test.cpp

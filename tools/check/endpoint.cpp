@@ -47,9 +47,12 @@ void Endpoint::connect_by_hand(const Destination& peer, std::size_t address, boo
     ibv_qp_attr attributes{};
     const auto move = [&](ibv_qp_state state, int mask, int mask_if_reliable) {
         attributes.qp_state = state;
-        check(ibv_modify_qp(queue_pair(), &attributes,
-                            IBV_QP_STATE | mask | (is_reliable ? mask_if_reliable : 0)),
-              "connecting a queue pair on " + port_.name());
+        mask |= IBV_QP_STATE | (is_reliable ? mask_if_reliable : 0);
+        // On RoCE the kernel asks once for the peer's MAC address, and a lossy link may drop that.
+        int result = ETIMEDOUT;
+        for (int tries = 0; result == ETIMEDOUT && tries < 5; ++tries)
+            result = ibv_modify_qp(queue_pair(), &attributes, mask);
+        check(result, "connecting a queue pair on " + port_.name());
     };
     attributes.port_num = attributes.ah_attr.port_num = port_.number;
     attributes.pkey_index = port_.pkey_index;

@@ -187,6 +187,7 @@ Outcome break_connection(Qp& qp, const Request& request, const Buffer& local, Qp
     const uint64_t fate = random_below(3);
     const uint64_t mtu = mtu_bytes(qp.attr.path_mtu);
     trace("QP %#x on %s is broken; its request %s", qp.number, qp.device->name, fate ? "is lost" : "lands");
+    if (fate != 2) peer.iwarp_passive = false;  // it may have heard this
     Buffer remote;
     if (fate == 0) {
         (is_send(request.wr.opcode) ? deliver_send : deliver_one_sided)(qp, request, local, peer);
