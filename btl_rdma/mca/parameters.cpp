@@ -70,7 +70,7 @@ Number service_level{kServiceLevel, OPAL_INFO_LVL_4, 0, "The InfiniBand service 
 Number traffic_class{
     kTrafficClass, OPAL_INFO_LVL_4, 0,
     "The traffic class (IP type of service; DSCP times 4) of RoCE, iWARP and routed InfiniBand, 0 to 255"};
-Number retry_count{kRetryCount, OPAL_INFO_LVL_5, 7,
+Number retry_count{kRetryCount, OPAL_INFO_LVL_5, 6,
                    "How often the device resends a packet before the connection counts as broken, 0 to 7"};
 Number ack_timeout{
     kAckTimeout, OPAL_INFO_LVL_5, 18,

@@ -58,7 +58,10 @@ void Channel::detach(Lane& lane) {
     rails_are_asked_ = false;
     if (lane.carries_messages()) return detach_message_lane();
     std::erase(rails_, &lane);
-    if (had_stripes && lane_ != nullptr) lane_->fail({Fault::Kind::kOtherRail});
+    if (lane_ == nullptr) return;
+    if (had_stripes) return lane_->fail({Fault::Kind::kOtherRail});
+    // Nothing is to be redone, so the other rails have taken over already.
+    if (lane.is_started() && lane.fault().blames_link() && !lane_->fault()) ++shared_.counters.recoveries;
 }
 
 void Channel::detach_message_lane() {
