@@ -10,7 +10,7 @@ struct ConnectSettings {
     std::string cpc_include;
     std::string cpc_exclude;
     std::string oob_if_include;
-    std::string port_range;  // "FIRST-LAST" for every listener; empty for any
+    std::string port_range;        // "FIRST-LAST" for every listener; empty for any
     std::uint8_t retry_count = 6;  // to Soft-RoCE, 7 means for ever
     std::uint8_t ack_timeout = 18;
     std::uint8_t service_level = 0;
