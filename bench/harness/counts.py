@@ -1,6 +1,7 @@
 """What repeats from run to run: instructions, and on the simulated fabric what the device is asked to do."""
 
 import re
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -30,12 +31,13 @@ def count_instructions(place: Place, options: str, peers: int) -> callgrind.Prof
             cost += ["exchange", "0", f"{name}/replies"] if place.is_simulated else ["exchange", "30000"]
         command = [*place.simulator(), "timeout", "300" if peers > 1 else "90", "mpirun", "--bind-to", "none", *options.split()]
         command += ["--mca", "mpi_yield_when_idle", "0"]
-        variables = [word for setting in re.findall(r"-x (\S+)", options) for word in ("-x", setting)]
-        command += ["-H", place.hosts[0], "-n", "1", *callgrind.command(Path(name)), *cost, ":", *variables]
-        command += ["-H", f"{place.hosts[1]}:{peers}", "-n", str(peers), *cost]
+        # Not as two applications, on which the mpirun of 5.0.7 crashes.
+        counter = shlex.join(callgrind.command(Path(name)))
+        command += ["-H", f"{place.hosts[0]}:1,{place.hosts[1]}:{peers}", "-n", str(peers + 1), "sh", "-c"]
+        command += [f'if [ "$OMPI_COMM_WORLD_RANK" = 0 ]; then exec {counter} "$@"; fi; exec "$@"', "sh", *cost]
         job = subprocess.run(command, capture_output=True, text=True, check=False, stdin=subprocess.DEVNULL)
         if job.returncode != 0:
-            print(f"  no count: {job.stderr[-300:]}", file=sys.stderr)
+            print(f"  no count; status {job.returncode}: {job.stderr[-300:]}", file=sys.stderr)
         return callgrind.read_profiles(Path(name)) if job.returncode == 0 else {}
 
 
