@@ -187,15 +187,16 @@ Outcome break_connection(Qp& qp, const Request& request, const Buffer& local, Qp
     const uint64_t fate = random_below(3);
     const uint64_t mtu = mtu_bytes(qp.attr.path_mtu);
     trace("QP %#x on %s is broken; its request %s", qp.number, qp.device->name, fate ? "is lost" : "lands");
-    if (fate != 2) peer.iwarp_passive = false;  // it may have heard this
     Buffer remote;
     if (fate == 0) {
+        peer.iwarp_passive = false;  // it has been sent to
         (is_send(request.wr.opcode) ? deliver_send : deliver_one_sided)(qp, request, local, peer);
     } else if (fate == 1 && request.wr.opcode == IBV_WR_RDMA_WRITE &&
                translate_remote(peer, request, remote)) {
         const uint64_t bytes = random_below(local.length);
         const uint64_t offset = options().scramble ? random_below(local.length - bytes + 1) : 0;
         place(local.slice(offset, bytes), remote.slice(offset, bytes));
+        if (bytes > 0) peer.iwarp_passive = false;
     } else if (fate == 1 && request.wr.opcode == IBV_WR_RDMA_READ && qp.device->link == Link::kRoce &&
                local.length > mtu && translate_remote(peer, request, remote)) {
         // As Soft-RoCE does: some packets land, the read succeeds, and the queue pair fails.
