@@ -93,3 +93,4 @@ CLEANFILES += compile_flags.txt
 
 EXTRA_DIST += README.md docs debian btl-rdma.spec test/conformance
 EXTRA_DIST += .clang-format .clang-tidy .shellcheckrc demo test/lib test/lint test/run test/suites test/vm
+EXTRA_DIST += test/mpi/open_mpi.tsan test/mpi/own_races.awk

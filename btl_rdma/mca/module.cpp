@@ -122,7 +122,7 @@ int add_peers(mca_btl_base_module_t* /*btl*/, std::size_t count, opal_proc_t** p
         try {
             Peer* peer = add_peer(process);
             if (peer == nullptr) continue;
-            endpoints[i] = endpoint_of(*peer);
+            endpoints[i] = published_endpoint_of(*peer);
             if (reachable != nullptr) opal_bitmap_set_bit(reachable, static_cast<int>(i));
         } catch (const std::exception& error) {
             // Such as another wire version. Going on would put the job on TCP without anybody having chosen

@@ -70,10 +70,10 @@ Number service_level{kServiceLevel, OPAL_INFO_LVL_4, 0, "The InfiniBand service 
 Number traffic_class{
     kTrafficClass, OPAL_INFO_LVL_4, 0,
     "The traffic class (IP type of service; DSCP times 4) of RoCE, iWARP and routed InfiniBand, 0 to 255"};
-Number retry_count{kRetryCount, OPAL_INFO_LVL_5, 6,
+Number retry_count{kRetryCount, OPAL_INFO_LVL_5, ConnectSettings{}.retry_count,
                    "How often the device resends a packet before the connection counts as broken, 0 to 7"};
 Number ack_timeout{
-    kAckTimeout, OPAL_INFO_LVL_5, 18,
+    kAckTimeout, OPAL_INFO_LVL_5, ConnectSettings{}.ack_timeout,
     "The device resends a packet after 4.096 microseconds times 2 to this power, 0 (never) to 31"};
 Number recovery_timeout{kRecoveryTimeout, OPAL_INFO_LVL_3, 60,
                         "Seconds to keep trying to make or repair a connection before the job is ended"};

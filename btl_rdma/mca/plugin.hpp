@@ -1,6 +1,10 @@
 // What exists between btl_init and btl_finalize.
 #pragma once
 
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+#endif
+
 #include <memory>
 
 #include "btl_rdma/mca/open_mpi.hpp"
@@ -40,9 +44,21 @@ struct Figures {
 // They keep their last values after the plugin has stopped.
 Figures current_figures();
 
-inline Peer& peer_of(mca_btl_base_endpoint_t* endpoint) { return *reinterpret_cast<Peer*>(endpoint); }
+inline Peer& peer_of(mca_btl_base_endpoint_t* endpoint) {
+#ifdef __SANITIZE_THREAD__
+    __tsan_acquire(endpoint);
+#endif
+    return *reinterpret_cast<Peer*>(endpoint);
+}
 inline mca_btl_base_endpoint_t* endpoint_of(Peer& peer) {
     return reinterpret_cast<mca_btl_base_endpoint_t*>(&peer);
+}
+// For a new peer, which Open MPI passes to its other threads by a barrier that no sanitizer sees.
+inline mca_btl_base_endpoint_t* published_endpoint_of(Peer& peer) {
+#ifdef __SANITIZE_THREAD__
+    __tsan_release(&peer);
+#endif
+    return endpoint_of(peer);
 }
 
 }  // namespace btl_rdma

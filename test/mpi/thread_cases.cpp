@@ -27,6 +27,13 @@ void on_all_threads(const Work& work) {
     }
 }
 
+// ThreadSanitizer cannot see a request complete. This takes the lock that the plugin let go just before that.
+void show_completion_to_sanitizer() {
+#ifdef __SANITIZE_THREAD__
+    read_counter("messages_sent");
+#endif
+}
+
 // Sends a burst to the peer's thread of the same number, and receives one from it.
 void swap_burst(int peer, int thread, const std::vector<std::size_t>& sizes, int round) {
     const auto seed = [&](int sender, std::size_t index) {
@@ -42,6 +49,7 @@ void swap_burst(int peer, int thread, const std::vector<std::size_t>& sizes, int
                   &requests.emplace_back());
     }
     MPI_Waitall(static_cast<int>(requests.size()), requests.data(), MPI_STATUSES_IGNORE);
+    show_completion_to_sanitizer();
     for (std::size_t index = 0; index < in.size(); ++index) {
         verify(in[index].data(), sizes[index], seed(peer, index));
     }
@@ -84,6 +92,7 @@ const Case blocking("thread/blocking_ping_pong", [] {
             if (job.leads() == (step % 2 == 0)) {
                 (step % 3 == 0 ? MPI_Ssend : MPI_Send)(&value, 1, MPI_INT, job.partner(), thread,
                                                        MPI_COMM_WORLD);
+                show_completion_to_sanitizer();
                 continue;
             }
             value = -1;
@@ -127,6 +136,13 @@ const Case windows("thread/one_window", [] {
     if (!job.leads()) atomics.expect_at_least(rounds * kThreads);
     const auto total = window.own<std::int64_t>(0);
     check(job.rank != 0 || total == rounds * kThreads * job.size, "the total is %" PRId64, total);
+});
+
+// For the sanitizer to find.
+const Case planted("planted/race", [] {
+    volatile int unguarded = 0;
+    on_all_threads([&](int thread) { unguarded = thread; });
+    swap_burst(job.partner(), 0, {8}, 0);
 });
 
 }  // namespace

@@ -102,6 +102,8 @@ int check(const Qp& qp, const ibv_qp_attr& attr, int mask, ibv_qp_state to) {
 int modify_iwarp(Qp& qp, ibv_qp_state to) {
     const ibv_qp_state from = qp.attr.qp_state;
     if (to == from) return 0;
+    // It can be failed before its first step, by a thread that stops all queue pairs.
+    if (from == IBV_QPS_ERR && to == IBV_QPS_INIT) return EINVAL;
     if (to == IBV_QPS_RTS) {
         broken(Rule::kIwarpManualRts, "QP %#x: only the connection manager can move it to RTS", qp.number);
         return EAGAIN;
