@@ -17,6 +17,7 @@ constexpr Clock::duration kFirstRequestLife = 6s;
 // Drivers end a request that cannot be withdrawn by themselves; Soft-iWARP does after 10 s.
 constexpr Clock::duration kCommittedRequestLife = 12s;
 constexpr Clock::duration kGrace = 8s;
+constexpr Clock::duration kPaceLife = 10s;
 constexpr int kTimeoutsBeforeWarning = 5;
 
 Clock::duration doubled(Clock::duration first, unsigned times, unsigned most) {
@@ -25,8 +26,18 @@ Clock::duration doubled(Clock::duration first, unsigned times, unsigned most) {
 
 }  // namespace
 
+void StateMachine::note_pace(const Slot& slot) {
+    const Clock::time_point now = loop_.now();
+    const Clock::duration taken = std::min(now - slot.pursuit->dialed, timeout_ / 8);
+    if (taken < pace_ && now < pace_expires_) return;
+    pace_ = taken;
+    pace_expires_ = now + kPaceLife;
+}
+
+// In a storm every answer is late, and calling again would only make them later.
 Clock::duration StateMachine::patience(const Slot& slot) const {
-    return std::min(doubled(1s, slot.pursuit->itinerary.rounds(), 2), timeout_ / 4);
+    const Clock::duration usual = std::min(doubled(1s, slot.pursuit->itinerary.rounds(), 2), timeout_ / 4);
+    return loop_.now() < pace_expires_ ? std::max(usual, pace_) : usual;
 }
 
 Clock::duration StateMachine::back_off(Slot& slot, Clock::duration first) {
@@ -61,6 +72,7 @@ void StateMachine::dial(Slot& slot) {
     const Itinerary& itinerary = slot.pursuit->itinerary;
     if (!slot.pursuit->has_deadline) set_deadline(slot, timeout_);
     slot.phase = Phase::kDialing;
+    slot.pursuit->dialed = loop_.now();
     slot.is_in_flight = true;
     ++in_flight_;
     try {
@@ -120,6 +132,7 @@ void StateMachine::on_reply(Slot& slot, const Handshake& reply) {
         if (!slot.link->meet(reply.greeting))
             return set_back(slot, Setback::kPeerBusy, "its greeting was refused");
         slot.call->confirm(reply);
+        note_pace(slot);
         start_link(slot);
     } catch (const std::exception& error) {
         set_back(slot, error);

@@ -54,7 +54,8 @@ class StateMachine final : public CallEvents {
         bool has_warned = false;
         unsigned pauses = 0;
         Clock::time_point began;
-        // Of the request in flight.
+        // Of the attempt in flight.
+        Clock::time_point dialed;
         Handshake request;
         Clock::time_point requested;
         std::unique_ptr<Call> probe;
@@ -109,6 +110,7 @@ class StateMachine final : public CallEvents {
     void set_deadline(Slot& slot, Clock::duration delay);
     void on_deadline(Slot& slot, Clock::time_point due);
     void give_up(Slot& slot, ConnectFailure::Cause cause);
+    void note_pace(const Slot& slot);
     [[nodiscard]] Clock::duration patience(const Slot& slot) const;
     Clock::duration back_off(Slot& slot, Clock::duration first);
 
@@ -121,6 +123,8 @@ class StateMachine final : public CallEvents {
     std::minstd_rand jitter_;
     std::uint64_t last_link_id_ = 0;
     unsigned in_flight_ = 0;
+    Clock::duration pace_{};  // the longest that a handshake has lately taken to succeed
+    Clock::time_point pace_expires_;
     std::deque<Slot*> queue_;  // may hold slots that have since left kQueued
     Timer queue_timer_;
     std::map<LinkKey, Slot> slots_;  // never erased

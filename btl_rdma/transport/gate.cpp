@@ -4,10 +4,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <chrono>
 
 namespace btl_rdma {
 namespace {
+
+constexpr std::chrono::microseconds kFirstWait{50}, kLongestWait{1600};
 
 bool membarrier(int command) { return syscall(SYS_membarrier, command, 0, 0) == 0; }
 
@@ -33,10 +36,12 @@ Gate::Visit::Visit(Gate& gate) : gate_(gate) {
     gate.wanted_.store(true);
     if (single) membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED);
     {
-        // A thread that leaves tells nobody, which keeps leaving free; hence the short waits.
+        // A thread that leaves tells nobody, which keeps leaving free; hence the short waits. They grow,
+        // because one that stays long may be waiting for this very processor.
         std::unique_lock lock(gate.handover_);
-        while (single ? gate.inside_.load() : gate.inside_.exchange(true)) {
-            gate.changed_.wait_for(lock, std::chrono::microseconds(50));
+        for (auto wait = kFirstWait; single ? gate.inside_.load() : gate.inside_.exchange(true);
+             wait = std::min(2 * wait, kLongestWait)) {
+            gate.changed_.wait_for(lock, wait);
         }
     }
     if (!single) gate.state_.lock();

@@ -62,6 +62,11 @@ struct Network {
 
     void carry(int route, const std::function<void()>& arrive) {
         if (dead_routes.contains(route) || chance(loss)) return;
+        if (bottleneck > 0s) {
+            busy_until = std::max(busy_until, loop.now()) + bottleneck;
+            loop.after(busy_until - loop.now(), arrive);
+            return;
+        }
         for (int copies = chance(repetition) ? 2 : 1; copies > 0; --copies)
             loop.after(up_to(chance(lateness) ? 8s : 2ms), arrive);
     }
@@ -76,7 +81,9 @@ struct Network {
     double loss = 0;
     double lateness = 0;
     double repetition = 0;
-    double shortage = 0;  // of queue pairs
+    double shortage = 0;           // of queue pairs
+    Clock::duration bottleneck{};  // if set, all messages queue for this long each
+    Clock::time_point busy_until;
     bool can_withdraw = true;
     std::set<int> dead_routes;  // by local port
     std::uint64_t last_id = 0;

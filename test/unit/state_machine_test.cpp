@@ -203,6 +203,30 @@ TEST_F(StateMachineTest, CapsHandshakesButIsNotHeldUpByStoppedPeers) {
     first.exit();
 }
 
+TEST_F(StateMachineTest, DoesNotAddToAStormByCallingAgain) {
+    constexpr int kPeers = 400;
+    network.bottleneck = 20ms;
+    std::deque<Process> peers;
+    for (int rank = 2; rank < 2 + kPeers; ++rank) first.connect(peers.emplace_back(network, rank));
+    network.loop.run_for(60s);
+    for (const Process& peer : peers) ASSERT_TRUE(first.is_joined_to(peer.name)) << peer.name.rank;
+    EXPECT_EQ(first.dials, kPeers);
+    first.exit();
+}
+
+TEST_F(StateMachineTest, IsQuickToFallBackAgainAfterAStorm) {
+    network.bottleneck = 900ms;
+    first.connect(second);
+    network.loop.run_for(20s);
+    ASSERT_TRUE(are_joined());
+    network.bottleneck = {};
+    network.dead_routes = {0};
+    first.drop(second.name);
+    first.connect(second);
+    network.loop.run_for(4s);
+    EXPECT_TRUE(are_joined());
+}
+
 // Three processes, each of which wants a link to the others and to itself, through 30 s of faults.
 class Schedule {
   public:

@@ -62,7 +62,7 @@ Port* owner_of(const CmAddress& address, std::span<Port> ports) {
 }
 
 bool is_taken(const CmId& id, uint16_t port) {
-    for (const CmId* other = fabric().bound_ids.front(); other; other = other->next) {
+    for (const CmId* other = ids_bound_near(port).front(); other; other = other->next) {
         if (other->host != id.host || other->space != id.space || other->source.port != port) continue;
         if (id.reuses_address && other->reuses_address && other->state != CmState::kListening) continue;
         if (is_wildcard(id.source) || is_wildcard(other->source) ||
@@ -93,7 +93,7 @@ int bind_to(CmId& id, const CmAddress& address) {
     id.port = port;
     id.state = CmState::kBound;
     id.holds_port = true;
-    fabric().bound_ids.push(&id);
+    ids_bound_near(id.source.port).push(&id);
     return 0;
 }
 

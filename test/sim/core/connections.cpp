@@ -94,7 +94,7 @@ void answer_with_reject(const CmMessage& message, int reason) {
 
 CmId* find_listener(const CmId& caller) {
     const Port& port = *caller.path.remote_port;
-    for (CmId* id = fabric().bound_ids.front(); id; id = id->next) {
+    for (CmId* id = ids_bound_near(caller.target.port).front(); id; id = id->next) {
         if (id->state != CmState::kListening || id->host != port.device->host) continue;
         if (id->space != caller.space || id->source.port != caller.target.port) continue;
         const bool dual_stack =
@@ -294,6 +294,8 @@ void remove_unreported_requests(CmId& listener) {
 
 CmId* find_id(uint32_t number) { return static_cast<CmId*>(find_object(Kind::kCmId, 0, number)); }
 
+Queue<CmId>& ids_bound_near(uint16_t port) { return fabric().bound_ids[port % fabric().bound_ids.size()]; }
+
 void raise_event(CmId& id, rdma_cm_event_type type, int status, const CmOffer* offer) {
     const bool repeatable = type == RDMA_CM_EVENT_REJECTED || type == RDMA_CM_EVENT_DISCONNECTED ||
                             type == RDMA_CM_EVENT_ESTABLISHED;
@@ -362,7 +364,7 @@ void disconnect(CmId& id) {
 }
 
 void remove_id(CmId& id) {
-    if (id.holds_port) fabric().bound_ids.remove(&id);
+    if (id.holds_port) ids_bound_near(id.source.port).remove(&id);
     remove_unreported_requests(id);
     if (CmId* listener = find_id(id.listener)) --listener->waiting_requests;
     if (is_connecting(id)) {

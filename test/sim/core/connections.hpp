@@ -98,6 +98,7 @@ struct CmMessage {
 };
 
 CmId* find_id(uint32_t number);
+Queue<CmId>& ids_bound_near(uint16_t port);  // those on that port, and a few others
 inline bool is_iwarp(const CmId& id) { return id.port && id.port->device->link == Link::kIwarp; }
 inline bool is_wildcard(const CmAddress& address) {
     return same_gid(address.gid, {}) || same_gid(address.gid, gid_of_ip(0));

@@ -33,7 +33,7 @@ struct Fabric {
     Queue<Process> processes;
     Queue<Qp> stalled;
     Queue<CmMessage> cm_messages;
-    Queue<CmId> bound_ids;
+    std::array<Queue<CmId>, 4096> bound_ids;  // see ids_bound_near
     uint32_t last_number;
     uint32_t last_cm_port;
 
