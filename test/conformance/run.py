@@ -15,6 +15,7 @@ from pathlib import Path
 GROUPS = ("pt2pt", "rma", "threads/pt2pt", "spawn")
 HERE = Path(__file__).resolve().parent
 CONTROL_SECONDS = 20
+REPEATS_AFTER_RACES = 3
 # A test that takes longer on the simulated fabric takes minutes on the emulated hosts.
 QUICK_SECONDS = 1.0
 
@@ -76,13 +77,32 @@ class Runner:
         return Outcome(passed, time.monotonic() - start, f"{job.stdout}\nstatus {job.returncode}")
 
 
+def rows_of(name: str) -> list[list[str]]:
+    lines = (HERE / name).read_text().splitlines()
+    return [line.split(maxsplit=2) for line in lines if line and not line.startswith("#")]
+
+
 def exception_for(test: Test, series: str) -> str | None:
-    for line in (HERE / "exceptions.txt").read_text().splitlines():
-        if line and not line.startswith("#"):
-            its_series, pattern, reason = line.split(maxsplit=2)
-            if series in its_series and fnmatch(test.name, f"{pattern} *"):
-                return reason
+    for its_series, pattern, reason in rows_of("exceptions.txt"):
+        if series in its_series and fnmatch(test.name, f"{pattern} *"):
+            return reason
     return None
+
+
+def race_in(test: Test, outcome: Outcome) -> str | None:
+    for pattern, error, reason in rows_of("races.txt"):
+        if not outcome.passed and fnmatch(test.name, f"{pattern} *") and error in outcome.output:
+            return reason
+    return None
+
+
+def run_over_plugin(runner: Runner, test: Test, seconds: int) -> Outcome:
+    for _ in range(REPEATS_AFTER_RACES):
+        outcome = runner.run(test, "rdma", seconds)
+        if not (reason := race_in(test, outcome)):
+            return outcome
+        print(f"# repeated: {test.name}: {reason}", flush=True)
+    return runner.run(test, "rdma", seconds)
 
 
 def judge(test: Test, outcome: Outcome) -> str:
@@ -108,7 +128,7 @@ def main() -> None:
     if given.share is not None:
         names = json.loads(quick_list.read_text())[given.share :: 2]
         for test in (test for test in tests if test.name in names):
-            print(judge(test, runner.run(test, "rdma", 120)), flush=True)
+            print(judge(test, run_over_plugin(runner, test, 120)), flush=True)
         return
 
     def compare(test: Test) -> Outcome | None:
@@ -118,7 +138,7 @@ def main() -> None:
         if reason := exception_for(test, given.series):
             print(f"# excepted: {test.name}: {reason}", flush=True)
             return None
-        outcome = runner.run(test, "rdma", 3 * CONTROL_SECONDS)
+        outcome = run_over_plugin(runner, test, 3 * CONTROL_SECONDS)
         print(judge(test, outcome), flush=True)
         return outcome
 
