@@ -91,7 +91,7 @@ def exception_for(test: Test, series: str) -> str | None:
 
 def race_in(test: Test, outcome: Outcome) -> str | None:
     for pattern, error, reason in rows_of("races.txt"):
-        if not outcome.passed and fnmatch(test.name, f"{pattern} *") and error in outcome.output:
+        if not outcome.passed and fnmatch(test.name, f"{pattern} *") and re.search(error, outcome.output):
             return reason
     return None
 
