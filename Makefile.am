@@ -35,7 +35,8 @@ EXTRA_mca_btl_rdma_la_DEPENDENCIES = config/exports.map
 
 # A directory that holds the plugin alone, for mca_base_component_path. The rename spares running jobs.
 staged_plugin = components/mca_btl_rdma.so
-all-local plugin: $(staged_plugin)
+all-local: plugin
+plugin: $(staged_plugin)
 .PHONY: plugin
 $(staged_plugin): mca_btl_rdma.la
 	$(AM_V_GEN)$(MKDIR_P) components && cp .libs/mca_btl_rdma.so components/.new && mv components/.new $@
