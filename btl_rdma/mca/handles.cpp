@@ -1,8 +1,10 @@
 #include "btl_rdma/mca/handles.hpp"
 
+#include <atomic>
 #include <cstring>
 
 #include "btl_rdma/mca/plugin.hpp"
+#include "btl_rdma/mca/runtime.hpp"
 
 namespace btl_rdma {
 namespace {
@@ -11,7 +13,6 @@ namespace {
 constexpr std::size_t kLeastDeferredBytes = 512 * 1024;
 
 constexpr std::uint32_t kRendezvousSinkFlags = MCA_BTL_REG_FLAG_LOCAL_WRITE | MCA_BTL_REG_FLAG_REMOTE_WRITE;
-constexpr std::uint32_t kPutTargetFlags = MCA_BTL_REG_FLAG_REMOTE_WRITE;
 
 Keys impossible_keys() {
     Keys keys;
@@ -35,6 +36,11 @@ unsigned access_for(std::uint32_t flags) {
            ((flags & MCA_BTL_REG_FLAG_REMOTE_ATOMIC) != 0 ? kLocalWrite | kRemoteAtomic : kRelaxedOrder);
 }
 
+void explain_unpinned_window(std::size_t size) {
+    static std::atomic<bool> is_explained{false};
+    if (!is_explained.exchange(true)) say("for a window, " + memory().explain_shortage(size));
+}
+
 }  // namespace
 
 mca_btl_base_registration_handle_t* register_memory(mca_btl_base_module_t* /*btl*/,
@@ -47,8 +53,11 @@ mca_btl_base_registration_handle_t* register_memory(mca_btl_base_module_t* /*btl
         return handle_of(keys != nullptr ? keys : &unpinned);
     }
     const Keys* keys = memory().acquire(address, size, access_for(flags));
-    // With no handle here ob1 would wait for ever. With this one the peer's put fails, and it copies instead.
-    return handle_of(keys == nullptr && flags == kPutTargetFlags ? &unpinned : keys);
+    if (keys != nullptr) return handle_of(keys);
+    if ((flags & MCA_BTL_REG_FLAG_REMOTE_ATOMIC) != 0) explain_unpinned_window(size);
+    // Open MPI can do without a buffer that is to be read remotely, but would wait for ever for any other.
+    // A peer's put to this handle fails, and ob1 copies instead.
+    return (flags & MCA_BTL_REG_FLAG_REMOTE_READ) != 0 ? nullptr : handle_of(&unpinned);
 }
 
 int deregister_memory(mca_btl_base_module_t* /*btl*/, mca_btl_base_registration_handle_t* handle) noexcept {

@@ -12,8 +12,11 @@ mca_btl_rdma_la_SOURCES += \
     btl_rdma/mca/open_mpi.hpp \
     btl_rdma/mca/openib_notice.cpp \
     btl_rdma/mca/openib_notice.hpp \
+    btl_rdma/mca/operation.hpp \
     btl_rdma/mca/parameters.cpp \
     btl_rdma/mca/parameters.hpp \
+    btl_rdma/mca/piecewise.cpp \
+    btl_rdma/mca/piecewise.hpp \
     btl_rdma/mca/plugin.cpp \
     btl_rdma/mca/plugin.hpp \
     btl_rdma/mca/region_lookup.cpp \

@@ -34,12 +34,6 @@ void report_failure(opal_proc_t* process) {
     error_callback(&module, MCA_BTL_ERROR_FLAGS_FATAL, process, text.data());
 }
 
-void end_job(const std::string& reason) {
-    say(reason);
-    report_error(reason, current_figures());
-    report_failure(nullptr);
-}
-
 [[gnu::cold, gnu::noinline]] void refuse_tag(const Peer& peer, std::uint8_t tag) {
     end_job("rank " + std::to_string(peer.name.rank) + " sent a message with tag " + std::to_string(tag) +
             ", which nothing here receives. Check that all ranks use the same pml and osc components");
@@ -161,6 +155,12 @@ std::size_t eager_payload_for(std::uint32_t megabits_per_second) {
 }
 
 }  // namespace
+
+void end_job(const std::string& reason) {
+    say(reason);
+    report_error(reason, current_figures());
+    report_failure(nullptr);
+}
 
 void reset_module() {
     error_callback = nullptr;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <string>
 
 #include "btl_rdma/fabric/port.hpp"
 #include "btl_rdma/transport/gate.hpp"
@@ -12,5 +13,7 @@ namespace btl_rdma {
 void reset_module();
 // Suits the sizes that nobody has set to the links and to what can be pinned.
 void fit_module(const Fabric& fabric, std::size_t pinnable_bytes, Threading threading);
+
+void end_job(const std::string& reason);
 
 }  // namespace btl_rdma

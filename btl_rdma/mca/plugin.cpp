@@ -8,6 +8,7 @@
 #include "btl_rdma/mca/module.hpp"
 #include "btl_rdma/mca/openib_notice.hpp"
 #include "btl_rdma/mca/parameters.hpp"
+#include "btl_rdma/mca/piecewise.hpp"
 #include "btl_rdma/mca/report.hpp"
 #include "btl_rdma/mca/runtime.hpp"
 #include "btl_rdma/mca/variables.hpp"
@@ -24,6 +25,7 @@ struct Ground {
     Fabric fabric;
     std::optional<MemoryHooks> hooks;
     std::optional<Memory> memory;
+    std::unique_ptr<PinnedBlock> bounce;
     bool has_engine = false;
 
     Ground() = default;
@@ -70,6 +72,8 @@ bool start_on(Ground& base, bool has_threads) {
     settings.transport.threading = has_threads ? Threading::kMultiple : Threading::kSingle;
     new (&engine_storage.engine) Engine(base.fabric, *base.memory, settings.transport, base.runtime);
     base.has_engine = true;
+    base.bounce = base.memory->allocate(kBounceBytes, kReadSink);
+    if (!base.bounce) throw Error(base.memory->explain_shortage(kBounceBytes));
     publish_card(engine().card());
     fit_module(base.fabric, base.memory->budget(), engine().threading());
     for (const Port& port : base.fabric.ports) base.runtime.explain("using " + describe(port));
@@ -79,6 +83,7 @@ bool start_on(Ground& base, bool has_threads) {
 }  // namespace
 
 Memory& memory() { return *ground->memory; }
+PinnedBlock& bounce_buffer() { return *ground->bounce; }
 bool is_running() { return ground != nullptr; }
 
 bool start_plugin(bool has_threads) noexcept {

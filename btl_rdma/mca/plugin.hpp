@@ -31,6 +31,7 @@ extern mca_btl_base_module_t module;
 
 inline Engine& engine() { return engine_storage.engine; }
 Memory& memory();
+PinnedBlock& bounce_buffer();
 [[nodiscard]] bool is_running();
 
 // False, after saying why where that is due, if the plugin steps aside.

@@ -1,123 +1,24 @@
 #include "btl_rdma/mca/remote_access.hpp"
 
-#include <mutex>
-
-#include "btl_rdma/mca/free_list.hpp"
 #include "btl_rdma/mca/handles.hpp"
-#include "btl_rdma/mca/plugin.hpp"
-#include "btl_rdma/mca/region_lookup.hpp"
+#include "btl_rdma/mca/operation.hpp"
+#include "btl_rdma/mca/piecewise.hpp"
 
 namespace btl_rdma {
 namespace {
 
-// Whom to tell of the end.
-struct Caller {
-    mca_btl_base_endpoint_t* endpoint;
-    void* local_address;
-    mca_btl_base_registration_handle_t* local_handle;
-    mca_btl_base_rdma_completion_fn_t callback;
-    void* context;
-    void* data;
-    bool overlooks_exclusive_lock = false;
-
-    void tell(bool failed) const {
-        if (overlooks_exclusive_lock) *static_cast<std::uint64_t*>(local_address) &= ~kExclusiveLockBit;
-        if (callback == nullptr) return;
-        callback(&module, endpoint, local_address, local_handle, context, data,
-                 failed ? OPAL_ERROR : OPAL_SUCCESS);
-    }
-};
-
-// A get into a buffer that is not registered yet. Each piece travels while the next is being registered.
-struct PiecewiseGet {
-    Transfer rest;
-    Caller caller;
-    std::size_t piece_bytes = 256 * 1024;
-    std::size_t pieces_in_flight = 0;
-    std::mutex mutex{};
-};
-
-struct Operation {
-    Transfer transfer;
-    Caller caller;
-    PiecewiseGet* whole = nullptr;
-    std::array<std::byte, 8> unwanted_result{};
-};
-
-constinit FreeList operations(sizeof(Operation));
-constinit FreeList piecewise_gets(sizeof(PiecewiseGet));
-
-template <Threading Mode>
-bool submit(const Transfer& transfer, const Caller& caller, PiecewiseGet* whole = nullptr) {
-    void* block = operations.take<Mode>();
-    if (block == nullptr) return false;
-    Operation& operation = *new (block) Operation{transfer, caller, whole};
-    if (transfer.local == nullptr) operation.transfer.local = operation.unwanted_result.data();
-    engine().submit<Mode>(peer_of(caller.endpoint), operation.transfer);
-    return true;
-}
-
-// Goes on until memory cannot be pinned; pieces that finish make room again. The cuts are the same each time,
-// so that a buffer that is used again finds its pieces registered.
-template <Threading Mode>
-void submit_pieces(PiecewiseGet& whole) {
-    constexpr std::size_t kMostPieceBytes = 16 << 20;
-    Transfer& rest = whole.rest;
-    while (rest.length > 0 && !rest.failed) {
-        Transfer piece = rest;
-        piece.length = rest.length < 2 * whole.piece_bytes ? rest.length : whole.piece_bytes;
-        piece.local_keys = memory().acquire(piece.local, piece.length, kGetSinkAccess);
-        if (piece.local_keys == nullptr) return;
-        if (!submit<Mode>(piece, whole.caller, &whole)) return memory().release(piece.local_keys);
-        ++whole.pieces_in_flight;
-        rest.local += piece.length;
-        rest.remote += piece.length;
-        rest.length -= piece.length;
-        if (4 * whole.piece_bytes <= std::min(kMostPieceBytes, memory().budget() / 8)) whole.piece_bytes *= 4;
-    }
-}
-
-template <Threading Mode>
-bool get_piecewise(const Transfer& transfer, const Caller& caller) {
-    void* block = piecewise_gets.take<Mode>();
-    if (block == nullptr) return false;
-    auto* whole = new (block) PiecewiseGet{transfer, caller};
-    {
-        const std::lock_guard lock(whole->mutex);
-        submit_pieces<Mode>(*whole);
-        if (whole->pieces_in_flight > 0) return true;
-    }
-    piecewise_gets.give_back<Mode>(whole);
-    return false;
-}
-
-template <Threading Mode>
-void finish_piece(PiecewiseGet& whole, const Transfer& piece) {
-    memory().release(piece.local_keys);
-    {
-        const std::lock_guard lock(whole.mutex);
-        --whole.pieces_in_flight;
-        if (piece.failed) whole.rest.failed = true;
-        submit_pieces<Mode>(whole);
-        if (whole.pieces_in_flight > 0) return;
-    }
-    whole.caller.tell(whole.rest.failed || whole.rest.length > 0);
-    piecewise_gets.give_back<Mode>(&whole);
-}
-
-// A refusal makes ob1 copy the message instead.
 template <Threading Mode>
 int start(Transfer transfer, mca_btl_base_registration_handle_t* remote_handle, const Caller& caller) {
     transfer.local = static_cast<std::byte*>(caller.local_address);
     if (transfer.length == 0) return submit<Mode>(transfer, caller) ? OPAL_SUCCESS : OPAL_ERR_OUT_OF_RESOURCE;
     const std::optional<RemoteKeys> remote_keys = remote_keys_of(remote_handle);
-    if (!remote_keys) return OPAL_ERROR;
+    if (!remote_keys) return OPAL_ERROR;  // a put, which ob1 then copies instead
     transfer.remote_keys = *remote_keys;
     transfer.local_keys = local_keys_of(caller.local_handle);
     if (transfer.local_keys != nullptr || transfer.local == nullptr)
         return submit<Mode>(transfer, caller) ? OPAL_SUCCESS : OPAL_ERR_OUT_OF_RESOURCE;
-    return transfer.kind == TransferKind::kGet && get_piecewise<Mode>(transfer, caller) ? OPAL_SUCCESS
-                                                                                        : OPAL_ERROR;
+    if (transfer.is_atomic()) return OPAL_ERROR;
+    return Piecewise<Mode>::start(transfer, caller) ? OPAL_SUCCESS : OPAL_ERR_OUT_OF_RESOURCE;
 }
 
 template <Threading Mode, TransferKind Kind>
@@ -188,7 +89,7 @@ template <Threading Mode>
 void RemoteAccess<Mode>::complete(Transfer& transfer) {
     auto& operation = reinterpret_cast<Operation&>(transfer);
     if (operation.whole != nullptr) {
-        finish_piece<Mode>(*operation.whole, transfer);
+        Piecewise<Mode>::finish_piece(*operation.whole, transfer);
     } else {
         operation.caller.tell(transfer.failed);
     }
@@ -200,7 +101,7 @@ template struct RemoteAccess<Threading::kMultiple>;
 
 void free_accesses() {
     operations.clear();
-    piecewise_gets.clear();
+    free_whole_transfers();
 }
 
 }  // namespace btl_rdma

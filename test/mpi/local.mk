@@ -17,6 +17,7 @@ test_mpi_cases_SOURCES = \
     test/mpi/progress_cases.cpp \
     test/mpi/holdings.hpp \
     test/mpi/spawn_cases.cpp \
+    test/mpi/starved_cases.cpp \
     test/mpi/thread_cases.cpp \
     test/mpi/window.hpp \
     test/mpi/window_atomic_cases.cpp \

@@ -35,6 +35,7 @@ test_sim_libsim_la_SOURCES = \
     test/sim/cm/identifier.cpp \
     test/sim/host/host.hpp \
     test/sim/host/interfaces.cpp \
+    test/sim/host/limits.cpp \
     test/sim/host/sockets.cpp \
     test/sim/umad/administrator.hpp \
     test/sim/umad/administrator.cpp \
