@@ -78,7 +78,11 @@ include bench/programs/local.mk
 test-programs: plugin $(bin_PROGRAMS) $(check_PROGRAMS) $(check_LTLIBRARIES) $(check_DATA)
 
 check-local: test-programs
+if HAVE_GTEST
 	$(srcdir)/test/run --in .
+else
+	@echo 'make check needs GoogleTest: install libgtest-dev or gtest-devel, and run configure again' >&2; false
+endif
 
 # The plugin's own libopen-pal, which it needs to load at all in the other series of Open MPI.
 test/own-series: $(staged_plugin)

@@ -48,7 +48,7 @@ constexpr Option kOptions[] = {
     {"block-resolve-ms", &Options::block_resolve_ms, "resolution times out for N ms from its first use"},
     {"qp-limit", &Options::qp_limit, "a process can hold N queue pairs"},
     {"memlock", &Options::memlock, "a process can pin N bytes", 0, UINT64_MAX},
-    {"memlock-rlimit", &Options::memlock_rlimit, "a process can pin what its ulimit -l allows, even as root"},
+    {"memlock-rlimit", &Options::memlock_rlimit, "ulimit -l is not hidden, and binds even root"},
     {"sa-paths", &Options::sa_paths, "path tables are padded to N records", 0, 40000},
     {"sa-busy", &Options::sa_busy, "a process's first N path queries are answered \"busy\""},
     {"sa-silent", &Options::sa_silent, "its next N are not answered"},
