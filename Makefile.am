@@ -47,7 +47,7 @@ install-exec-local: $(staged_plugin)
 	$(INSTALL_PROGRAM) $(staged_plugin) "$(DESTDIR)$(componentdir)/mca_btl_rdma.so"
 uninstall-local:
 	rm -f "$(DESTDIR)$(componentdir)/mca_btl_rdma.so"
-AM_DISTCHECK_CONFIGURE_FLAGS = --with-component-dir='$$$${libdir}/openmpi'
+AM_DISTCHECK_CONFIGURE_FLAGS = --with-component-dir='$${libdir}/openmpi'
 
 # Unit tests: units needs no device; sim_units runs on each profile of the simulated fabric.
 if HAVE_GTEST

@@ -30,7 +30,9 @@ constinit FreeList whole_transfers(sizeof(WholeTransfer));
 constinit Fifo<WholeTransfer> starved;
 constinit std::mutex starved_mutex;
 
-std::size_t most_piece_bytes() { return std::clamp<std::size_t>(memory().budget() / 8, kBounceBytes, 16 << 20); }
+std::size_t most_piece_bytes() {
+    return std::clamp<std::size_t>(memory().budget() / 8, kBounceBytes, 16 << 20);
+}
 
 void advance(Transfer& rest, std::size_t bytes) {
     rest.local += bytes;
@@ -78,7 +80,8 @@ void queue_for_bounce(WholeTransfer& whole) {
 
 template <Threading Mode>
 void finish_bounce(WholeTransfer& whole, const Transfer& piece) {
-    if (piece.kind == TransferKind::kGet && !piece.failed) std::memcpy(whole.rest.local, piece.local, piece.length);
+    if (piece.kind == TransferKind::kGet && !piece.failed)
+        std::memcpy(whole.rest.local, piece.local, piece.length);
     advance(whole.rest, piece.length);
     std::unique_lock lock(starved_mutex);
     starved.pop_front();
@@ -103,7 +106,8 @@ template <Threading Mode>
 bool Piecewise<Mode>::start(const Transfer& transfer, const Caller& caller) {
     void* block = whole_transfers.take<Mode>();
     if (block == nullptr) return false;
-    auto& whole = *new (block) WholeTransfer{transfer, caller, std::min(kFirstPieceBytes, most_piece_bytes())};
+    auto& whole =
+        *new (block) WholeTransfer{transfer, caller, std::min(kFirstPieceBytes, most_piece_bytes())};
     go_on<Mode>(whole, std::unique_lock(whole.mutex));
     return true;
 }

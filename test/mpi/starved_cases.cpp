@@ -14,7 +14,8 @@ void while_leader_is_starved(const std::function<void()>& work) {
     constexpr std::uint64_t kSends = 80;
     constexpr std::size_t kSendSize = 130 * kKiB;
     Batch batch;
-    for (std::uint64_t i = 0; i < kSends && job.leads(); ++i) batch.send(Message(kSendSize, i), job.partner());
+    for (std::uint64_t i = 0; i < kSends && job.leads(); ++i)
+        batch.send(Message(kSendSize, i), job.partner());
     MPI_Barrier(MPI_COMM_WORLD);
     work();
     MPI_Barrier(MPI_COMM_WORLD);
@@ -50,7 +51,8 @@ void put_and_get(const Window& window, std::size_t size) {
     verify(read.data(), size, job.rank);
 }
 
-const Case receiver("limit/starved_receiver", [] { while_leader_is_starved([] { overtake(!job.leads()); }); });
+const Case receiver("limit/starved_receiver",
+                    [] { while_leader_is_starved([] { overtake(!job.leads()); }); });
 const Case sender("limit/starved_sender", [] { while_leader_is_starved([] { overtake(job.leads()); }); });
 
 const Case origin("limit/starved_origin", [] {
@@ -65,7 +67,8 @@ const Case most("tight/window_takes_most_of_the_limit", [] {
     put_and_get(Window(Flavour::kCreated, kSize), kSize);
 });
 
-const Case beyond("script/window_beyond_the_limit", [] { const Window window(Flavour::kCreated, 16 * kMiB); });
+const Case beyond("script/window_beyond_the_limit",
+                  [] { const Window window(Flavour::kCreated, 16 * kMiB); });
 
 }  // namespace
 }  // namespace btl_rdma::test
