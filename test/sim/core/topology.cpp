@@ -2,6 +2,7 @@
 
 #include <endian.h>
 
+#include <algorithm>
 #include <cstdio>
 
 #include "test/sim/core/fabric.hpp"
@@ -51,6 +52,7 @@ void fill_tables(Port& port) {
                         true};
         port.pkeys = {0xffff, 0x0001, 0x8001, 0x8002, 0x0003};
         if (odd) port.pkeys = {0xffff, 0x8002, 0x0003, 0, 0x0001, 0x8001};
+        if (port.number > 1) std::ranges::replace(port.pkeys, 0x0003, 0);
     } else if (device.link == Link::kRoce) {
         const ibv_gid link_local = make_gid(kLinkLocalPrefix, 0xfffe000000 | port.mac[4] << 8 | port.mac[5]);
         port.gids[0] = {link_local, IBV_GID_TYPE_ROCE_V1, true};
