@@ -1,10 +1,13 @@
 // Starts and ends MPI several times in one process, which sessions allow. Rank 0 prints what they leave.
 #include <mpi.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <numeric>
+#include <string_view>
 #include <vector>
 
 #include "test/mpi/holdings.hpp"
@@ -19,12 +22,26 @@ namespace btl_rdma::test {
 namespace {
 
 constexpr int kRounds = 4;
+constexpr unsigned kSecondsToStartAgain = 15;
 int rank = 0;
 
 void expect(bool holds, int round, const char* what) {
     if (holds) return;
     std::printf("not ok session %d, rank %d: %s\n", round, rank, what);
     std::exit(1);
+}
+
+// Open MPI 5.0.7 can wait for ever in the fence of a later session, over TCP too. This tells that hang apart.
+MPI_Session start_session(unsigned seconds) {
+    std::signal(SIGALRM, [](int) {
+        constexpr std::string_view kText = "stuck in MPI_Session_init\n";
+        _exit(write(STDOUT_FILENO, kText.data(), kText.size()) > 0 ? 1 : 2);
+    });
+    MPI_Session session = MPI_SESSION_NULL;
+    alarm(seconds);
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+    alarm(0);
+    return session;
 }
 
 MPI_Comm join_world(MPI_Session session) {
@@ -86,8 +103,7 @@ void send_last_messages(MPI_Comm comm, int round) {
 }
 
 void run_session(int round) {
-    MPI_Session session = MPI_SESSION_NULL;
-    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+    MPI_Session session = start_session(round == 0 ? 0 : kSecondsToStartAgain);
     MPI_Comm comm = join_world(session);
     int size = 0;
     MPI_Comm_size(comm, &size);
