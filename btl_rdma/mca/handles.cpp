@@ -36,9 +36,9 @@ unsigned access_for(std::uint32_t flags) {
            ((flags & MCA_BTL_REG_FLAG_REMOTE_ATOMIC) != 0 ? kLocalWrite | kRemoteAtomic : kRelaxedOrder);
 }
 
-void explain_unpinned_window(std::size_t size) {
+void explain_unpinned_window(const void* address, std::size_t size) {
     static std::atomic<bool> is_explained{false};
-    if (!is_explained.exchange(true)) say("for a window, " + memory().explain_shortage(size));
+    if (!is_explained.exchange(true)) say("for a window, " + memory().explain_refusal(address, size));
 }
 
 }  // namespace
@@ -54,7 +54,7 @@ mca_btl_base_registration_handle_t* register_memory(mca_btl_base_module_t* /*btl
     }
     const Keys* keys = memory().acquire(address, size, access_for(flags));
     if (keys != nullptr) return handle_of(keys);
-    if ((flags & MCA_BTL_REG_FLAG_REMOTE_ATOMIC) != 0) explain_unpinned_window(size);
+    if ((flags & MCA_BTL_REG_FLAG_REMOTE_ATOMIC) != 0) explain_unpinned_window(address, size);
     // Open MPI can do without a buffer that is to be read remotely, but would wait for ever for any other.
     // A peer's put to this handle fails, and ob1 copies instead.
     return (flags & MCA_BTL_REG_FLAG_REMOTE_READ) != 0 ? nullptr : handle_of(&unpinned);

@@ -6,6 +6,7 @@
 
 #include "btl_rdma/mca/handles.hpp"
 #include "btl_rdma/mca/module.hpp"
+#include "btl_rdma/memory/bounce.hpp"
 #include "btl_rdma/transport/fifo.hpp"
 
 namespace btl_rdma {

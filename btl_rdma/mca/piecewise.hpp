@@ -6,9 +6,6 @@
 
 namespace btl_rdma {
 
-// What cannot be pinned at all is copied through one block, which is set aside at the start.
-constexpr std::size_t kBounceBytes = 32 * 1024;
-
 template <Threading Mode>
 struct Piecewise {
     // False if memory has run out.

@@ -8,10 +8,10 @@
 #include "btl_rdma/mca/module.hpp"
 #include "btl_rdma/mca/openib_notice.hpp"
 #include "btl_rdma/mca/parameters.hpp"
-#include "btl_rdma/mca/piecewise.hpp"
 #include "btl_rdma/mca/report.hpp"
 #include "btl_rdma/mca/runtime.hpp"
 #include "btl_rdma/mca/variables.hpp"
+#include "btl_rdma/memory/bounce.hpp"
 
 namespace btl_rdma {
 
@@ -72,8 +72,7 @@ bool start_on(Ground& base, bool has_threads) {
     settings.transport.threading = has_threads ? Threading::kMultiple : Threading::kSingle;
     new (&engine_storage.engine) Engine(base.fabric, *base.memory, settings.transport, base.runtime);
     base.has_engine = true;
-    base.bounce = base.memory->allocate(kBounceBytes, kReadSink);
-    if (!base.bounce) throw Error(base.memory->explain_shortage(kBounceBytes));
+    base.bounce = allocate_bounce_buffer(*base.memory);
     publish_card(engine().card());
     fit_module(base.fabric, base.memory->budget(), engine().threading());
     for (const Port& port : base.fabric.ports) base.runtime.explain("using " + describe(port));

@@ -86,7 +86,10 @@ RegistrationCache::Entry* RegistrationCache::add_widened(AddressRange pages, uns
 
 RegistrationCache::Entry* RegistrationCache::add(AddressRange pages, unsigned rights) noexcept {
     const std::size_t ceiling = budget_ - budget_ / kBlockShare;
-    if (pages.size() > ceiling - std::min(ceiling, block_bytes_)) return nullptr;
+    if (pages.size() > ceiling - std::min(ceiling, block_bytes_)) {
+        last_error_ = EDQUOT;
+        return nullptr;
+    }
     cached_.for_each(pages, [&](Entry& each) {
         if (pages.contains(each.range) && (each.rights & ~rights) == 0) retire(each);
     });
@@ -125,17 +128,16 @@ void RegistrationCache::watch(AddressRange pages) {
 
 int RegistrationCache::pin(Regions& regions, AddressRange pages, unsigned access, Keys& keys,
                            std::size_t ceiling) noexcept {
-    if (pages.size() > ceiling) return EDQUOT;
+    if (pages.size() > ceiling) return last_error_ = EDQUOT;
     const std::size_t room = ceiling - pages.size();
     if (pinned_bytes_ > room && pinned_bytes_ - idle_bytes() <= room) evict(pinned_bytes_ - room, 0);
-    if (pinned_bytes_ > room) return EDQUOT;
+    if (pinned_bytes_ > room) return last_error_ = EDQUOT;
 
     // Others in the process pin memory too, and a device's tables can fill first.
     for (std::size_t entries = 1;; entries *= 2) {
         const int error = regions.pin(devices_, pages, access, keys);
         if (error == 0) break;
-        const bool is_shortage = error == ENOMEM || error == EAGAIN || error == ENOSPC;
-        if (!is_shortage || !evict(pages.size(), entries)) return error;
+        if (!is_shortage(error) || !evict(pages.size(), entries)) return last_error_ = error;
     }
     pinned_bytes_ += pages.size();
     peak_pinned_bytes_ = std::max<std::size_t>(peak_pinned_bytes_, pinned_bytes_);
@@ -227,6 +229,10 @@ void RegistrationCache::unpin_block(Regions& regions, AddressRange range) noexce
 std::size_t RegistrationCache::unevictable_bytes() noexcept {
     const std::lock_guard lock(mutex_);
     return pinned_bytes_ - idle_bytes();
+}
+
+std::size_t RegistrationCache::budget_for_buffers(std::size_t bytes) {
+    return bytes + bytes / (kBlockShare - 1);
 }
 
 MemoryCounters RegistrationCache::counters() const noexcept {

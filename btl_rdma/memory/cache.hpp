@@ -46,6 +46,13 @@ class RegistrationCache {
 
     [[nodiscard]] std::size_t budget() const { return budget_; }
     [[nodiscard]] std::size_t unevictable_bytes() noexcept;
+    // The least budget under which a user's buffer may bring what is pinned to so many bytes.
+    [[nodiscard]] static std::size_t budget_for_buffers(std::size_t bytes);
+    // Why the latest refusal was made.
+    [[nodiscard]] int last_error() const { return last_error_; }
+    [[nodiscard]] static bool is_shortage(int error) {
+        return error == ENOMEM || error == EAGAIN || error == ENOSPC;
+    }
     [[nodiscard]] MemoryCounters counters() const noexcept;
 
   private:
@@ -131,6 +138,7 @@ class RegistrationCache {
     std::mutex mutex_;
     std::atomic<std::size_t> pinned_bytes_{0};
     std::atomic<std::size_t> peak_pinned_bytes_{0};
+    std::atomic<int> last_error_{ENOMEM};
     std::size_t block_bytes_ = 0;
     std::deque<Entry> entries_;
     Entry* spare_ = nullptr;

@@ -1,4 +1,5 @@
 libbtl_rdma_core_la_SOURCES += \
+    btl_rdma/memory/bounce.hpp \
     btl_rdma/memory/cache.cpp \
     btl_rdma/memory/cache.hpp \
     btl_rdma/memory/kernel_watch.cpp \

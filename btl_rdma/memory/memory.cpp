@@ -27,11 +27,11 @@ class Block final : public PinnedBlock {
         if (data != nullptr) cache_.unpin_block(regions_, pages_.range());
     }
 
-    int pin(unsigned access) {
-        const int error =
-            pages_.range().size() == 0 ? ENOMEM : cache_.pin_block(regions_, pages_.range(), access, keys);
-        if (error == 0) data = static_cast<std::byte*>(pages_.range().address());
-        return error;
+    bool pin(unsigned access) {
+        if (pages_.range().size() == 0 || cache_.pin_block(regions_, pages_.range(), access, keys) != 0)
+            return false;
+        data = static_cast<std::byte*>(pages_.range().address());
+        return true;
     }
 
   private:
@@ -50,12 +50,37 @@ struct Memory::State {
           cache(devices_of(fabric), settings,
                 std::min(settings.limit.value_or(kUnlimited), budget_within(lock_limit, device_count))) {}
 
+    std::size_t unevictable_with(AddressRange range) {
+        return cache.unevictable_bytes() + range.whole_pages().size();
+    }
+    [[nodiscard]] std::string explain(std::size_t size, std::size_t needed_budget) const;
+
     std::size_t device_count;
     int numa_node;
     std::size_t lock_limit;
-    std::atomic<int> last_error{0};  // of `allocate`
     RegistrationCache cache;
 };
+
+std::string Memory::State::explain(std::size_t size, std::size_t needed_budget) const {
+    const std::string failure = "cannot pin " + describe_bytes(size) + " of memory: ";
+    if (needed_budget > budget_within(lock_limit, device_count))
+        return failure + explain_lock_limit(lock_limit, limit_for_budget(needed_budget, device_count));
+    if (needed_budget > cache.budget()) {
+        return failure + "the plugin is set to pin at most " + describe_bytes(cache.budget()) +
+               ", and at least " + describe_bytes(needed_budget) + " is needed. Raise that setting";
+    }
+    const int error = cache.last_error() == EDQUOT ? ENOMEM : cache.last_error();
+    const std::string cause = failure + std::generic_category().message(error);
+    if (!RegistrationCache::is_shortage(error))
+        return cause + ". The device takes only ordinary memory that is mapped and writable";
+    if (lock_limit == kUnlimited) {
+        return cause +
+               ". No locked-memory limit (ulimit -l) applies, so the host is short of memory or the device "
+               "of registrations";
+    }
+    return cause + ". Other pinned memory in this process may be the cause, as " +
+           explain_lock_limit(lock_limit, lock_limit + limit_for_budget(size, device_count));
+}
 
 Memory::Memory(const Fabric& fabric, const MemorySettings& settings)
     : state_(std::make_unique<State>(fabric, settings)) {}
@@ -64,32 +89,17 @@ Memory::~Memory() = default;
 
 std::unique_ptr<PinnedBlock> Memory::allocate(std::size_t size, unsigned access) noexcept {
     std::unique_ptr<Block> block(new (std::nothrow) Block(state_->cache, size, state_->numa_node));
-    const int error = block ? block->pin(access) : ENOMEM;
-    if (error == 0) return block;
-    state_->last_error = error;
-    return nullptr;
+    if (!block || !block->pin(access)) return nullptr;
+    return block;
 }
 
 std::string Memory::explain_shortage(std::size_t need) const {
-    const std::size_t total = state_->cache.unevictable_bytes() + AddressRange{0, need}.whole_pages().size();
-    const std::size_t limit = state_->lock_limit;
-    const std::size_t needed_limit = limit_for_budget(total, state_->device_count);
-    const std::string failure = "cannot pin " + describe_bytes(need) + " of memory: ";
-    if (total > budget_within(limit, state_->device_count))
-        return failure + explain_lock_limit(limit, needed_limit);
-    if (total > budget()) {
-        return failure + "the plugin is set to pin at most " + describe_bytes(budget()) + ", and at least " +
-               describe_bytes(total) + " is needed. Raise that setting";
-    }
-    const int error = state_->last_error;
-    const std::string cause = std::generic_category().message(error != 0 && error != EDQUOT ? error : ENOMEM);
-    if (limit == kUnlimited) {
-        return failure + cause +
-               ". No locked-memory limit (ulimit -l) applies, so the host is short of memory or the device "
-               "of registrations";
-    }
-    return failure + cause + ". Other pinned memory in this process may be the cause, as " +
-           explain_lock_limit(limit, limit + limit_for_budget(need, state_->device_count));
+    return state_->explain(need, state_->unevictable_with({0, need}));
+}
+
+std::string Memory::explain_refusal(const void* address, std::size_t size) const {
+    const std::size_t total = state_->unevictable_with(AddressRange::of(address, size));
+    return state_->explain(size, RegistrationCache::budget_for_buffers(total));
 }
 
 std::size_t Memory::budget() const noexcept { return state_->cache.budget(); }

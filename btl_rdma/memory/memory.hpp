@@ -50,6 +50,8 @@ class Memory {
 
     // Registers a user's buffer, or finds it registered. Null if it cannot be. A hit allocates nothing.
     const Keys* acquire(const void* address, std::size_t size, unsigned access) noexcept;
+    // As explain_shortage, for when that has failed.
+    [[nodiscard]] std::string explain_refusal(const void* address, std::size_t size) const;
     // As acquire, but never registers.
     const Keys* find(const void* address, std::size_t size, unsigned access) noexcept;
     void release(const Keys* keys) noexcept;

@@ -11,6 +11,7 @@
 #include <thread>
 
 #include "btl_rdma/memory/kernel_watch.hpp"
+#include "btl_rdma/memory/lock_limit.hpp"
 #include "btl_rdma/memory/memory.hpp"
 #include "btl_rdma/memory/pages.hpp"
 #include "test/unit/mapped_buffer.hpp"
@@ -88,6 +89,21 @@ TEST(Pages, PreferTheNodeAskedFor) {
 TEST(LockLimitDeathTest, ShortageGivesLimitNeedAndRemedy) {
     EXPECT_EXIT(explain_as_ordinary_user(), testing::ExitedWithCode(0),
                 "is 64 KiB, and at least 512 KiB is needed.*limits.conf.*LimitMEMLOCK=infinity");
+}
+
+// Users' buffers get less than the whole budget, so one can be refused that would just fit it.
+TEST(PinLimit, RefusalNamesTheBudgetThatSuffices) {
+    const Fabric fabric;
+    const MappedBuffer buffer(31);
+    const auto refusal_under = [&](std::size_t limit) {
+        Memory memory(fabric, {.limit = limit});
+        const Keys* keys = memory.acquire(buffer.page(0) + 1, 29 * kPage, kRemoteRead);
+        if (keys == nullptr) return memory.explain_refusal(buffer.page(0) + 1, 29 * kPage);
+        memory.release(keys);
+        return std::string();
+    };
+    EXPECT_NE(refusal_under(31 * kPage).find("at least " + describe_bytes(32 * kPage)), std::string::npos);
+    EXPECT_EQ(refusal_under(32 * kPage), "");
 }
 
 // No hooks run here, so all that the cache learns comes from the kernel.

@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "btl_rdma/fabric/sysfs.hpp"
+#include "btl_rdma/memory/bounce.hpp"
 #include "btl_rdma/memory/lock_limit.hpp"
 #include "btl_rdma/transport/shared.hpp"
 
@@ -133,6 +134,7 @@ class Examination {
             NoPeers runtime;
             Memory memory(survey_.fabric, {.cache = false, .watch_with_userfaultfd = false, .limit = {}});
             const Shared buffers(survey_.fabric, memory, {}, runtime);
+            allocate_bounce_buffer(memory);
         } catch (const Error& error) {
             findings_.push_back({true, "locked-memory",
                                  limit == kUnlimited ? error.what() : problem + ", too little for the plugin",

@@ -1,0 +1,18 @@
+// What cannot be pinned at all is copied through one block, which is set aside at the start.
+#pragma once
+
+#include "btl_rdma/memory/memory.hpp"
+#include "btl_rdma/verbs/error.hpp"
+
+namespace btl_rdma {
+
+constexpr std::size_t kBounceBytes = 32 * 1024;
+
+// Throws Error.
+inline std::unique_ptr<PinnedBlock> allocate_bounce_buffer(Memory& memory) {
+    std::unique_ptr<PinnedBlock> block = memory.allocate(kBounceBytes, kReadSink);
+    if (!block) throw Error(memory.explain_shortage(kBounceBytes));
+    return block;
+}
+
+}  // namespace btl_rdma
