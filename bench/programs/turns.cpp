@@ -114,7 +114,7 @@ int main(int argc, char** argv) {
     require(buffer != nullptr, "out of memory");
     require(argc > 2, "usage: turns HOST PORT [threads]");
     call_harness(argv[1], argv[2]);
-    std::cout << "rank " << rank << std::endl;
+    std::cout << "rank " << rank << '\n' << std::flush;
     for (std::string line; std::getline(std::cin, line);) take_turn(line, rank, buffer);
     free_window();
     MPI_Finalize();

@@ -112,6 +112,7 @@ Fabric discover(const DiscoverySettings& settings) {
     }
     const std::vector<NetworkInterface> interfaces = list_interfaces();
     std::vector<std::string> closed;
+    closed.reserve(fabric.skipped.size());
     for (const SkippedPort& device : fabric.skipped) closed.push_back(device.name);
     if (auto warning = filter.check_names(all_facts, closed, interfaces)) fabric.warnings.push_back(*warning);
 

@@ -149,7 +149,7 @@ class Examination {
     [[nodiscard]] std::optional<std::string> find_plugin() const {
         std::istringstream path(site_.parameter("mca_base_component_path"));
         for (std::string directory; std::getline(path, directory, ':');) {
-            const std::string file = directory + "/mca_btl_rdma.so";
+            std::string file = directory + "/mca_btl_rdma.so";
             if (access(file.c_str(), F_OK) == 0) return file;
         }
         return std::nullopt;
