@@ -1,8 +1,11 @@
 // Starts and ends MPI several times in one process, which sessions allow. Rank 0 prints what they leave.
+#include <dlfcn.h>
+#include <execinfo.h>
 #include <mpi.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
@@ -31,12 +34,30 @@ void expect(bool holds, int round, const char* what) {
     std::exit(1);
 }
 
+// Open MPI's waits reach the plugin only through opal_progress.
+bool is_starting_plugin() {
+    std::array<void*, 64> frames{};
+    for (int depth = backtrace(frames.data(), frames.size()); depth-- > 0;) {
+        Dl_info frame{};
+        if (dladdr(frames[depth], &frame) == 0) continue;
+        if (frame.dli_sname != nullptr && frame.dli_sname == std::string_view("opal_progress")) return false;
+        if (std::string_view(frame.dli_fname).ends_with("mca_btl_rdma.so")) return true;
+    }
+    return false;
+}
+
+void report_hang(int /*signal*/) {
+    const bool is_ours = is_starting_plugin();
+    // A rank that only waits for one that is stuck in the plugin lets that one speak first.
+    if (!is_ours) sleep(2);
+    const std::string_view text = is_ours ? "stuck in the plugin\n" : "stuck in MPI_Session_init\n";
+    _exit(write(STDOUT_FILENO, text.data(), text.size()) > 0 ? 1 : 2);
+}
+
 // Open MPI 5.0.7 can wait for ever in the fence of a later session, over TCP too. This tells that hang apart.
 MPI_Session start_session(unsigned seconds) {
-    std::signal(SIGALRM, [](int) {
-        constexpr std::string_view kText = "stuck in MPI_Session_init\n";
-        _exit(write(STDOUT_FILENO, kText.data(), kText.size()) > 0 ? 1 : 2);
-    });
+    std::signal(SIGALRM, report_hang);
+    is_starting_plugin();  // the first backtrace loads a library, which a signal handler must not
     MPI_Session session = MPI_SESSION_NULL;
     alarm(seconds);
     MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
