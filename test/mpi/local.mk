@@ -44,5 +44,11 @@ test_mpi_survivors_CPPFLAGS = $(test_mpi_sessions_CPPFLAGS)
 test_mpi_survivors_CXXFLAGS = $(TEST_CXXFLAGS)
 test_mpi_survivors_LDADD = $(MPI_LIBS)
 
+check_PROGRAMS += test/mpi/app
+test_mpi_app_SOURCES = test/mpi/app.cpp
+test_mpi_app_CPPFLAGS = $(test_mpi_sessions_CPPFLAGS)
+test_mpi_app_CXXFLAGS = $(TEST_CXXFLAGS)
+test_mpi_app_LDADD = $(MPI_LIBS)
+
 .PHONY: mpi-programs
 mpi-programs: plugin test/mpi/cases$(EXEEXT)
