@@ -51,6 +51,9 @@ said() { grep -qE -- "$1" <<<"$output" || { echo "# expected: $1" && false; }; }
 never_said() { ! grep -qE -- "$1" <<<"$output" || { echo "# unexpected: $1" && false; }; }
 said_once() { [ "$(grep -cE -- "$1" <<<"$output")" = 1 ] || { echo "# expected once: $1" && false; }; }
 
+# manual_commands PATTERN: prints the commands in the README and the docs that match, without their comments.
+manual_commands() { sed -nE '/^    [^ ]/ { s/^ +//; s/ +#.*//; p }' "$source_dir"/{README.md,docs/*.md} | grep -E "$1" | sort -u; }
+
 # Further options for test/sim/run.
 sim_options=()
 
