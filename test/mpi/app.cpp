@@ -28,8 +28,8 @@ int main(int argc, char** argv) {
     for (const int count : {10, 100000}) {
         const std::vector<int> sent = message_of(rank, count);
         std::vector<int> received(count);
-        MPI_Sendrecv(sent.data(), count, MPI_INT, next, 0, received.data(), count, MPI_INT, previous, 0, MPI_COMM_WORLD,
-                     MPI_STATUS_IGNORE);
+        MPI_Sendrecv(sent.data(), count, MPI_INT, next, 0, received.data(), count, MPI_INT, previous, 0,
+                     MPI_COMM_WORLD, MPI_STATUS_IGNORE);
         if (received != message_of(previous, count)) {
             std::printf("not ok rank %d received a wrong message of %d numbers\n", rank, count);
             MPI_Abort(MPI_COMM_WORLD, 1);
