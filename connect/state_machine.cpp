@@ -7,12 +7,6 @@ namespace {
 
 // A user who wants no recovery still wants the first connection.
 constexpr std::chrono::seconds kShortestTimeout{5};
-constexpr int kMaxReadDepth = 16;
-
-std::uint8_t read_depth_of(const Port& port) {
-    const ibv_device_attr& limits = port.device->limits;
-    return std::clamp(std::min(limits.max_qp_rd_atom, limits.max_qp_init_rd_atom), 0, kMaxReadDepth);
-}
 
 }  // namespace
 
@@ -99,7 +93,7 @@ Handshake StateMachine::introduce(const Slot& slot) const {
     handshake.port = port.index;
     handshake.device = port.device_index;
     handshake.mtu = slot.call->largest_mtu();
-    handshake.read_depth = read_depth_of(port);
+    handshake.read_depth = port.device->read_depth();
     handshake.greeting = slot.link->greet();
     return handshake;
 }

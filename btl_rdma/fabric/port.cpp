@@ -16,6 +16,15 @@ const char* to_string(PortKind kind) {
     return "unknown";
 }
 
+std::uint8_t Device::read_depth() const {
+    constexpr int kMaxReadDepth = 16;
+    return std::clamp(std::min(limits.max_qp_rd_atom, limits.max_qp_init_rd_atom), 0, kMaxReadDepth);
+}
+
+std::uint32_t Device::most_posted_reads() const {
+    return is_iwarp ? std::max<std::uint32_t>(read_depth(), 1) : UINT32_MAX;
+}
+
 std::string PortDescription::name() const { return device_name + ":" + std::to_string(number); }
 
 bool in_same_subnet(const Gid& one, const Gid& other) {

@@ -40,6 +40,12 @@ struct Device {
     bool is_iwarp = false;
     int numa_node = -1;
     std::uint8_t distance = 0;  // from this process; 0 is nearest
+
+    // How many reads and atomics a connection offers to have outstanding, each way.
+    [[nodiscard]] std::uint8_t read_depth() const;
+    // How many reads may be posted at a time. On Soft-iWARP, a read that waits for its turn also holds up the
+    // answers to the peer's reads, so two ends that both exceed the depth wait for each other for ever.
+    [[nodiscard]] std::uint32_t most_posted_reads() const;
 };
 
 // What a peer must know of a port to pair with it and address it.

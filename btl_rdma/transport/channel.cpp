@@ -87,9 +87,10 @@ void Channel::on_receive_consumed(Lane& lane) {
 
 void Channel::on_stripe_done(const Lane& lane, const Stripe& stripe) {
     ++stripes_done_;
-    if (stripe.transfer == nullptr) return;
-    transfers_.on_done(lane, stripe);
-    last_used_ = ++shared_.use_clock;
+    if (stripe.transfer != nullptr) {
+        transfers_.on_done(lane, stripe);
+        last_used_ = ++shared_.use_clock;
+    }
     if (transfers_.has_waiting() || is_leaving_ || is_closing()) stall();
 }
 

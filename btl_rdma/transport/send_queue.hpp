@@ -58,6 +58,9 @@ class SendQueue {
     [[nodiscard]] bool has_room_for_stripe() const {
         return has_room_for(2) && stripes_ < std::min(depth_, kPlaces) / 2;
     }
+    [[nodiscard]] std::uint32_t stripes_and_probes() const {
+        return stripes_ + (probe_place_ != kPlaces ? 1 : 0);
+    }
     [[nodiscard]] std::size_t bytes_in_flight() const { return stripe_bytes_; }
     [[nodiscard]] bool has_atomic_in_flight() const;
     // The error number of a post that the device refused, or 0.

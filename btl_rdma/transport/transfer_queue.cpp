@@ -19,7 +19,11 @@ std::span<std::byte> local_bytes(const Stripe& stripe) {
     return {stripe.transfer->local + stripe.offset, stripe.bytes};
 }
 
-bool has_room(Lane& lane) { return lane.can_send() && lane.sends().has_room_for_stripe(); }
+// No stripe or probe has more than one read.
+bool has_room(Lane& lane) {
+    return lane.can_send() && lane.sends().has_room_for_stripe() &&
+           lane.sends().stripes_and_probes() < lane.port().device->most_posted_reads();
+}
 
 bool joins_same_ports(const Lane& one, const Lane& other) {
     return &one.port() == &other.port() && one.ends().remote_port == other.ends().remote_port;

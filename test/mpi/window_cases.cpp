@@ -112,6 +112,27 @@ const Case large("window/large", [] {
     verify(read.data(), size, job.rank);
 });
 
+// Far more reads than a connection may have outstanding; on iWARP a put ends in one too. A deadlock of
+// Soft-iWARP would show as a recovery.
+const Case crossing("steady/puts_and_gets_both_ways", [] {
+    constexpr std::size_t kPiece = 2 * kKiB, kSize = 100 * kPiece;
+    const Counter recoveries("recoveries");
+    const Window window(Flavour::kCreated, kSize);
+    std::vector<std::byte> written(kSize), read(kSize);
+    for (std::uint64_t round = 0; round < 5; ++round) {
+        fill(written.data(), kSize, 2 * round + job.rank);
+        MPI_Win_fence(0, window);
+        for (std::size_t at = 0; at < kSize; at += kPiece)
+            window.put(&written[at], kPiece, job.partner(), at);
+        MPI_Win_fence(0, window);
+        verify(window.data(), kSize, 2 * round + job.partner());
+        for (std::size_t at = 0; at < kSize; at += kPiece) window.get(&read[at], kPiece, job.partner(), at);
+        MPI_Win_fence(0, window);
+        verify(read.data(), kSize, 2 * round + job.rank);
+    }
+    recoveries.expect_exactly(0);
+});
+
 // Regions come and go, often at the same address.
 const Case reattached("window/dynamic_regions_come_and_go", [] {
     const Window window(Flavour::kDynamic, 8);

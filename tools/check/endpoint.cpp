@@ -34,11 +34,9 @@ Endpoint::Endpoint(const Port& port, const QueueShape& shape)
 }
 
 Destination Endpoint::destination(std::size_t address) const {
-    const ibv_device_attr& limits = port_.device->limits;
     return {queue_pair_->qp_num,
             port_.kind == PortKind::kRoce ? port_.addresses.at(address).bytes : port_.gid, port_.lid,
-            port_.mtu,
-            static_cast<std::uint8_t>(std::min({16, limits.max_qp_rd_atom, limits.max_qp_init_rd_atom}))};
+            port_.mtu, port_.device->read_depth()};
 }
 
 void Endpoint::connect_by_hand(const Destination& peer, std::size_t address, bool has_global_route,
@@ -69,7 +67,7 @@ void Endpoint::connect_by_hand(const Destination& peer, std::size_t address, boo
     route.sgid_index = is_roce ? port_.bindings.at(address).gid_index : port_.gid_index;
     route.hop_limit = 64;
     route.traffic_class = settings.traffic_class;
-    const std::uint8_t read_depth = std::min(peer.read_depth, destination(address).read_depth);
+    const std::uint8_t read_depth = std::min(peer.read_depth, port_.device->read_depth());
     attributes.max_dest_rd_atomic = attributes.max_rd_atomic = is_reliable ? read_depth : 0;
     attributes.min_rnr_timer = 12;
     move(IBV_QPS_RTR, IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN,

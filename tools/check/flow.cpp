@@ -12,7 +12,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr unsigned kMostControls = 4;
-constexpr std::uint64_t kReceiveBit = 1ULL << 63, kControlId = 1ULL << 62;
+constexpr std::uint64_t kReceiveBit = 1ULL << 63, kControlId = 1ULL << 62, kReadPieceId = 1ULL << 61;
 constexpr std::uint64_t kReadableRequest = UINT32_MAX;  // whose pattern all reads find
 // A question is the number of requests sent, above a count that makes each repetition a change.
 constexpr unsigned kRepeatBits = 16;
@@ -76,6 +76,7 @@ Flow::Flow(const FlowPlan& plan, const Port& port, std::shared_ptr<Endpoint> end
                                    : 0)),
       region_(port, receivable_ + plan.shape().receives * receive_words_),
       endpoint_(std::move(endpoint)),
+      spare_reads_(port.device->most_posted_reads()),
       announced_words_(plan.outstanding) {
     fill(region_.words().subspan(readable_, request_words_), {kReadableRequest, 0});
 }
@@ -126,48 +127,57 @@ void Flow::tell(Word from, Word to, std::uint64_t value) {
 bool Flow::initiate() {
     if (phase_ == Phase::kIdle) {
         if (begun_ == goal_ || (waits_ && load(kAsked) == 0)) return false;
-        for (const std::uint64_t end = std::min(goal_, begun_ + plan_.outstanding); begun_ < end;)
-            post_request(begun_++);
-        phase_ = Phase::kPosted;
-        return true;
+        begun_ = std::min(goal_, begun_ + plan_.outstanding);
+        phase_ = Phase::kPosting;
+    }
+    if (posted_ < begun_) {
+        const bool has_posted = post_piece();
+        while (posted_ < begun_ && post_piece()) {
+        }
+        return has_posted;
     }
     if (phase_ == Phase::kAsking && load(kAnswered) == begun_) {
         phase_ = Phase::kIdle;
         return true;
     }
-    const bool is_due = phase_ == Phase::kPosted ? counts_.requests == begun_
-                                                 : !plan_.is_reliable && Clock::now() > ask_again_;
+    const bool is_due = phase_ == Phase::kPosting ? counts_.requests == begun_
+                                                  : !plan_.is_reliable && Clock::now() > ask_again_;
     if (!is_due || controls_in_flight_ == kMostControls) return false;
     tell(kOwnQuestion, kAsked, begun_ << kRepeatBits | static_cast<std::uint16_t>(++questions_));
     ask_again_ = Clock::now() + 50ms;
-    return std::exchange(phase_, Phase::kAsking) == Phase::kPosted;
+    return std::exchange(phase_, Phase::kAsking) == Phase::kPosting;
 }
 
-void Flow::post_request(std::uint64_t request) {
+bool Flow::post_piece() {
+    const std::uint64_t request = posted_;
     const Operation operation = operation_of(request);
     const bool is_read = operation == Operation::kRead;
-    const std::size_t most = is_read ? plan_.segments_per_read : plan_.segments_per_send;
-    const std::size_t remote = is_read ? readable_ : slot_of(writable_, request);
-    for (std::size_t first = 0; first < plan_.segments; first += most) {
-        const std::size_t end = std::min<std::size_t>(first + most, plan_.segments);
-        std::vector<ibv_sge> entries;
-        for (std::size_t segment = first; segment < end; ++segment) {
-            const std::size_t start = local_segment(request, segment);
-            if (!is_read)
-                fill(region_.words().subspan(start, segment_words_), {request, segment * segment_words_});
-            entries.push_back(region_.entry(start, segment_words_));
-        }
-        const bool is_last = end == plan_.segments;
-        ibv_send_wr piece{};
-        piece.wr_id = request;
-        piece.opcode = operation == Operation::kWriteWithImmediate && !is_last
-                           ? IBV_WR_RDMA_WRITE
-                           : kOpcodes.at(static_cast<std::size_t>(operation));
-        piece.send_flags = is_last ? IBV_SEND_SIGNALED : 0;
-        piece.imm_data = htonl(static_cast<std::uint32_t>(request));
-        piece.wr.rdma = {peer_.address + 8 * (remote + first * segment_words_), peer_.key};
-        endpoint_->post(piece, entries);
+    if (is_read && spare_reads_ == 0) return false;
+    const std::size_t first = next_segment_,
+                      most = is_read ? plan_.segments_per_read : plan_.segments_per_send;
+    const std::size_t end = std::min<std::size_t>(first + most, plan_.segments);
+    std::vector<ibv_sge> entries;
+    for (std::size_t segment = first; segment < end; ++segment) {
+        const std::size_t start = local_segment(request, segment);
+        if (!is_read)
+            fill(region_.words().subspan(start, segment_words_), {request, segment * segment_words_});
+        entries.push_back(region_.entry(start, segment_words_));
     }
+    const bool is_last = end == plan_.segments;
+    const std::size_t remote = is_read ? readable_ : slot_of(writable_, request);
+    ibv_send_wr piece{};
+    piece.wr_id = is_read && !is_last ? kReadPieceId : request;
+    piece.opcode = operation == Operation::kWriteWithImmediate && !is_last
+                       ? IBV_WR_RDMA_WRITE
+                       : kOpcodes.at(static_cast<std::size_t>(operation));
+    piece.send_flags = is_last || is_read ? IBV_SEND_SIGNALED : 0;
+    piece.imm_data = htonl(static_cast<std::uint32_t>(request));
+    piece.wr.rdma = {peer_.address + 8 * (remote + first * segment_words_), peer_.key};
+    endpoint_->post(piece, entries);
+    if (is_read) --spare_reads_;
+    if (is_last) ++posted_;
+    next_segment_ = is_last ? 0 : end;
+    return true;
 }
 
 void Flow::check_read(std::uint64_t request) {
@@ -188,9 +198,13 @@ void Flow::take_completion(const ibv_wc& completion) {
         post_receive(completion.wr_id - kReceiveBit);
     } else if (completion.wr_id == kControlId) {
         --controls_in_flight_;
+    } else if (completion.wr_id == kReadPieceId) {
+        ++spare_reads_;
     } else {
         ++counts_.requests;
-        if (operation_of(completion.wr_id) == Operation::kRead) check_read(completion.wr_id);
+        if (operation_of(completion.wr_id) != Operation::kRead) return;
+        ++spare_reads_;
+        check_read(completion.wr_id);
     }
 }
 

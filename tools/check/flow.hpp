@@ -61,7 +61,7 @@ class Flow {
     [[nodiscard]] const FlowCounts& counts() const { return counts_; }
 
   private:
-    enum class Phase { kIdle, kPosted, kAsking };
+    enum class Phase { kIdle, kPosting, kAsking };
     // The region's first words.
     enum Word : std::size_t { kAsked, kAnswered, kOwnQuestion, kOwnAnswer, kControlWords = 8 };
 
@@ -72,7 +72,8 @@ class Flow {
     void tell(Word from, Word to, std::uint64_t value);
 
     bool initiate();
-    void post_request(std::uint64_t request);
+    // The next work request of the batch. False if it must wait for a read to complete.
+    bool post_piece();
     void check_read(std::uint64_t request);
 
     bool answer();
@@ -91,10 +92,12 @@ class Flow {
     FlowTarget peer_{};
     FlowCounts counts_;
     unsigned controls_in_flight_ = 0;
+    std::uint32_t spare_reads_;
 
     bool waits_ = false;
     Phase phase_ = Phase::kIdle;
-    std::uint64_t goal_ = 0, begun_ = 0, questions_ = 0;
+    std::uint64_t goal_ = 0, begun_ = 0, posted_ = 0, questions_ = 0;
+    std::size_t next_segment_ = 0;  // of the first request that is not yet posted whole
     Clock::time_point ask_again_;
 
     std::uint64_t checked_until_ = 0, last_question_ = 0;

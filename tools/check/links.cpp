@@ -71,12 +71,15 @@ class Probe {
         endpoint_.post(request, {&entry, 1});
     }
 
-    // A small read follows the blocks, since on iWARP a write completes before it has arrived.
+    // A small read follows writes, since on iWARP a write completes before it has arrived.
     double time_of(ibv_wr_opcode opcode, std::size_t blocks, std::size_t block_words) {
         const Clock::time_point start = Clock::now();
-        for (std::size_t block = 0; block < blocks; ++block)
-            post(opcode, block * block_words, block_words, 0);
-        post(IBV_WR_RDMA_READ, kWords, 1, IBV_SEND_SIGNALED);
+        const bool ends_in_read = opcode == IBV_WR_RDMA_READ && blocks != 0;
+        for (std::size_t block = 0; block < blocks; ++block) {
+            post(opcode, block * block_words, block_words,
+                 ends_in_read && block + 1 == blocks ? IBV_SEND_SIGNALED : 0);
+        }
+        if (!ends_in_read) post(IBV_WR_RDMA_READ, kWords, 1, IBV_SEND_SIGNALED);
         for (ibv_wc completion{}; !endpoint_.poll(completion); sched_yield()) {
             if (Clock::now() - start > patience_) throw Error("the peer's adapter stopped answering");
         }

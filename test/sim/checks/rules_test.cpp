@@ -188,6 +188,14 @@ TEST_F(Breaks, iwarp_overrun) {
 
 TEST_F(Breaks, iwarp_first_send) { EXPECT_EQ(Work(b, a, IBV_WR_RDMA_WRITE).post(), EINVAL); }
 
+TEST_F(Breaks, iwarp_queued_read) {
+    Work read(a, b, IBV_WR_RDMA_READ);
+    EXPECT_EQ(read.run(), IBV_WC_SUCCESS);
+    EXPECT_EQ(read.post(), 0);
+    EXPECT_EQ(read.post(), 0);
+    EXPECT_EQ(read.post(), EINVAL);
+}
+
 TEST_F(BreaksApart, cm_state) { EXPECT_EQ(Call(a, b).connect(), -1); }
 
 TEST_F(BreaksApart, cm_private_data) {

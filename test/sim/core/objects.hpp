@@ -157,7 +157,8 @@ struct Qp : Object {
     Queue<Request> pending;
     uint64_t posted;
     uint64_t retired;
-    uint32_t epoch;  // counts resets, after which old completions free no slots
+    std::array<uint64_t, 16> last_reads;  // their sequence numbers, newest first
+    uint32_t epoch;                       // counts resets, after which old completions free no slots
     uint32_t sent;
     uint32_t received;
     Wait wait;

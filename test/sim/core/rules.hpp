@@ -41,6 +41,7 @@ enum class Rule : uint8_t {
     kIwarpReadSink,
     kIwarpOverrun,
     kIwarpFirstSend,
+    kIwarpQueuedRead,
     kCmState,
     kCmPrivateData,
     kCmReservedBytes,
@@ -49,19 +50,19 @@ enum class Rule : uint8_t {
 };
 
 constexpr auto kRuleNames = std::to_array<std::string_view>({
-    "transition",       "attribute-mask",   "attribute-value",
-    "post-state",       "opcode",           "scatter-count",
-    "inline-size",      "send-queue-depth", "receive-queue-depth",
-    "cq-overrun",       "local-key",        "local-bounds",
-    "local-access",     "remote-key",       "remote-bounds",
-    "remote-access",    "qp-access",        "registration-access",
-    "unmapped-memory",  "receive-length",   "receiver-not-ready",
-    "atomic-alignment", "read-depth",       "sequence-number",
-    "path-mtu",         "partition",        "foreign-object",
-    "object-in-use",    "unacked-events",   "iwarp-manual-rts",
-    "iwarp-read-sink",  "iwarp-overrun",    "iwarp-first-send",
-    "cm-state",         "cm-private-data",  "cm-reserved-bytes",
-    "cm-option",        "mad-format",
+    "transition",        "attribute-mask",   "attribute-value",
+    "post-state",        "opcode",           "scatter-count",
+    "inline-size",       "send-queue-depth", "receive-queue-depth",
+    "cq-overrun",        "local-key",        "local-bounds",
+    "local-access",      "remote-key",       "remote-bounds",
+    "remote-access",     "qp-access",        "registration-access",
+    "unmapped-memory",   "receive-length",   "receiver-not-ready",
+    "atomic-alignment",  "read-depth",       "sequence-number",
+    "path-mtu",          "partition",        "foreign-object",
+    "object-in-use",     "unacked-events",   "iwarp-manual-rts",
+    "iwarp-read-sink",   "iwarp-overrun",    "iwarp-first-send",
+    "iwarp-queued-read", "cm-state",         "cm-private-data",
+    "cm-reserved-bytes", "cm-option",        "mad-format",
 });
 static_assert(kRuleNames.size() == static_cast<size_t>(Rule::kMadFormat) + 1);
 

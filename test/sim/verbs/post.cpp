@@ -1,4 +1,6 @@
 // Posting work: the checks that a provider makes, or ought to, before the device sees a request.
+#include <algorithm>
+
 #include "test/sim/core/queues.hpp"
 #include "test/sim/core/wire.hpp"
 #include "test/sim/verbs/handles.hpp"
@@ -50,6 +52,11 @@ int check_send(const Qp& qp, const ibv_send_wr& wr) {
         return broken(Rule::kIwarpFirstSend, "QP %#x accepted its connection and has not yet been sent to",
                       qp.number);
     }
+    if (const unsigned depth = qp.attr.max_rd_atomic; is_iwarp(qp) && wr.opcode == IBV_WR_RDMA_READ &&
+                                                      depth != 0 &&
+                                                      qp.last_reads.at(depth - 1) > qp.retired) {
+        return broken(Rule::kIwarpQueuedRead, "QP %#x has all its %u reads outstanding", qp.number, depth);
+    }
     return 0;
 }
 
@@ -83,6 +90,10 @@ Request& make_request(Qp& qp, const ibv_send_wr& wr) {
 
 void enqueue_send(Qp& qp, const ibv_send_wr& wr) {
     Request* request = &make_request(qp, wr);
+    if (wr.opcode == IBV_WR_RDMA_READ) {
+        std::shift_right(qp.last_reads.begin(), qp.last_reads.end(), 1);
+        qp.last_reads.front() = request->sequence;
+    }
     ++qp.owner->counts.send_requests;
     qp.owner->counts.bytes += request->length;
     if (options().lazy_writes && is_iwarp(qp) && wr.opcode == IBV_WR_RDMA_WRITE &&
