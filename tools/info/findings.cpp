@@ -114,6 +114,9 @@ class Examination {
         } else if (state != IBV_PORT_ACTIVE) {
             note("port-down", problem,
                  "Check the cable and the switch port; on Ethernet, bring the interface up");
+        } else if (port.reason.find("was built without") != std::string::npos) {
+            note("not-built", problem,
+                 "Install the development files of libibverbs and librdmacm, and build the plugin again");
         } else if (!port.chosen && port.facts.kind != PortKind::kInfiniBand) {
             note("no-address", problem, "Give its interface an address; \"rdma link\" names the interface");
         } else if (!port.chosen) {
