@@ -41,6 +41,15 @@ tools_btl_rdma_check_SOURCES = \
 tools_btl_rdma_check_CPPFLAGS = $(AM_CPPFLAGS) $(PMIX_CPPFLAGS)
 tools_btl_rdma_check_LDADD = tools/libcommon.la libbtl_rdma_core.la $(PMIX_LIBS)
 
+EXTRA_DIST += tools/unhide-plugins
+if UNHIDE_PLUGINS
+pkglibexec_SCRIPTS = tools/unhide-plugins
+install-data-local:
+	test -n "$(DESTDIR)" || $(SHELL) $(srcdir)/tools/unhide-plugins
+uninstall-hook:
+	test -n "$(DESTDIR)" || $(SHELL) $(srcdir)/tools/unhide-plugins --undo
+endif
+
 .PHONY: tool-programs
 tool-programs: plugin $(bin_PROGRAMS)
 

@@ -31,10 +31,13 @@ void take_line(Site& site, const std::string& line) {
     if (line.starts_with("ompi:version:full:")) site.version = what;
     if (root != "mca") return;
     if (what == "version") site.components.insert(framework + ":" + component);
-    if (what != "param" || aspect != "value") return;
-    std::string& value = site.parameters[name];
-    std::getline(stream, value);
-    std::erase(value, '"');
+    if (what != "param") return;
+    std::string rest;
+    std::getline(stream, rest);
+    std::erase(rest, '"');
+    if (aspect == "value") site.parameters[name] = rest;
+    if (aspect == "source" && (rest == "environment" || rest.find("/.openmpi/") != std::string::npos))
+        site.set_by_user.insert(name);
 }
 
 std::optional<int> number_of(const Site& site, const ParameterRange& range) {

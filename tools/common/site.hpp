@@ -15,6 +15,7 @@ struct Site {
     std::string version;               // empty without Open MPI
     std::set<std::string> components;  // "pml:ucx"
     std::map<std::string, std::string> parameters;
+    std::set<std::string> set_by_user;  // in the environment or in ~/.openmpi
 
     // From the configuration files and the environment; from the environment alone if nothing declares it.
     [[nodiscard]] std::string parameter(const std::string& name) const;

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <fstream>
 #include <sstream>
 
 #include "btl_rdma/fabric/sysfs.hpp"
 #include "btl_rdma/memory/bounce.hpp"
 #include "btl_rdma/memory/lock_limit.hpp"
 #include "btl_rdma/transport/shared.hpp"
+#include "btl_rdma_config.h"
 
 namespace btl_rdma::tools {
 namespace {
@@ -158,6 +160,16 @@ class Examination {
         return std::nullopt;
     }
 
+    // See tools/unhide-plugins.
+    [[nodiscard]] bool is_hidden_by_pmix() const {
+        if (site_.set_by_user.contains("mca_base_component_path")) return false;
+        std::ifstream settings(BTL_RDMA_PMIX_SETTINGS);
+        for (std::string line; std::getline(settings, line);) {
+            if (line.starts_with("mca_base_component_path") && line.ends_with("/lib/pmix")) return true;
+        }
+        return false;
+    }
+
     void examine_open_mpi() {
         const auto fail = [this](const char* id, const std::string& problem, const std::string& remedy) {
             findings_.push_back({true, id, problem, remedy});
@@ -177,6 +189,14 @@ class Examination {
                 "no-plugin",
                 open_mpi + " finds no mca_btl_rdma.so in " + site_.parameter("mca_base_component_path"),
                 "Install the btl-rdma package, or run \"make install\"");
+        }
+        if (is_hidden_by_pmix()) {
+            fail("hidden-plugin",
+                 "mpirun takes mca_base_component_path from " BTL_RDMA_PMIX_SETTINGS
+                 ", and so finds no plugin",
+                 "Delete that line, which PMIx does not need; without root, put "
+                 "\"opal_mca_base_component_path = "
+                 "SYS_DEFAULT:USER_DEFAULT\" in ~/.openmpi/mca-params.conf");
         }
         if (!site_.may_select("btl", "rdma")) {
             fail("switched-off",
