@@ -37,17 +37,19 @@ def time_measure(place: Place, jobs: dict[str, Job], measure: str, timings: Timi
 
 
 def time_raw_verbs(place: Place, job: Job, timings: Timings) -> None:
+    # About half a second on real hosts, so that a slow link is not taken for a hang.
+    streams = 3 if place.is_emulated else min(500, 25 * repetitions(place, job, f"stream:{MIB}:4"))
+    round_trips = 100 if place.is_emulated else min(10000, 25 * repetitions(place, job, "latency:8:1"))
+
     def bandwidth(stack: str) -> float | None:
-        rounds = 3 if place.is_emulated else 500
         if stack == PLUGIN:
-            return job.take(f"stream:{MIB}:4:{rounds}")
-        return perftest.seconds_per_message(place, stack, "bw", MIB, 4 * rounds)
+            return job.take(f"stream:{MIB}:4:{streams}")
+        return perftest.seconds_per_message(place, stack, "bw", MIB, 4 * streams)
 
     def latency(stack: str) -> float | None:
-        rounds = 100 if place.is_emulated else 10000
         if stack == PLUGIN:
-            return job.take(f"latency:8:1:{rounds}")
-        return perftest.seconds_per_message(place, stack, "lat", 8, rounds)
+            return job.take(f"latency:8:1:{round_trips}")
+        return perftest.seconds_per_message(place, stack, "lat", 8, round_trips)
 
     timings.add(f"raw:{MIB}:4", alternate([PLUGIN, perftest.READ, perftest.WRITE], bandwidth, place.quick))
     timings.add("raw-latency:8:1", alternate([PLUGIN, perftest.WRITE], latency, quick=True))
