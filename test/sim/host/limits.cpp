@@ -6,8 +6,8 @@
 namespace btl_rdma::sim {
 
 extern "C" int getrlimit(int resource, rlimit* limit) noexcept {
-    static auto* const next = next_definition<decltype(getrlimit)>("getrlimit");
-    const int result = next(resource, limit);
+    // ThreadSanitizer calls this before it can cope with a guarded static, such as the next definition.
+    const int result = prlimit(0, static_cast<__rlimit_resource>(resource), nullptr, limit);
     if (result == 0 && resource == RLIMIT_MEMLOCK && !options().memlock_rlimit)
         *limit = {RLIM_INFINITY, RLIM_INFINITY};
     return result;
