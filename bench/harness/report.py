@@ -59,7 +59,7 @@ def verdict(measure: str, ratio: Ratio) -> str:
 
 
 def timings_text(timings: dict[str, Any]) -> str:
-    stacks = sorted({name for rounds in timings["rounds"].values() for name in rounds[0]} - {PLUGIN})
+    stacks = sorted({name for rounds in timings["rounds"].values() for times in rounds for name in times} - {PLUGIN})
     rows = [["Measure", "Unit", PLUGIN, *stacks, "Against the best (95%)", "Pairs", ""]]
     for measure, rounds in timings["rounds"].items():
         kind, size, window = measure.split(":")

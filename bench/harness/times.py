@@ -58,9 +58,10 @@ def time_raw_verbs(place: Place, job: Job, timings: Timings) -> None:
 def messages(place: Place) -> Timings:
     timings = Timings()
     sizes = [4**power for power in range(1 if place.quick else 0, 12, 2 if place.quick else 1)]
-    measures = ["stream:8:64", "stream:8:1024", f"fresh:{MIB}:4"]
+    measures = ["stream:8:64", "stream:8:1024"]
     measures += [f"latency:{size}:1" for size in sizes]
     measures += [f"stream:{size}:{max(2, min(64, 4 * MIB // size))}" for size in sizes]
+    measures.append(f"fresh:{MIB}:4")  # last, because mtl/ofi can crash in it and would miss the rest
     with running(place, place.stacks(), timings.failures) as jobs:
         for job in jobs.values():
             job.take("latency:8:1:100")
