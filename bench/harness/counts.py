@@ -29,7 +29,7 @@ def count_instructions(place: Place, options: str, peers: int) -> callgrind.Prof
             cost += ["idle"]
         else:
             cost += ["exchange", "0", f"{name}/replies"] if place.is_simulated else ["exchange", "30000"]
-        command = [*place.simulator(), "timeout", "300" if peers > 1 else "90", "mpirun", "--bind-to", "none", *options.split()]
+        command = [*place.simulator(), "timeout", "300", "mpirun", "--bind-to", "none", *options.split()]
         command += ["--mca", "mpi_yield_when_idle", "0"]
         # Not as two applications, on which the mpirun of 5.0.7 crashes.
         counter = shlex.join(callgrind.command(Path(name)))
