@@ -60,6 +60,7 @@ test_unit_sim_units_SOURCES =
 test_unit_sim_units_CXXFLAGS = $(test_unit_units_CXXFLAGS)
 test_unit_sim_units_LDADD = $(test_unit_units_LDADD)
 
+include btl_rdma/base/local.mk
 include btl_rdma/verbs/local.mk
 include btl_rdma/fabric/local.mk
 include btl_rdma/memory/local.mk

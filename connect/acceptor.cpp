@@ -69,8 +69,8 @@ void StateMachine::accept(Slot& slot, std::unique_ptr<Call> call, const Handshak
         reply.epoch = request.epoch;
         reply.mtu = std::min(reply.mtu, request.mtu);
         slot.read_depth = reply.read_depth = std::min(reply.read_depth, request.read_depth);
-        if (!slot.link->meet(request.greeting)) {
-            excuse = Reason::kGreetingRefused;
+        if (!slot.link->accept_private_data(request.private_data)) {
+            excuse = Reason::kPrivateDataRefused;
             throw Error("its greeting was refused");
         }
         slot.call->accept(reply);

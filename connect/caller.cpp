@@ -36,7 +36,7 @@ void StateMachine::note_pace(const Slot& slot) {
 
 // In a storm every answer is late, and calling again would only make them later.
 Clock::duration StateMachine::patience(const Slot& slot) const {
-    const Clock::duration usual = std::min(doubled(1s, slot.pursuit->itinerary.rounds(), 2), timeout_ / 4);
+    const Clock::duration usual = std::min(doubled(1s, slot.pursuit->path_list.rounds(), 2), timeout_ / 4);
     return loop_.now() < pace_expires_ ? std::max(usual, pace_) : usual;
 }
 
@@ -69,14 +69,14 @@ void StateMachine::dial_queued() {
 }
 
 void StateMachine::dial(Slot& slot) {
-    const Itinerary& itinerary = slot.pursuit->itinerary;
+    const PathList& path_list = slot.pursuit->path_list;
     if (!slot.pursuit->has_deadline) set_deadline(slot, timeout_);
     slot.phase = Phase::kDialing;
     slot.pursuit->dialed = loop_.now();
     slot.is_in_flight = true;
     ++in_flight_;
     try {
-        slot.call = itinerary.way().connector->dial(itinerary.way(), itinerary.card());
+        slot.call = path_list.way().connector->dial(path_list.way(), path_list.modex());
     } catch (const std::exception& error) {
         return set_back(slot, error);
     }
@@ -89,12 +89,12 @@ void StateMachine::on_dialed(Call& call) {
     Slot* slot = slot_in(Phase::kDialing, call);
     if (slot == nullptr) return;
     Pursuit& pursuit = *slot->pursuit;
-    const Card& card = pursuit.itinerary.card();
-    const std::uint8_t remote_port = pursuit.itinerary.way().route.remote_port;
+    const ModexEntry& modex = pursuit.path_list.modex();
+    const std::uint8_t remote_port = pursuit.path_list.way().route.remote_port;
     try {
-        open_link(*slot, remote_port, card.ports[remote_port].device_index, true);
+        open_link(*slot, remote_port, modex.ports[remote_port].device_index, true);
         pursuit.request = introduce(*slot);
-        pursuit.request.token = card.token;
+        pursuit.request.token = modex.token;
         pursuit.request.epoch = std::max(slot->highest.first, slot->epoch_of_peer) + 1;
         slot->highest = {pursuit.request.epoch, pursuit.request.sender};
         call.request(pursuit.request);
@@ -129,7 +129,7 @@ void StateMachine::on_reply(Slot& slot, const Handshake& reply) {
                       reply.mtu <= request.mtu && reply.read_depth <= request.read_depth;
     if (!fits) return set_back(slot, Setback::kRefused, "the reply does not fit the request");
     try {
-        if (!slot.link->meet(reply.greeting))
+        if (!slot.link->accept_private_data(reply.private_data))
             return set_back(slot, Setback::kPeerBusy, "its greeting was refused");
         slot.call->confirm(reply);
         slot.read_depth = reply.read_depth;
@@ -151,7 +151,7 @@ void StateMachine::on_reject(Slot& slot, const Handshake& reject) {
                                                                                 : kFirstBackOff));
         case Reason::kBusy:
             return set_back(slot, Setback::kPeerBusy, "the peer could not make a queue pair");
-        case Reason::kGreetingRefused:
+        case Reason::kPrivateDataRefused:
             return set_back(slot, Setback::kPeerBusy, "the peer refused our greeting");
         default:
             return set_back(slot, Setback::kRefused, "the listener refused the job's token");
@@ -163,13 +163,13 @@ void StateMachine::check_on_request(Slot& slot) {
     if (!slot.call->is_request_sent())
         return slot.timer.set(patience(slot), [this, &slot] { check_on_request(slot); });
     Pursuit& pursuit = *slot.pursuit;
-    Itinerary& itinerary = pursuit.itinerary;
+    PathList& path_list = pursuit.path_list;
     leave_flight(slot);
     const Clock::duration waited = loop_.now() - pursuit.requested;
-    if (pursuit.awaits_probe) itinerary.note(Setback::kNoAnswer, "no answer");
+    if (pursuit.awaits_probe) path_list.note(Setback::kNoAnswer, "no answer");
     if (slot.call->can_withdraw() || waited >= kCommittedRequestLife) {
         if (pursuit.awaits_probe) return set_back(slot, Setback::kNoAnswer, "no answer");
-        if (pursuit.host_answers && waited >= doubled(kFirstRequestLife, itinerary.rounds(), 3)) {
+        if (pursuit.host_answers && waited >= doubled(kFirstRequestLife, path_list.rounds(), 3)) {
             return set_back(slot, Setback::kPeerSilent, "the host answers but the process does not");
         }
     }
@@ -177,7 +177,7 @@ void StateMachine::check_on_request(Slot& slot) {
     pursuit.awaits_probe = true;
     pursuit.host_answers = false;
     try {
-        pursuit.probe = itinerary.way().connector->probe(itinerary.way(), itinerary.card());
+        pursuit.probe = path_list.way().connector->probe(path_list.way(), path_list.modex());
         pursuit.probe->key = slot.key;
     } catch (const CallError& error) {
         on_probe_ended(slot, error.ending());
@@ -193,12 +193,12 @@ void StateMachine::on_probe_ended(Slot& slot, Ending ending) {
     pursuit.awaits_probe = false;
     pursuit.host_answers = true;
     pursuit.had_grace = false;
-    pursuit.itinerary.note(Setback::kPeerSilent, "the host answers but the process does not");
+    pursuit.path_list.note(Setback::kPeerSilent, "the host answers but the process does not");
     set_deadline(slot, timeout_);
     if (loop_.now() - pursuit.began > kTimeoutsBeforeWarning * timeout_ &&
         !std::exchange(pursuit.has_warned, true)) {
         log_.warn("still waiting for rank " + std::to_string(slot.key.peer.rank) + ": " +
-                  pursuit.itinerary.details());
+                  pursuit.path_list.details());
     }
 }
 
@@ -209,16 +209,16 @@ void StateMachine::set_back(Slot& slot, const std::exception& error) {
 }
 
 void StateMachine::set_back(Slot& slot, Setback setback, const std::string& text) {
-    Itinerary& itinerary = slot.pursuit->itinerary;
-    trace(slot, itinerary.describe_way() + ": " + text);
+    PathList& path_list = slot.pursuit->path_list;
+    trace(slot, path_list.describe_way() + ": " + text);
     // A driver that tires of a stopped peer says "timed out", but the probes know better.
     const bool is_stopped =
         setback == Setback::kNoAnswer && slot.phase == Phase::kRequested && slot.pursuit->host_answers;
-    if (!is_stopped) itinerary.note(setback, text);
+    if (!is_stopped) path_list.note(setback, text);
     if (accept_held(slot)) return;
     release(slot);
-    if (!itinerary.advance()) return pause(slot, {});
-    const auto verdict = itinerary.verdict();
+    if (!path_list.advance()) return pause(slot, {});
+    const auto verdict = path_list.verdict();
     if (!verdict) return pause(slot, back_off(slot, kFirstBackOff));
     // By a timer, so that the owner is never called from inside its own `connect`.
     slot.phase = Phase::kPausing;
@@ -243,7 +243,7 @@ void StateMachine::on_deadline(Slot& slot, Clock::time_point due) {
     // The time does not count if this process was stopped itself, or if it went on other ways than the one
     // on which the host answers.
     if (loop_.now() - due > kLongestBackOff) return set_deadline(slot, kGrace);
-    if (!pursuit.itinerary.return_to_answering_way()) return give_up(slot, ConnectFailure::Cause::kTimedOut);
+    if (!pursuit.path_list.return_to_answering_way()) return give_up(slot, ConnectFailure::Cause::kTimedOut);
     set_deadline(slot, kGrace);
     if (slot.phase == Phase::kAccepting) return;
     release(slot);
@@ -251,7 +251,7 @@ void StateMachine::on_deadline(Slot& slot, Clock::time_point due) {
 }
 
 void StateMachine::give_up(Slot& slot, ConnectFailure::Cause cause) {
-    const ConnectFailure failure{cause, slot.pursuit->itinerary.details()};
+    const ConnectFailure failure{cause, slot.pursuit->path_list.details()};
     trace(slot, "gave up");
     slot.pursuit.reset();
     release(slot);

@@ -105,17 +105,17 @@ std::optional<std::string> connector_objection(const ConnectSettings& settings, 
 
 struct Connections::State {
     State(const Fabric& fabric, ConnectSettings given, PeerName name, const std::string& host,
-          EventLoop& loop, LinkOwner& owner, Log& log)
+          EventLoop& loop, ConnectionOwner& owner, Log& log)
         : settings(std::move(given)),
           self(name),
           token(random_token()),
           paths(loop, log),
           machine(std::make_unique<cpc::StateMachine>(self, token, settings.timeout, loop, owner, log)),
-          surroundings{fabric, settings, card, loop, *machine, paths, log} {
-        card.host = host;
-        card.token = token;
-        card.ports.assign(fabric.ports.begin(), fabric.ports.end());
-        card.contacts.resize(card.ports.size());
+          surroundings{fabric, settings, modex, loop, *machine, paths, log} {
+        modex.host = host;
+        modex.token = token;
+        modex.ports.assign(fabric.ports.begin(), fabric.ports.end());
+        modex.listen_ports.resize(modex.ports.size());
     }
 
     ~State() {
@@ -134,7 +134,7 @@ struct Connections::State {
             std::unique_ptr<Connector>& connector = connectors.at(static_cast<std::size_t>(kind));
             try {
                 if (!connector) connector = make_connector(kind, surroundings);
-                connector->listen(port, card);
+                connector->listen(port, modex);
             } catch (const ParameterError&) {
                 throw;
             } catch (const Error& error) {
@@ -145,22 +145,22 @@ struct Connections::State {
         return reasons;
     }
 
-    [[nodiscard]] std::vector<cpc::Way> ways(std::span<const Route> routes, const Card& peer) const {
-        std::vector<cpc::Way> all;
+    [[nodiscard]] std::vector<cpc::Path> ways(std::span<const Route> routes, const ModexEntry& peer) const {
+        std::vector<cpc::Path> all;
         for (const Route& route : routes) {
             for (const auto& connector : connectors) {
                 if (!connector) continue;
-                for (const cpc::Way& way : connector->ways(route, peer)) all.push_back(way);
+                for (const cpc::Path& way : connector->ways(route, peer)) all.push_back(way);
             }
         }
-        std::stable_partition(all.begin(), all.end(), [](const cpc::Way& way) { return !way.is_guess; });
+        std::stable_partition(all.begin(), all.end(), [](const cpc::Path& way) { return !way.is_guess; });
         return all;
     }
 
     const ConnectSettings settings;
     const PeerName self;
     const std::uint64_t token;
-    Card card;
+    ModexEntry modex;
     sa::PathCaches paths;
     std::unique_ptr<cpc::StateMachine> machine;
     const cpc::Surroundings surroundings;
@@ -168,7 +168,7 @@ struct Connections::State {
 };
 
 Connections::Connections(const Fabric& fabric, const ConnectSettings& settings, PeerName self,
-                         const std::string& host, EventLoop& loop, LinkOwner& owner, Log& log)
+                         const std::string& host, EventLoop& loop, ConnectionOwner& owner, Log& log)
     : state_(std::make_unique<State>(fabric, settings, self, host, loop, owner, log)) {
     validate(settings);
     const cpc::Dispatch dispatch(settings);
@@ -177,7 +177,8 @@ Connections::Connections(const Fabric& fabric, const ConnectSettings& settings, 
         if (const std::string reason = state_->listen(port, dispatch); !reason.empty())
             append(reasons, reason);
     }
-    if (std::ranges::all_of(card().contacts, [](const Contact& contact) { return contact == Contact{}; })) {
+    if (std::ranges::all_of(modex().listen_ports,
+                            [](const ListenPorts& listening) { return listening == ListenPorts{}; })) {
         throw Error("no port can take connections: " +
                     (reasons.empty() ? "no connector suits any" : reasons));
     }
@@ -185,16 +186,16 @@ Connections::Connections(const Fabric& fabric, const ConnectSettings& settings, 
 
 Connections::~Connections() = default;
 
-const Card& Connections::card() const { return state_->card; }
+const ModexEntry& Connections::modex() const { return state_->modex; }
 
-std::vector<Route> Connections::routes(PeerName peer, const Card& card, bool same_host) const {
+std::vector<Route> Connections::routes(PeerName peer, const ModexEntry& modex, bool same_host) const {
     PairingOptions options;
     options.same_host = same_host;
     options.ethernet_loopback = state_->settings.loopback;
     // The same at both ends, and different for the ranks of a node towards one peer.
-    options.spread = (state_->self.rank + peer.rank) & ~PeerName::kTwinBit;
-    std::vector<Route> routes = pair_ports(state_->surroundings.fabric.ports, card.ports, options);
-    std::erase_if(routes, [&](const Route& route) { return state_->ways({&route, 1}, card).empty(); });
+    options.spread = (state_->self.rank + peer.rank) & ~PeerName::kLoopbackBit;
+    std::vector<Route> routes = pair_ports(state_->surroundings.fabric.ports, modex.ports, options);
+    std::erase_if(routes, [&](const Route& route) { return state_->ways({&route, 1}, modex).empty(); });
     // The listeners may have ruled out every rail.
     if (!routes.empty()) routes.front().is_rail = true;
     return routes;
@@ -208,14 +209,17 @@ std::uint16_t Connections::slot_of(PeerName peer, const Route& route) const {
 }
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): callers hand over a list that they have just made
-void Connections::connect(const LinkKey& key, std::shared_ptr<const Card> card, std::vector<Route> routes) {
-    const std::vector<cpc::Way> ways = state_->ways(routes, *card);
-    if (ways.empty()) throw Error("no connector serves any of the given routes to " + card->host);
-    state_->machine->connect(key, cpc::Itinerary(state_->surroundings.fabric, std::move(card), ways));
+void Connections::connect(const ConnectionKey& key, std::shared_ptr<const ModexEntry> modex,
+                          std::vector<Route> routes) {
+    const std::vector<cpc::Path> ways = state_->ways(routes, *modex);
+    if (ways.empty()) throw Error("no connector serves any of the given routes to " + modex->host);
+    state_->machine->connect(key, cpc::PathList(state_->surroundings.fabric, std::move(modex), ways));
 }
 
-void Connections::drop(const LinkKey& key, std::uint64_t link_id) { state_->machine->drop(key, link_id); }
+void Connections::drop(const ConnectionKey& key, std::uint64_t connection_id) {
+    state_->machine->drop(key, connection_id);
+}
 
-void Connections::abandon(const LinkKey& key) { state_->machine->abandon(key); }
+void Connections::abandon(const ConnectionKey& key) { state_->machine->abandon(key); }
 
 }  // namespace btl_rdma

@@ -7,11 +7,11 @@
 #include <string>
 #include <vector>
 
+#include "btl_rdma/base/event_loop.hpp"
+#include "btl_rdma/base/log.hpp"
 #include "btl_rdma/fabric/pairing.hpp"
-#include "btl_rdma/verbs/log.hpp"
-#include "connect/card.hpp"
-#include "connect/event_loop.hpp"
-#include "connect/link.hpp"
+#include "connect/connection.hpp"
+#include "connect/modex_entry.hpp"
 #include "connect/settings.hpp"
 
 namespace btl_rdma {
@@ -34,30 +34,32 @@ std::optional<std::string> connector_objection(const ConnectSettings& settings, 
 void validate(const ConnectSettings& settings);
 
 // Made before the loop runs and destroyed after it has stopped, but before it. Otherwise used on the loop
-// only, except where noted, and never from inside a call that it makes to a Link or to `LinkOwner::open`.
+// only, except where noted, and never from inside a call that it makes to a Connection or to
+// `ConnectionOwner::open`.
 class Connections {
   public:
     // Starts the listeners. Throws Error if no port gets one.
     Connections(const Fabric& fabric, const ConnectSettings& settings, PeerName self, const std::string& host,
-                EventLoop& loop, LinkOwner& owner, Log& log);
+                EventLoop& loop, ConnectionOwner& owner, Log& log);
     // Disconnects and destroys every link, and calls nothing else of the owner.
     ~Connections();
 
     // Any thread. `transport` is left empty.
-    [[nodiscard]] const Card& card() const;
+    [[nodiscard]] const ModexEntry& modex() const;
     // Any thread. The routes to a peer that a connector of both can serve, as `pair_ports` orders them.
-    [[nodiscard]] std::vector<Route> routes(PeerName peer, const Card& card, bool same_host) const;
+    [[nodiscard]] std::vector<Route> routes(PeerName peer, const ModexEntry& modex, bool same_host) const;
     // The slot that stands for a route's pair of ports.
     [[nodiscard]] std::uint16_t slot_of(PeerName peer, const Route& route) const;
 
     // Tries the routes in turn, with back-off, until the key has a link that started, whoever began it, or
     // until the time-out. The time-out does not run while the peer's host answers but the peer does not.
     // Does nothing if the key has a started link or is already being connected.
-    void connect(const LinkKey& key, std::shared_ptr<const Card> card, std::vector<Route> routes);
+    void connect(const ConnectionKey& key, std::shared_ptr<const ModexEntry> modex,
+                 std::vector<Route> routes);
     // Disconnects and destroys that link if it is still the key's. `lost` is not called.
-    void drop(const LinkKey& key, std::uint64_t link_id);
+    void drop(const ConnectionKey& key, std::uint64_t connection_id);
     // Stops trying to connect.
-    void abandon(const LinkKey& key);
+    void abandon(const ConnectionKey& key);
 
   private:
     struct State;

@@ -5,12 +5,12 @@
 #include <string>
 #include <vector>
 
+#include "btl_rdma/base/error.hpp"
+#include "btl_rdma/base/event_loop.hpp"
+#include "btl_rdma/base/log.hpp"
 #include "btl_rdma/fabric/pairing.hpp"
-#include "btl_rdma/verbs/error.hpp"
-#include "btl_rdma/verbs/log.hpp"
-#include "connect/card.hpp"
-#include "connect/event_loop.hpp"
 #include "connect/handshake.hpp"
+#include "connect/modex_entry.hpp"
 #include "connect/settings.hpp"
 
 namespace btl_rdma::sa {
@@ -65,7 +65,7 @@ class Call {
 
     const ConnectorKind kind;
     const Port& port;
-    LinkKey key;  // the state machine's
+    ConnectionKey key;  // the state machine's
 };
 
 // Each may destroy the call. Any may come twice, or late.
@@ -82,7 +82,7 @@ class CallEvents {
 class Connector;
 
 // One way to call a peer.
-struct Way {
+struct Path {
     Connector* connector = nullptr;
     Route route;
     std::uint8_t side_channel = 0;  // oob only
@@ -93,25 +93,25 @@ class Connector {
   public:
     virtual ~Connector() = default;
     [[nodiscard]] virtual ConnectorKind kind() const = 0;
-    // Starts to take calls for the port, and enters where in the card. Throws Error.
-    virtual void listen(const Port& port, Card& card) = 0;
+    // Starts to take calls for the port, and enters where in the modex entry. Throws Error.
+    virtual void listen(const Port& port, ModexEntry& modex) = 0;
     virtual void stop_listening() = 0;
 
     // Any thread. Best first; none if either end does not listen on the route.
-    [[nodiscard]] virtual std::vector<Way> ways(const Route& route, const Card& peer) = 0;
+    [[nodiscard]] virtual std::vector<Path> ways(const Route& route, const ModexEntry& peer) = 0;
     // "10.0.0.1 to 10.0.0.2 port 5000"
-    [[nodiscard]] virtual std::string describe(const Way& way, const Card& peer) const = 0;
-    virtual std::unique_ptr<Call> dial(const Way& way, const Card& peer) = 0;
+    [[nodiscard]] virtual std::string describe(const Path& way, const ModexEntry& peer) const = 0;
+    virtual std::unique_ptr<Call> dial(const Path& way, const ModexEntry& peer) = 0;
     // Calls port 0, where nobody can listen. The refusal comes from the host's kernel, even if the peer is
     // stopped. The only event is `on_ended`.
-    virtual std::unique_ptr<Call> probe(const Way& way, const Card& peer) = 0;
+    virtual std::unique_ptr<Call> probe(const Path& way, const ModexEntry& peer) = 0;
 };
 
 // What all connectors of a process share.
 struct Surroundings {
     const Fabric& fabric;
     const ConnectSettings& settings;
-    const Card& card;  // this process's
+    const ModexEntry& modex;  // this process's
     EventLoop& loop;
     CallEvents& events;
     sa::PathCaches& paths;

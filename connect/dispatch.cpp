@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "btl_rdma/base/error.hpp"
 #include "btl_rdma/fabric/name_list.hpp"
-#include "btl_rdma/verbs/error.hpp"
 
 namespace btl_rdma::cpc {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "connect/card.hpp"
+#include "connect/modex_entry.hpp"
 #include "connect/settings.hpp"
 
 namespace btl_rdma::cpc {

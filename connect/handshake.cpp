@@ -3,7 +3,7 @@
 #include <bit>
 #include <cstring>
 
-#include "btl_rdma/verbs/little_endian.hpp"
+#include "btl_rdma/base/little_endian.hpp"
 
 namespace btl_rdma::cpc {
 namespace {
@@ -27,7 +27,7 @@ struct Layout {
     std::uint8_t device;
     std::uint8_t mtu;
     std::uint8_t read_depth;
-    Greeting greeting;
+    PrivateData private_data;
 };
 static_assert(sizeof(Layout) == kHandshakeBytes);
 
@@ -46,7 +46,7 @@ HandshakeBytes encode(const Handshake& handshake) {
         .device = handshake.device,
         .mtu = static_cast<std::uint8_t>(handshake.mtu),
         .read_depth = handshake.read_depth,
-        .greeting = handshake.greeting,
+        .private_data = handshake.private_data,
     });
 }
 
@@ -65,7 +65,7 @@ std::optional<Handshake> parse_handshake(std::span<const std::uint8_t> bytes) {
         return std::nullopt;
     if (handshake.version != kWireVersion) return handshake;
 
-    if (bytes.size() < sizeof wire || handshake.reason > Reason::kGreetingRefused) return std::nullopt;
+    if (bytes.size() < sizeof wire || handshake.reason > Reason::kPrivateDataRefused) return std::nullopt;
     if ((handshake.kind == Kind::kReject) == (handshake.reason == Reason::kNone)) return std::nullopt;
     if (wire.port >= kMaxPorts || wire.device >= kMaxDevices) return std::nullopt;
     if (wire.mtu < IBV_MTU_256 || wire.mtu > IBV_MTU_4096) return std::nullopt;
@@ -77,7 +77,7 @@ std::optional<Handshake> parse_handshake(std::span<const std::uint8_t> bytes) {
     handshake.device = wire.device;
     handshake.mtu = static_cast<ibv_mtu>(wire.mtu);
     handshake.read_depth = wire.read_depth;
-    handshake.greeting = wire.greeting;
+    handshake.private_data = wire.private_data;
     return handshake;
 }
 

@@ -6,8 +6,8 @@
 #include <optional>
 #include <span>
 
-#include "connect/card.hpp"
-#include "connect/link.hpp"
+#include "connect/connection.hpp"
+#include "connect/modex_entry.hpp"
 
 namespace btl_rdma::cpc {
 
@@ -24,7 +24,7 @@ struct Handshake {
         kCrossed = 3,  // a newer request is on its way in the other direction
         kStale = 4,    // ask again with an epoch above the reject's
         kBusy = 5,     // no queue pair to be had just now
-        kGreetingRefused = 6,
+        kPrivateDataRefused = 6,
     };
 
     // Of another version, only `version`, `kind` and `reason` are known.
@@ -35,12 +35,12 @@ struct Handshake {
     PeerName sender;
     std::uint32_t epoch = 0;
     std::uint16_t slot = 0;
-    std::uint8_t port = 0;  // the sender's, as indices into its card
+    std::uint8_t port = 0;  // the sender's, as indices into its modex entry
     std::uint8_t device = 0;
     // A request offers these, and its reply settles them.
     ibv_mtu mtu = IBV_MTU_256;
     std::uint8_t read_depth = 0;
-    Greeting greeting{};
+    PrivateData private_data{};
 
     bool operator==(const Handshake&) const = default;
 };

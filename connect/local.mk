@@ -1,21 +1,20 @@
 libbtl_rdma_core_la_SOURCES += \
     connect/acceptor.cpp \
     connect/caller.cpp \
-    connect/card.cpp \
-    connect/card.hpp \
+    connect/modex_entry.cpp \
+    connect/modex_entry.hpp \
     connect/connections.cpp \
     connect/connections.hpp \
     connect/connector.cpp \
     connect/connector.hpp \
     connect/dispatch.cpp \
     connect/dispatch.hpp \
-    connect/event_loop.hpp \
     connect/handshake.cpp \
     connect/handshake.hpp \
     connect/ibcm/ibcm.hpp \
-    connect/itinerary.cpp \
-    connect/itinerary.hpp \
-    connect/link.hpp \
+    connect/path_list.cpp \
+    connect/path_list.hpp \
+    connect/connection.hpp \
     connect/oob/frame.cpp \
     connect/oob/frame.hpp \
     connect/oob/oob.cpp \
@@ -39,11 +38,9 @@ libbtl_rdma_core_la_SOURCES += \
     connect/sa/path_record.cpp \
     connect/sa/path_record.hpp \
     connect/sa/umad_port.hpp \
-    connect/service_thread.cpp \
     connect/settings.hpp \
     connect/state_machine.cpp \
-    connect/state_machine.hpp \
-    connect/timer.hpp
+    connect/state_machine.hpp
 
 if HAVE_RDMACM
 libbtl_rdma_core_la_SOURCES += \
@@ -65,8 +62,7 @@ endif
 test_unit_units_SOURCES += \
     test/unit/connect_formats_test.cpp \
     test/unit/fake_network.hpp \
-    test/unit/itinerary_test.cpp \
-    test/unit/service_thread_test.cpp \
+    test/unit/path_list_test.cpp \
     test/unit/state_machine_test.cpp
 test_unit_sim_units_SOURCES += test/unit/connect_peer.hpp test/unit/connectors_test.cpp
 

@@ -10,9 +10,9 @@ struct PeerName {
     std::uint32_t rank = 0;
 
     // A process that connects to itself needs two ends. The second goes by this name.
-    static constexpr std::uint32_t kTwinBit = 1U << 31;
-    [[nodiscard]] PeerName twin() const { return {job, rank ^ kTwinBit}; }
-    [[nodiscard]] bool is_twin() const { return (rank & kTwinBit) != 0; }
+    static constexpr std::uint32_t kLoopbackBit = 1U << 31;
+    [[nodiscard]] PeerName loopback_name() const { return {job, rank ^ kLoopbackBit}; }
+    [[nodiscard]] bool is_loopback() const { return (rank & kLoopbackBit) != 0; }
 
     [[nodiscard]] std::uint64_t packed() const { return std::uint64_t{job} << 32 | rank; }
     auto operator<=>(const PeerName&) const = default;

@@ -5,7 +5,7 @@
 #include <cerrno>
 #include <charconv>
 
-#include "btl_rdma/verbs/error.hpp"
+#include "btl_rdma/base/error.hpp"
 
 namespace btl_rdma::cpc {
 namespace {

@@ -11,7 +11,7 @@ constexpr std::chrono::seconds kShortestTimeout{5};
 }  // namespace
 
 StateMachine::StateMachine(PeerName self, std::uint64_t token, Clock::duration timeout, EventLoop& loop,
-                           LinkOwner& owner, Log& log)
+                           ConnectionOwner& owner, Log& log)
     : self_(self),
       token_(token),
       timeout_(std::max<Clock::duration>(timeout, kShortestTimeout)),
@@ -27,25 +27,25 @@ StateMachine::~StateMachine() {
     for (auto& [key, slot] : slots_) release(slot);
 }
 
-void StateMachine::connect(const LinkKey& key, Itinerary itinerary) {
+void StateMachine::connect(const ConnectionKey& key, PathList path_list) {
     Slot& slot = slot_for(key);
     if (slot.phase == Phase::kStarted || slot.pursuit) return;
-    slot.pursuit = std::make_unique<Pursuit>(std::move(itinerary), loop_);
+    slot.pursuit = std::make_unique<Pursuit>(std::move(path_list), loop_);
     slot.pursuit->began = loop_.now();
     if (slot.phase == Phase::kIdle) return enqueue(slot);
     set_deadline(slot, timeout_);
 }
 
-void StateMachine::drop(const LinkKey& key, std::uint64_t link_id) {
+void StateMachine::drop(const ConnectionKey& key, std::uint64_t connection_id) {
     const auto found = slots_.find(key);
-    if (found == slots_.end() || !found->second.link || found->second.link_id != link_id) return;
+    if (found == slots_.end() || !found->second.link || found->second.connection_id != connection_id) return;
     Slot& slot = found->second;
     trace(slot, "dropped");
     release(slot);
     if (slot.pursuit) pause(slot, back_off(slot, std::chrono::milliseconds(10)));
 }
 
-void StateMachine::abandon(const LinkKey& key) {
+void StateMachine::abandon(const ConnectionKey& key) {
     const auto found = slots_.find(key);
     if (found == slots_.end() || !found->second.pursuit) return;
     Slot& slot = found->second;
@@ -65,7 +65,7 @@ void StateMachine::on_ended(Call& call, Ending ending, const std::string& text) 
     lose(slot, text);
 }
 
-StateMachine::Slot& StateMachine::slot_for(const LinkKey& key) {
+StateMachine::Slot& StateMachine::slot_for(const ConnectionKey& key) {
     return slots_.try_emplace(key, key, loop_).first->second;
 }
 
@@ -78,9 +78,9 @@ StateMachine::Slot* StateMachine::slot_in(Phase phase, const Call& call) {
 
 void StateMachine::open_link(Slot& slot, std::uint8_t remote_port, std::uint8_t remote_device,
                              bool initiator) {
-    slot.link_id = ++last_link_id_;
-    const LinkEnds ends{&slot.call->port,           remote_port, remote_device, initiator,
-                        to_string(slot.call->kind), slot.link_id};
+    slot.connection_id = ++last_link_id_;
+    const ConnectionEnds ends{&slot.call->port,           remote_port,       remote_device, initiator,
+                              to_string(slot.call->kind), slot.connection_id};
     slot.link = owner_.open(slot.key, ends);
     slot.call->attach(slot.link->queue_pair());
 }
@@ -94,7 +94,7 @@ Handshake StateMachine::introduce(const Slot& slot) const {
     handshake.device = port.device_index;
     handshake.mtu = slot.call->largest_mtu();
     handshake.read_depth = port.device->read_depth();
-    handshake.greeting = slot.link->greet();
+    handshake.private_data = slot.link->local_private_data();
     return handshake;
 }
 
@@ -126,7 +126,7 @@ void StateMachine::lose(Slot& slot, const std::string& reason) {
 
 void StateMachine::trace(const Slot& slot, const std::string& event) {
     const PeerName peer = slot.key.peer;
-    log_.trace((peer.is_twin() ? "self" : "rank " + std::to_string(peer.rank)) + ", slot " +
+    log_.trace((peer.is_loopback() ? "self" : "rank " + std::to_string(peer.rank)) + ", slot " +
                std::to_string(slot.key.slot) + ", epoch " + std::to_string(slot.highest.first) + ": " +
                event);
 }

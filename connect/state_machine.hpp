@@ -11,14 +11,16 @@
 #include <memory>
 #include <random>
 
+#include "btl_rdma/base/timer.hpp"
 #include "connect/connector.hpp"
-#include "connect/itinerary.hpp"
-#include "connect/timer.hpp"
+#include "connect/path_list.hpp"
 
 namespace btl_rdma::cpc {
 
 // What a process is called by the given peer. It has two names only for itself.
-inline PeerName name_towards(PeerName self, PeerName peer) { return peer == self ? self.twin() : self; }
+inline PeerName name_towards(PeerName self, PeerName peer) {
+    return peer == self ? self.loopback_name() : self;
+}
 
 class StateMachine final : public CallEvents {
   public:
@@ -26,12 +28,12 @@ class StateMachine final : public CallEvents {
     static constexpr unsigned kMaxInFlight = 32;
 
     StateMachine(PeerName self, std::uint64_t token, Clock::duration timeout, EventLoop& loop,
-                 LinkOwner& owner, Log& log);
+                 ConnectionOwner& owner, Log& log);
     ~StateMachine() override;
 
-    void connect(const LinkKey& key, Itinerary itinerary);
-    void drop(const LinkKey& key, std::uint64_t link_id);
-    void abandon(const LinkKey& key);
+    void connect(const ConnectionKey& key, PathList path_list);
+    void drop(const ConnectionKey& key, std::uint64_t connection_id);
+    void abandon(const ConnectionKey& key);
 
     void on_dialed(Call& call) override;
     void on_request(std::unique_ptr<Call> call, const Handshake& request) override;
@@ -45,9 +47,9 @@ class StateMachine final : public CallEvents {
 
     // Exists from `connect` until a link starts or the attempt is given up.
     struct Pursuit {
-        Pursuit(Itinerary ways, EventLoop& loop) : itinerary(std::move(ways)), deadline(loop) {}
+        Pursuit(PathList ways, EventLoop& loop) : path_list(std::move(ways)), deadline(loop) {}
 
-        Itinerary itinerary;
+        PathList path_list;
         Timer deadline;
         bool has_deadline = false;
         bool had_grace = false;
@@ -67,23 +69,23 @@ class StateMachine final : public CallEvents {
     };
 
     struct Slot {
-        Slot(const LinkKey& slot_key, EventLoop& loop) : key(slot_key), timer(loop) {}
+        Slot(const ConnectionKey& slot_key, EventLoop& loop) : key(slot_key), timer(loop) {}
 
-        LinkKey key;
+        ConnectionKey key;
         Phase phase = Phase::kIdle;
         bool is_in_flight = false;
         std::uint8_t read_depth = 0;      // of the latest reply
         Stamp highest{};                  // outlives links, so that an old request stays old
         std::uint32_t epoch_of_peer = 0;  // from a reject; the request that bears it may be yet to come
-        std::uint64_t link_id = 0;
-        std::unique_ptr<Link> link;
+        std::uint64_t connection_id = 0;
+        std::unique_ptr<Connection> link;
         std::unique_ptr<Call> call;
         std::unique_ptr<Pursuit> pursuit;
         Timer timer;  // of the phase
     };
 
     // state_machine.cpp: what both ends share.
-    Slot& slot_for(const LinkKey& key);
+    Slot& slot_for(const ConnectionKey& key);
     Slot* slot_in(Phase phase, const Call& call);
     void open_link(Slot& slot, std::uint8_t remote_port, std::uint8_t remote_device, bool initiator);
     [[nodiscard]] Handshake introduce(const Slot& slot) const;
@@ -119,7 +121,7 @@ class StateMachine final : public CallEvents {
     std::uint64_t token_;
     Clock::duration timeout_;
     EventLoop& loop_;
-    LinkOwner& owner_;
+    ConnectionOwner& owner_;
     Log& log_;
     std::minstd_rand jitter_;
     std::uint64_t last_link_id_ = 0;
@@ -128,7 +130,7 @@ class StateMachine final : public CallEvents {
     Clock::time_point pace_expires_;
     std::deque<Slot*> queue_;  // may hold slots that have since left kQueued
     Timer queue_timer_;
-    std::map<LinkKey, Slot> slots_;  // never erased
+    std::map<ConnectionKey, Slot> slots_;  // never erased
 };
 
 }  // namespace btl_rdma::cpc

@@ -13,9 +13,9 @@
 #include <fstream>
 #include <thread>
 
+#include "btl_rdma/base/json.hpp"
 #include "btl_rdma/fabric/discovery.hpp"
 #include "btl_rdma/transport/engine.hpp"
-#include "btl_rdma/verbs/json.hpp"
 
 namespace btl_rdma::bench {
 namespace {
@@ -30,7 +30,7 @@ constexpr auto kMode = Threading::kSingle;
 struct Board {
     struct Entry {
         std::size_t size;
-        std::array<std::uint8_t, 512> card;
+        std::array<std::uint8_t, 512> modex;
     };
     std::atomic<std::uint32_t> ready, greeted, echoes;
     std::atomic<bool> is_over;
@@ -55,10 +55,10 @@ class Process final : public Runtime {
         // The rest would interrupt all processors whenever their service threads wake.
         settings.threading = rank <= 1 ? kMode : Threading::kMultiple;
         Engine& engine = engines.emplace_back(fabric_, memory, settings, *this);
-        const std::vector<std::uint8_t> card = engine.card();
+        const std::vector<std::uint8_t> modex = engine.modex();
         Board::Entry& entry = board.ranks.at(rank);
-        entry.size = std::min(card.size(), entry.card.size());
-        std::copy_n(card.begin(), entry.size, entry.card.begin());
+        entry.size = std::min(modex.size(), entry.modex.size());
+        std::copy_n(modex.begin(), entry.size, entry.modex.begin());
         ++board.ready;
         return engine;
     }
@@ -70,9 +70,9 @@ class Process final : public Runtime {
         if (!board.is_over) std::fprintf(stderr, "crowd: %s\n", line.c_str());
     }
     void expect_traffic() override {}
-    std::optional<std::vector<std::uint8_t>> fetch_card(PeerName peer) override {
+    std::optional<std::vector<std::uint8_t>> fetch_modex(PeerName peer) override {
         const Board::Entry& entry = board.ranks.at(peer.rank);
-        return std::vector(entry.card.begin(), entry.card.begin() + entry.size);
+        return std::vector(entry.modex.begin(), entry.modex.begin() + entry.size);
     }
 
     Board& board;

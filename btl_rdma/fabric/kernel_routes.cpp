@@ -5,6 +5,7 @@
 
 #include <cstring>
 
+#include "btl_rdma/base/unique_fd.hpp"
 #include "btl_rdma/verbs/handles.hpp"
 
 namespace btl_rdma {
@@ -13,7 +14,7 @@ namespace {
 std::optional<IpAddress> default_source_for(const IpAddress& destination) {
     constexpr std::uint16_t kDiscardPort = 9;
     const sockaddr_storage remote = destination.to_socket_address(kDiscardPort, 0);
-    const Descriptor probe(socket(remote.ss_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    const UniqueFd probe(socket(remote.ss_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
     sockaddr_storage local{};
     socklen_t length = destination.is_v4() ? sizeof(sockaddr_in) : sizeof(sockaddr_in6);
     if (!probe || connect(probe.get(), reinterpret_cast<const sockaddr*>(&remote), length) != 0 ||
@@ -67,7 +68,7 @@ bool has_gateway_route(const IpAddress& source, unsigned interface_index, const 
     message.add(RTA_DST, &destination.bytes[destination.bytes.size() - size], size);
     message.add(RTA_OIF, &interface_index, sizeof interface_index);
 
-    const Descriptor kernel(socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE));
+    const UniqueFd kernel(socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE));
     if (!kernel || send(kernel.get(), &message, message.header.nlmsg_len, 0) < 0) return false;
     const ssize_t length = recv(kernel.get(), &message, sizeof message, MSG_DONTWAIT);
     return length >= static_cast<ssize_t>(offsetof(RouteMessage, attributes)) &&

@@ -7,13 +7,14 @@
 #include <optional>
 #include <string>
 
+#include "btl_rdma/base/unique_fd.hpp"
 #include "btl_rdma/verbs/handles.hpp"
 
 namespace btl_rdma {
 
 // The start of a small kernel file; empty if it cannot be read.
 inline std::string read_attribute(const std::string& path) {
-    const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+    const UniqueFd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
     std::array<char, 512> text{};
     const ssize_t length = file ? read(file.get(), text.data(), text.size()) : 0;
     return {text.data(), length > 0 ? static_cast<std::size_t>(length) : 0};

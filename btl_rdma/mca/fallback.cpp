@@ -32,13 +32,13 @@ bool is_required() { return parameter_values().truth("required"); }
     _exit(EXIT_FAILURE);
 }
 
-std::string list_ports(const Card& card) {
+std::string list_ports(const ModexEntry& modex) {
     std::string text;
-    for (std::size_t i = 0; i < card.ports.size(); ++i) {
-        const PortDescription& port = card.ports[i];
+    for (std::size_t i = 0; i < modex.ports.size(); ++i) {
+        const PortDescription& port = modex.ports[i];
         text += (i == 0 ? "" : ", ") + port.name() + " (" + to_string(port.kind);
         if (!port.addresses.empty()) text += " " + port.addresses.front().to_string();
-        text += ", connector " + connector_names(card.contacts.at(i)) + ")";
+        text += ", connector " + connector_names(modex.listen_ports.at(i)) + ")";
     }
     return text;
 }
@@ -46,7 +46,7 @@ std::string list_ports(const Card& card) {
 std::string why_unreachable(const opal_proc_t& process) {
     const PeerName peer{process.proc_name.jobid, process.proc_name.vpid};
     const std::string rank = "rank " + std::to_string(peer.rank);
-    const std::optional<std::vector<std::uint8_t>> bytes = OpenMpiRuntime().fetch_card(peer);
+    const std::optional<std::vector<std::uint8_t>> bytes = OpenMpiRuntime().fetch_modex(peer);
     if (!bytes) {
         char* host = opal_get_proc_hostname(&process);
         const std::string place = host == nullptr ? "" : std::string(" on host ") + host;
@@ -55,10 +55,10 @@ std::string why_unreachable(const opal_proc_t& process) {
                " cannot be reached by RDMA: it has no usable port, or does not run the plugin. Run "
                "btl-rdma-info there";
     }
-    const Card theirs = decode_card(*bytes, own_host());
+    const ModexEntry theirs = decode_modex(*bytes, own_host());
     return rank + " on host " + theirs.host + " cannot be reached by RDMA: none of its ports, " +
            list_ports(theirs) + ", has a route and a connector in common with this host's, " +
-           list_ports(decode_card(engine().card(), own_host())) + ". Compare btl-rdma-info on both hosts";
+           list_ports(decode_modex(engine().modex(), own_host())) + ". Compare btl-rdma-info on both hosts";
 }
 
 }  // namespace

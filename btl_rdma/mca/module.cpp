@@ -76,7 +76,7 @@ struct OpenMpi {
     static void on_sent(Outgoing& outgoing) { Sending<Mode>::complete(outgoing); }
     static void on_transferred(Transfer& transfer) { RemoteAccess<Mode>::complete(transfer); }
     static void on_peer_failed(Peer& peer) {
-        report_failure(opal_proc_for_name({peer.name.job, peer.name.rank & ~PeerName::kTwinBit}));
+        report_failure(opal_proc_for_name({peer.name.job, peer.name.rank & ~PeerName::kLoopbackBit}));
     }
 };
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <mutex>
 
+#include "btl_rdma/base/fifo.hpp"
 #include "btl_rdma/mca/handles.hpp"
 #include "btl_rdma/mca/module.hpp"
 #include "btl_rdma/memory/bounce.hpp"
-#include "btl_rdma/transport/fifo.hpp"
 
 namespace btl_rdma {
 

@@ -78,7 +78,7 @@ bool start_on(Ground& base, bool has_threads) {
     new (&engine_storage.engine) Engine(base.fabric, *base.memory, settings.transport, base.runtime);
     base.has_engine = true;
     base.bounce = allocate_bounce_buffer(*base.memory);
-    publish_card(engine().card());
+    publish_modex(engine().modex());
     fit_module(base.fabric, base.memory->budget(), engine().threading());
     for (const Port& port : base.fabric.ports) base.runtime.explain("using " + describe(port));
     return true;

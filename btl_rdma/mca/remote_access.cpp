@@ -101,7 +101,7 @@ void RemoteAccess<Mode>::complete(Transfer& transfer) {
     // osc/rdma looks at no status, so a job that tolerates failed processes would go on with a wrong result.
     if (transfer.failed && transfer.window.is_the_programs()) {
         end_job("ending the job, since an access to a window of rank " +
-                std::to_string(peer_of(operation.caller.endpoint).name.rank & ~PeerName::kTwinBit) +
+                std::to_string(peer_of(operation.caller.endpoint).name.rank & ~PeerName::kLoopbackBit) +
                 " failed, and Open MPI cannot tell the program so");
     }
     if (operation.whole != nullptr) {

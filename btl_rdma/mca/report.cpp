@@ -5,12 +5,13 @@
 
 #include <mutex>
 
+#include "btl_rdma/base/json.hpp"
+#include "btl_rdma/base/unique_fd.hpp"
 #include "btl_rdma/mca/parameters.hpp"
 #include "btl_rdma/mca/plugin.hpp"
 #include "btl_rdma/mca/runtime.hpp"
 #include "btl_rdma/mca/termination_watch.hpp"
 #include "btl_rdma/mca/variables.hpp"
-#include "btl_rdma/verbs/json.hpp"
 
 namespace btl_rdma {
 namespace {
@@ -122,7 +123,7 @@ void Report::write_file(const std::string& text) const {
     const std::string draft = path + "." + std::to_string(getpid());
     if (mkdir(directory_.c_str(), 0777) != 0 && errno != EEXIST)
         throw Error("cannot make " + directory_, errno);
-    const Descriptor file(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+    const UniqueFd file(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
     if (!file) throw Error("cannot write " + path, errno);
     errno = ENOSPC;  // for a short write
     if (write(file.get(), text.data(), text.size()) == std::ssize(text) &&

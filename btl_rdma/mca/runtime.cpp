@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "btl_rdma/base/unique_fd.hpp"
 #include "btl_rdma/mca/plugin.hpp"
 #include "btl_rdma/mca/report.hpp"
 
@@ -14,21 +15,21 @@ namespace btl_rdma {
 namespace {
 
 // Open MPI's usual key holds the component's version, which would hide a peer of another version.
-constexpr const char* kCardKey = "btl.rdma.card";
-// With sessions a process can start again, and PMIx goes on answering with its first card. The ranks of a job
-// start together, so among them the key is numbered.
-unsigned cards_published = 0;
+constexpr const char* kModexKey = "btl.rdma.card";
+// With sessions a process can start again, and PMIx goes on answering with its first modex entry. The ranks
+// of a job start together, so among them the key is numbered.
+unsigned entries_published = 0;
 
 std::string key_within_job() {
-    return cards_published <= 1 ? kCardKey : kCardKey + ("." + std::to_string(cards_published));
+    return entries_published <= 1 ? kModexKey : kModexKey + ("." + std::to_string(entries_published));
 }
 
-void publish_under(std::string key, std::vector<std::uint8_t>& card) {
+void publish_under(std::string key, std::vector<std::uint8_t>& modex) {
     int status = OPAL_SUCCESS;
 #if BTL_RDMA_OMPI_SERIES == 4
-    OPAL_MODEX_SEND_STRING(status, OPAL_PMIX_GLOBAL, key.data(), card.data(), card.size());
+    OPAL_MODEX_SEND_STRING(status, OPAL_PMIX_GLOBAL, key.data(), modex.data(), modex.size());
 #else
-    OPAL_MODEX_SEND_STRING(status, PMIX_GLOBAL, key.data(), card.data(), card.size());
+    OPAL_MODEX_SEND_STRING(status, PMIX_GLOBAL, key.data(), modex.data(), modex.size());
 #endif
     if (status != OPAL_SUCCESS)
         throw Error("publishing the addresses through PMIx gave status " + std::to_string(status));
@@ -64,9 +65,9 @@ std::uint32_t job_size() {
 #endif
 }
 
-void publish_card(std::vector<std::uint8_t> card) {
-    publish_under(kCardKey, card);
-    if (++cards_published > 1) publish_under(key_within_job(), card);
+void publish_modex(std::vector<std::uint8_t> modex) {
+    publish_under(kModexKey, modex);
+    if (++entries_published > 1) publish_under(key_within_job(), modex);
 }
 
 void say(const std::string& line) {
@@ -90,7 +91,7 @@ bool OpenMpiRuntime::is_first_on_host(const std::string& subject) {
     if (directory == nullptr) return true;
     const std::string mark = std::string(directory) + "/btl_rdma." + std::to_string(own_name().job) + "." +
                              std::to_string(std::hash<std::string>{}(subject));
-    const Descriptor file(open(mark.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+    const UniqueFd file(open(mark.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
     return file || errno != EEXIST;
 }
 
@@ -103,12 +104,12 @@ void OpenMpiRuntime::report_failure(const std::string& message, const Counters& 
     report_error(message, {counters, is_running() ? memory().counters() : MemoryCounters{}});
 }
 
-std::optional<std::vector<std::uint8_t>> OpenMpiRuntime::fetch_card(PeerName peer) {
+std::optional<std::vector<std::uint8_t>> OpenMpiRuntime::fetch_modex(PeerName peer) {
     opal_process_name_t name{peer.job, peer.rank};
     std::uint8_t* bytes = nullptr;
     std::size_t size = 0;
     int status = OPAL_SUCCESS;
-    std::string key = peer.job == own_name().job ? key_within_job() : kCardKey;
+    std::string key = peer.job == own_name().job ? key_within_job() : kModexKey;
     // Open MPI 5.0.7's launcher can lose the first answer about a process of another job.
     for (int tries = peer.job == own_name().job ? 1 : 3; tries > 0 && bytes == nullptr; --tries) {
         OPAL_MODEX_RECV_STRING(status, key.data(), &name, &bytes, &size);

@@ -13,7 +13,7 @@ PeerName own_name();
 std::string own_host();
 std::uint32_t job_size();
 // Throws Error.
-void publish_card(std::vector<std::uint8_t> card);
+void publish_modex(std::vector<std::uint8_t> modex);
 // Uses nothing of Open MPI, so it works from any thread and at any stage.
 void say(const std::string& line);
 
@@ -28,7 +28,7 @@ class OpenMpiRuntime final : public Runtime {
     static void warn_once_per_host(const std::string& line);
     static bool is_first_on_host(const std::string& subject);
 
-    std::optional<std::vector<std::uint8_t>> fetch_card(PeerName peer) override;
+    std::optional<std::vector<std::uint8_t>> fetch_modex(PeerName peer) override;
     void expect_traffic() override;
     void report_failure(const std::string& message, const Counters& counters) override;
 

@@ -8,7 +8,7 @@
 #include <ctime>
 #include <system_error>
 
-#include "btl_rdma/verbs/signals_blocked.hpp"
+#include "btl_rdma/base/thread.hpp"
 
 namespace btl_rdma {
 namespace {
@@ -60,9 +60,8 @@ TerminationWatch::TerminationWatch(std::function<void()> last_work) noexcept {
     if (!is_handled_by(SIG_DFL)) return;
     sem_init(&wake_up, 0, 0);
     watched_process = getpid();
-    const SignalsBlocked blocked;
     try {
-        thread_ = std::thread(wait_and_work, std::move(last_work));
+        thread_ = start_thread(wait_and_work, std::move(last_work));
         std::signal(SIGTERM, on_signal);
     } catch (const std::system_error&) {
         // With no thread to be had, the signal keeps its default.

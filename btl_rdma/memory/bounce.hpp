@@ -1,8 +1,8 @@
 // What cannot be pinned at all is copied through one block, which is set aside at the start.
 #pragma once
 
+#include "btl_rdma/base/error.hpp"
 #include "btl_rdma/memory/memory.hpp"
-#include "btl_rdma/verbs/error.hpp"
 
 namespace btl_rdma {
 

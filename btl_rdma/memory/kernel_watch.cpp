@@ -14,7 +14,8 @@
 #include <algorithm>
 #include <span>
 
-#include "btl_rdma/verbs/signals_blocked.hpp"
+#include "btl_rdma/base/thread.hpp"
+#include "btl_rdma/base/unique_fd.hpp"
 
 namespace btl_rdma {
 namespace {
@@ -34,12 +35,12 @@ constexpr std::int64_t kLookUpLinesPerRequest = 1024;
 constexpr std::int64_t kMostLineCredit = 256 * kLookUpLinesPerRequest;
 constexpr std::uint64_t kReviewLinesPerRequest = 16;
 
-Descriptor open_events() {
+UniqueFd open_events() {
     constexpr std::uint64_t kEvents =
         UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMOVE | UFFD_FEATURE_EVENT_REMAP;
     for (const int mode : {kUserModeOnly, 0}) {
         for (const std::uint64_t features : {kEvents | kAnyKindOfMemory, kEvents}) {
-            Descriptor events(static_cast<int>(syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | mode)));
+            UniqueFd events(static_cast<int>(syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | mode)));
             uffdio_api api{.api = UFFD_API, .features = features, .ioctls = 0};
             if (events && ioctl(events.get(), UFFDIO_API, &api) == 0) return events;
         }
@@ -60,14 +61,14 @@ std::atomic<KernelWatch*> the_watch{nullptr};
 
 std::unique_ptr<KernelWatch> KernelWatch::start(UnmapLog& log) noexcept {
     try {
-        Descriptor events = open_events();
+        UniqueFd events = open_events();
         return events ? std::make_unique<KernelWatch>(log, std::move(events)) : nullptr;
     } catch (const std::exception&) {
         return nullptr;
     }
 }
 
-KernelWatch::KernelWatch(UnmapLog& log, Descriptor events)
+KernelWatch::KernelWatch(UnmapLog& log, UniqueFd events)
     : log_(log), events_(std::move(events)), stop_(eventfd(0, EFD_CLOEXEC)), line_credit_(kMostLineCredit) {
     static const int fork_handler = pthread_atfork(nullptr, nullptr, close_in_child);
     check(fork_handler, "cannot follow fork");
@@ -76,8 +77,7 @@ KernelWatch::KernelWatch(UnmapLog& log, Descriptor events)
         throw Error("this process is already watched");
     }
     try {
-        const SignalsBlocked blocked;
-        listener_ = std::thread(&KernelWatch::listen, this);
+        listener_ = start_thread(&KernelWatch::listen, this);
     } catch (...) {
         the_watch = nullptr;
         throw;
@@ -93,7 +93,7 @@ KernelWatch::~KernelWatch() {
 
 // A child's copy would keep the watch alive after its end here, and unmapping would wait for a reader.
 void KernelWatch::close_in_child() {
-    if (KernelWatch* watch = the_watch.exchange(nullptr)) watch->events_ = Descriptor();
+    if (KernelWatch* watch = the_watch.exchange(nullptr)) watch->events_ = UniqueFd();
 }
 
 // Whoever unmaps waits for this thread, perhaps inside `free`. So it takes no lock and allocates nothing.
@@ -116,14 +116,14 @@ void KernelWatch::listen() noexcept {
         stop_if_fragmented();
     }
     // An ending thread discards its stack, which may lie in a watched mapping.
-    events_ = Descriptor();
+    events_ = UniqueFd();
 }
 
 // This is the listener's work, since a program may go on unmapping for ever without calling MPI.
 void KernelWatch::stop_if_fragmented() noexcept {
     if (listener_mappings_.count_fragments() <= kMostFragments) return;
     is_fragmented_ = true;
-    const Descriptor fresh = open_events();
+    const UniqueFd fresh = open_events();
     if (!fresh) return;
     log_.begin_late_notes();
     // Closing the old userfaultfd ends all its watches at once. Other threads go on using the number.

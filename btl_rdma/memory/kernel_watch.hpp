@@ -7,6 +7,7 @@
 #include <thread>
 #include <vector>
 
+#include "btl_rdma/base/unique_fd.hpp"
 #include "btl_rdma/memory/mappings.hpp"
 #include "btl_rdma/memory/unmap_log.hpp"
 #include "btl_rdma/memory/watch_allowance.hpp"
@@ -29,7 +30,7 @@ class KernelWatch {
     // Null where userfaultfd is missing or denied.
     static std::unique_ptr<KernelWatch> start(UnmapLog& log) noexcept;
 
-    KernelWatch(UnmapLog& log, Descriptor events);
+    KernelWatch(UnmapLog& log, UniqueFd events);
     ~KernelWatch();
 
     // Watches the whole mappings around the range: a part would be split off, and mremap refuses a range
@@ -52,8 +53,8 @@ class KernelWatch {
     UnmapLog& log_;
     Mappings mappings_;
     Mappings listener_mappings_;
-    Descriptor events_;
-    Descriptor stop_;
+    UniqueFd events_;
+    UniqueFd stop_;
     std::atomic<bool> stopping_{false};
     std::atomic<bool> is_fragmented_{false};
     std::vector<AddressRange> watched_;  // some of the ranges watched since the last unmapping

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string_view>
 
+#include "btl_rdma/base/unique_fd.hpp"
 #include "btl_rdma/memory/range.hpp"
 #include "btl_rdma/verbs/handles.hpp"
 
@@ -57,7 +58,7 @@ class Mappings {
     [[nodiscard]] std::optional<Mapping> search_listing(std::uintptr_t address) const;
 
   private:
-    Descriptor listing_;
+    UniqueFd listing_;
     bool can_query_;
     mutable std::uint64_t lines_read_ = 0;
 };

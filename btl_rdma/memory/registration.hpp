@@ -4,8 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "btl_rdma/base/little_endian.hpp"
 #include "btl_rdma/fabric/port.hpp"
-#include "btl_rdma/verbs/little_endian.hpp"
 
 namespace btl_rdma {
 

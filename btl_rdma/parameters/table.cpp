@@ -5,10 +5,10 @@
 #include <iterator>
 #include <vector>
 
+#include "btl_rdma/base/error.hpp"
 #include "btl_rdma/fabric/name_list.hpp"
 #include "btl_rdma/parameters/text.hpp"
 #include "btl_rdma/transport/wire.hpp"
-#include "btl_rdma/verbs/error.hpp"
 #include "connect/settings.hpp"
 
 namespace btl_rdma {

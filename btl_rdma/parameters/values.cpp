@@ -2,7 +2,7 @@
 
 #include <stdexcept>
 
-#include "btl_rdma/verbs/error.hpp"
+#include "btl_rdma/base/error.hpp"
 
 namespace btl_rdma {
 

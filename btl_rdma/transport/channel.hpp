@@ -70,7 +70,7 @@ class Channel {
 
     // The service thread's side.
     struct Wishes {
-        std::vector<std::pair<LinkKey, std::uint64_t>> drops;
+        std::vector<std::pair<ConnectionKey, std::uint64_t>> drops;
         bool connection = false;
         bool rails = false;
         bool no_rails = false;  // those still being connected are not wanted any more
@@ -180,7 +180,7 @@ class Channel {
     std::uint64_t heard_at_tick_ = 0;
     std::uint64_t last_used_ = 0;
     std::size_t connected_index_ = 0;
-    std::vector<std::pair<LinkKey, std::uint64_t>> orphaned_links_;
+    std::vector<std::pair<ConnectionKey, std::uint64_t>> orphaned_links_;
     Trouble trouble_;
     std::optional<ContactSheet> contact_;
     std::optional<std::string> condemnation_;

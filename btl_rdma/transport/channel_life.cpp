@@ -17,7 +17,7 @@ void Channel::set_contact(ContactSheet contact) {
 
 void Channel::ask_for_contact() {
     if (std::exchange(contact_is_asked_, true)) return;
-    shared_.lacking_cards.push_back(this);
+    shared_.awaiting_modex.push_back(this);
     shared_.attention = true;
 }
 

@@ -4,22 +4,22 @@
 #include <vector>
 
 #include "btl_rdma/fabric/pairing.hpp"
-#include "connect/card.hpp"
+#include "connect/modex_entry.hpp"
 
 namespace btl_rdma {
 
-// The transport's part of a card is one byte: how everybody must do atomics on that process's memory.
+// The transport's part of a modex entry is one byte: how everybody must do atomics on that process's memory.
 enum class AtomicsWay : std::uint8_t { kEmulated = 0, kByDevice = 1 };
 
 // How to reach a peer.
 struct ContactSheet {
-    std::shared_ptr<const Card> card;
+    std::shared_ptr<const ModexEntry> modex;
     std::vector<Route> routes;
 
     [[nodiscard]] bool has_several_rails() const { return routes.size() > 1 && routes[1].is_rail; }
     [[nodiscard]] bool wants_device_atomics() const {
-        return !card->transport.empty() &&
-               card->transport[0] == static_cast<std::uint8_t>(AtomicsWay::kByDevice);
+        return !modex->transport.empty() &&
+               modex->transport[0] == static_cast<std::uint8_t>(AtomicsWay::kByDevice);
     }
 };
 

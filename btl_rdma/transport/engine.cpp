@@ -27,7 +27,7 @@ struct Nobody {
 Engine::Engine(const Fabric& fabric, Memory& memory, TransportSettings settings, Runtime& runtime)
     : shared_(fabric, memory, std::move(settings), runtime), supervisor_(shared_) {
     if (!shared_.settings.connect.loopback)
-        local_access_.emplace(memory.windows(), supervisor_.connections().card().token, runtime);
+        local_access_.emplace(memory.windows(), supervisor_.connections().modex().token, runtime);
 }
 
 // A device's atomics are atomic only against that same device, which the node's own ranks must reach too.
@@ -38,14 +38,14 @@ AtomicsWay Engine::atomics_way() const {
     return is_possible && !shared_.settings.emulate_atomics ? AtomicsWay::kByDevice : AtomicsWay::kEmulated;
 }
 
-std::vector<std::uint8_t> Engine::card() const {
-    Card card = supervisor_.connections().card();
-    card.transport = {static_cast<std::uint8_t>(atomics_way())};
-    return encode(card);
+std::vector<std::uint8_t> Engine::modex() const {
+    ModexEntry modex = supervisor_.connections().modex();
+    modex.transport = {static_cast<std::uint8_t>(atomics_way())};
+    return encode(modex);
 }
 
 std::string Engine::connectors_of(const Port& port) const {
-    return connector_names(supervisor_.connections().card().contacts.at(port.index));
+    return connector_names(supervisor_.connections().modex().listen_ports.at(port.index));
 }
 
 bool Engine::make_room(const std::function<bool()>& fits) {
@@ -60,16 +60,16 @@ bool Engine::make_room(const std::function<bool()>& fits) {
 
 std::optional<ContactSheet> Engine::look_up(PeerName name, bool same_host) {
     const std::optional<std::vector<std::uint8_t>> bytes =
-        name == shared_.settings.self.twin() ? card() : shared_.runtime.fetch_card(name);
+        name == shared_.settings.self.loopback_name() ? modex() : shared_.runtime.fetch_modex(name);
     if (!bytes) return std::nullopt;
-    auto card = std::make_shared<const Card>(decode_card(*bytes, shared_.settings.host));
-    std::vector<Route> routes = supervisor_.connections().routes(name, *card, same_host);
+    auto modex = std::make_shared<const ModexEntry>(decode_modex(*bytes, shared_.settings.host));
+    std::vector<Route> routes = supervisor_.connections().routes(name, *modex, same_host);
     if (routes.empty()) return std::nullopt;
-    return ContactSheet{std::move(card), std::move(routes)};
+    return ContactSheet{std::move(modex), std::move(routes)};
 }
 
 Peer* Engine::add_peer(PeerName name, bool same_host) {
-    if (name == shared_.settings.self) name = name.twin();
+    if (name == shared_.settings.self) name = name.loopback_name();
     Peer& peer = shared_.peers.find_or_add(name);
     // The sheet is not kept: most peers that are added are never addressed.
     if (!must_put_off_fetch(peer) && !look_up(name, same_host)) return nullptr;
@@ -79,8 +79,8 @@ Peer* Engine::add_peer(PeerName name, bool same_host) {
 
 Peer* Engine::add_peer_for_windows(PeerName name) {
     const bool is_self = name == shared_.settings.self;
-    if (!local_access_ || (!is_self && !shared_.runtime.fetch_card(name))) return nullptr;
-    Peer& peer = shared_.peers.find_or_add(is_self ? name.twin() : name);
+    if (!local_access_ || (!is_self && !shared_.runtime.fetch_modex(name))) return nullptr;
+    Peer& peer = shared_.peers.find_or_add(is_self ? name.loopback_name() : name);
     peer.same_host = peer.is_out_of_reach = true;
     return &peer;
 }
@@ -88,7 +88,7 @@ Peer* Engine::add_peer_for_windows(PeerName name) {
 void Engine::transfer_on_host(Peer& peer, Transfer& transfer) {
     std::optional<std::string> problem;
     if (transfer.length != 0)
-        problem = peer.name.is_twin() ? transfer_to_self(transfer) : transfer_by_socket(peer, transfer);
+        problem = peer.name.is_loopback() ? transfer_to_self(transfer) : transfer_by_socket(peer, transfer);
     shared_.gate.pass([&] {
         if (!problem) return shared_.finish(transfer);
         // The operation then fails after the reason has been given.
@@ -114,8 +114,8 @@ std::optional<std::string> Engine::transfer_to_self(const Transfer& transfer) {
 std::optional<std::string> Engine::transfer_by_socket(Peer& peer, const Transfer& transfer) {
     try {
         if (!local_access_->is_connected(peer)) {
-            const auto card = shared_.runtime.fetch_card(peer.name).value_or(std::vector<std::uint8_t>{});
-            local_access_->connect(peer, decode_card(card, shared_.settings.host).token);
+            const auto modex = shared_.runtime.fetch_modex(peer.name).value_or(std::vector<std::uint8_t>{});
+            local_access_->connect(peer, decode_modex(modex, shared_.settings.host).token);
         }
         local_access_->carry_out(peer, transfer);
         return std::nullopt;
@@ -126,7 +126,7 @@ std::optional<std::string> Engine::transfer_by_socket(Peer& peer, const Transfer
 
 void Engine::make_channel(Peer& peer) {
     if (!must_put_off_fetch(peer)) return fetch_contact(peer);
-    // The peer's own connection serves until `progress` has fetched the card.
+    // The peer's own connection serves until `progress` has fetched the modex entry.
     shared_.gate.pass([&] { shared_.channel_of(peer).ask_for_contact(); });
 }
 

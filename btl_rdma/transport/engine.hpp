@@ -27,7 +27,7 @@ class Engine {
 
     [[nodiscard]] Threading threading() const { return shared_.gate.threading(); }
     // To publish.
-    [[nodiscard]] std::vector<std::uint8_t> card() const;
+    [[nodiscard]] std::vector<std::uint8_t> modex() const;
     [[nodiscard]] std::string connectors_of(const Port& port) const;
     // Any thread, whatever `threading` is. It holds nobody up.
     [[nodiscard]] Counters counters() const { return shared_.current_counters(); }
@@ -35,7 +35,8 @@ class Engine {
     // the peers' help, so it may wait for a moment.
     bool make_room(const std::function<bool()>& fits);
 
-    // Null if the peer cannot be reached. Connects nothing. Throws Error if its card cannot be understood.
+    // Null if the peer cannot be reached. Connects nothing. Throws Error if its modex entry cannot be
+    // understood.
     Peer* add_peer(PeerName name, bool same_host);
     // For a process of this host that cannot be reached otherwise: it gets transfers on its windows, and no
     // messages. Null unless loopback is off.
@@ -179,8 +180,8 @@ class Engine {
 
     template <Threading Mode, class User>
     [[gnu::noinline]] int attend(int events) {
-        if (!shared_.lacking_cards.empty()) {
-            const std::vector<Channel*> channels = std::exchange(shared_.lacking_cards, {});
+        if (!shared_.awaiting_modex.empty()) {
+            const std::vector<Channel*> channels = std::exchange(shared_.awaiting_modex, {});
             shared_.gate.end_progress<Mode>();
             for (Channel* channel : channels) fetch_contact(channel->peer());
             return events + 1;
@@ -227,7 +228,7 @@ class Engine {
         }
     }
     [[gnu::cold]] void make_channel(Peer& peer);
-    // Fetching a card may block, which it must not do with the gate held.
+    // Fetching a modex entry may block, which it must not do with the gate held.
     [[nodiscard]] bool must_put_off_fetch(const Peer& peer) const {
         return peer.has_connected && shared_.gate.is_held();
     }
@@ -237,7 +238,7 @@ class Engine {
     // Whether the processor does it, and no device.
     [[nodiscard]] bool is_done_on_host(const Peer& peer, const Transfer& transfer) const {
         if (transfer.length == 0) return true;
-        if (!peer.name.is_twin()) return peer.is_out_of_reach.load(std::memory_order_relaxed);
+        if (!peer.name.is_loopback()) return peer.is_out_of_reach.load(std::memory_order_relaxed);
         return !transfer.is_atomic() || transfer.is_served() || atomics_way() == AtomicsWay::kEmulated;
     }
     void transfer_on_host(Peer& peer, Transfer& transfer);

@@ -28,7 +28,7 @@ void Lane::Seat::leave() {
     if (shared_receives) adapter.leave_shared_receives(*shared_receives, has_broken);
 }
 
-Lane::Lane(Shared& shared, Channel& channel, const LinkKey& key, const LinkEnds& ends)
+Lane::Lane(Shared& shared, Channel& channel, const ConnectionKey& key, const ConnectionEnds& ends)
     : shared_(shared),
       channel_(channel),
       key_(key),
@@ -70,22 +70,22 @@ Lane::~Lane() {
     shared_.arrange_queues();
 }
 
-Greeting Lane::greet() {
+PrivateData Lane::local_private_data() {
     const Gate::Visit visit(shared_.gate);
     if (own_receives_ && !own_receives_->promise(ReceiveQueue::Stock::kBasic, base_window_))
         throw Error("the device refused a receive buffer");
     const bool is_paused = carries_messages() && channel_.tell_backpressure_by_handshake();
     const std::uint16_t tag =
         seat_.shared_receives ? seat_.shared_receives->connection_tag : kNoConnectionTag;
-    return std::bit_cast<Greeting>(LaneGreeting{channel_.inbox().received(),
-                                                reinterpret_cast<std::uintptr_t>(&words_->mailbox),
-                                                words_.get_deleter().keys->remote[device_index_],
-                                                static_cast<std::uint8_t>(base_window_), is_paused, tag});
+    return std::bit_cast<PrivateData>(LaneGreeting{channel_.inbox().received(),
+                                                   reinterpret_cast<std::uintptr_t>(&words_->mailbox),
+                                                   words_.get_deleter().keys->remote[device_index_],
+                                                   static_cast<std::uint8_t>(base_window_), is_paused, tag});
 }
 
-bool Lane::meet(const Greeting& greeting) {
+bool Lane::accept_private_data(const PrivateData& private_data) {
     const Gate::Visit visit(shared_.gate);
-    const auto theirs = std::bit_cast<LaneGreeting>(greeting);
+    const auto theirs = std::bit_cast<LaneGreeting>(private_data);
     peer_mailbox_ = {theirs.mailbox_address, theirs.mailbox_key};
     if (ends_.remote_device >= kMaxDevices || is_stopped_) return false;
     return !carries_messages() || channel_.outbox().continue_from(theirs);

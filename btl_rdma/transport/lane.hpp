@@ -6,12 +6,12 @@
 #include "btl_rdma/transport/fault.hpp"
 #include "btl_rdma/transport/send_queue.hpp"
 #include "btl_rdma/transport/shared.hpp"
-#include "connect/link.hpp"
+#include "connect/connection.hpp"
 
 namespace btl_rdma {
 
 // One queue pair to a peer. The lane in slot 0 carries all packets; the others only stripes of transfers.
-class alignas(2 * SendQueue::kPlaces) Lane final : public Link {
+class alignas(2 * SendQueue::kPlaces) Lane final : public Connection {
   public:
     // A send's wr_id is its lane with this bit set, and its place in the next; a receive's is its packet.
     static constexpr std::uint64_t kSendBit = 1;
@@ -20,18 +20,18 @@ class alignas(2 * SendQueue::kPlaces) Lane final : public Link {
     }
 
     // Inside a visit.
-    Lane(Shared& shared, Channel& channel, const LinkKey& key, const LinkEnds& ends);
+    Lane(Shared& shared, Channel& channel, const ConnectionKey& key, const ConnectionEnds& ends);
     ~Lane() override;
     Lane(const Lane&) = delete;
     Lane& operator=(const Lane&) = delete;
 
     ibv_qp* queue_pair() override { return queue_pair_.handle.get(); }
-    Greeting greet() override;
-    bool meet(const Greeting& greeting) override;
+    PrivateData local_private_data() override;
+    bool accept_private_data(const PrivateData& private_data) override;
     void start(std::uint8_t read_depth) override;
 
-    [[nodiscard]] const LinkKey& key() const { return key_; }
-    [[nodiscard]] const LinkEnds& ends() const { return ends_; }
+    [[nodiscard]] const ConnectionKey& key() const { return key_; }
+    [[nodiscard]] const ConnectionEnds& ends() const { return ends_; }
     [[nodiscard]] const Port& port() const { return *ends_.local_port; }
     [[nodiscard]] std::uint8_t device_index() const { return device_index_; }
     [[nodiscard]] bool carries_messages() const { return key_.slot == 0; }
@@ -105,8 +105,8 @@ class alignas(2 * SendQueue::kPlaces) Lane final : public Link {
 
     Shared& shared_;
     Channel& channel_;
-    LinkKey key_;
-    LinkEnds ends_;
+    ConnectionKey key_;
+    ConnectionEnds ends_;
     std::uint8_t device_index_;
     bool can_send_ = false;
     bool is_started_ = false;

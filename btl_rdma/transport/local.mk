@@ -14,7 +14,6 @@ libbtl_rdma_core_la_SOURCES += \
     btl_rdma/transport/engine.hpp \
     btl_rdma/transport/fault.cpp \
     btl_rdma/transport/fault.hpp \
-    btl_rdma/transport/fifo.hpp \
     btl_rdma/transport/gate.cpp \
     btl_rdma/transport/gate.hpp \
     btl_rdma/transport/inbox.hpp \

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "btl_rdma/base/unique_fd.hpp"
 #include "btl_rdma/transport/served_access.hpp"
 
 namespace btl_rdma {
@@ -32,8 +33,8 @@ sockaddr_un address_of(std::uint64_t token) {
     return address;
 }
 
-Descriptor make_socket(int flags) {
-    Descriptor made(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | flags, 0));
+UniqueFd make_socket(int flags) {
+    UniqueFd made(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | flags, 0));
     if (!made) throw Error("making a socket for this host's windows", errno);
     return made;
 }
@@ -84,16 +85,16 @@ void LocalAccess::watch_listener() {
 // The listener stays readable meanwhile, and would keep the thread spinning.
 void LocalAccess::wait_for_descriptors() {
     if (++rests_ > kRestsBeforeTurningAway) {
-        spare_ = Descriptor();
-        static_cast<void>(Descriptor(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC)));
-        spare_ = Descriptor(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
+        spare_ = UniqueFd();
+        static_cast<void>(UniqueFd(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC)));
+        spare_ = UniqueFd(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
     }
     thread_->unwatch(listener_.get());
     thread_->after(kRestWithoutDescriptors, [this] { watch_listener(); });
 }
 
 void LocalAccess::accept_caller() {
-    Descriptor caller(accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    UniqueFd caller(accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
     if (!caller && errno != EAGAIN && errno != ECONNABORTED) return wait_for_descriptors();
     rests_ = 0;
     ucred user{};
@@ -127,7 +128,7 @@ bool LocalAccess::serve(int socket) {
 }
 
 void LocalAccess::connect(const Peer& peer, std::uint64_t token) {
-    Descriptor socket = make_socket(0);
+    UniqueFd socket = make_socket(0);
     const sockaddr_un address = address_of(token);
     while (::connect(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
         if (errno != EINTR) throw Error("reaching its windows through a Unix socket", errno);

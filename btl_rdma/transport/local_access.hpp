@@ -5,11 +5,12 @@
 #include <memory>
 #include <mutex>
 
+#include "btl_rdma/base/event_loop.hpp"
+#include "btl_rdma/base/log.hpp"
+#include "btl_rdma/base/unique_fd.hpp"
 #include "btl_rdma/memory/window_table.hpp"
 #include "btl_rdma/transport/operations.hpp"
 #include "btl_rdma/transport/peer.hpp"
-#include "btl_rdma/verbs/log.hpp"
-#include "connect/event_loop.hpp"
 
 namespace btl_rdma {
 
@@ -19,7 +20,7 @@ namespace btl_rdma {
 // may wait for it from anywhere.
 class LocalAccess {
   public:
-    // `token` is that of this process's card. Throws Error.
+    // `token` is that of this process's modex entry. Throws Error.
     LocalAccess(WindowTable& windows, std::uint64_t token, Log& log);
     ~LocalAccess();
     LocalAccess(const LocalAccess&) = delete;
@@ -35,7 +36,7 @@ class LocalAccess {
   private:
     struct Request;
     struct Line {
-        Descriptor socket;
+        UniqueFd socket;
         std::uint64_t token;
     };
 
@@ -49,10 +50,10 @@ class LocalAccess {
     std::mutex mutex_;
     std::map<const Peer*, Line> lines_;
     // Only the serving thread uses the rest.
-    Descriptor listener_;
-    Descriptor spare_;  // given up to turn a caller away when the process has no other
+    UniqueFd listener_;
+    UniqueFd spare_;  // given up to turn a caller away when the process has no other
     unsigned rests_ = 0;
-    std::map<int, Descriptor> callers_;
+    std::map<int, UniqueFd> callers_;
     std::unique_ptr<Request> request_;
     std::unique_ptr<ServiceThread> thread_;
 };

@@ -62,22 +62,22 @@ int Outbox::write_tiny_plainly(Packet& packet) {
                                         slot);
 }
 
-Outbox::Way Outbox::way_for(std::size_t length, Class packet_class) const {
+Outbox::Path Outbox::way_for(std::size_t length, Class packet_class) const {
     const bool is_urgent = packet_class == Class::kUrgent;
-    if (!lane_->sends().has_room_for(1)) return Way::kBlocked;
+    if (!lane_->sends().has_room_for(1)) return Path::kBlocked;
     if (sent_ - acknowledged_ >= (is_urgent ? kMaxPacketsInFlight : kMaxOrdinaryInFlight))
-        return Way::kBlocked;
+        return Path::kBlocked;
     const bool has_credit = receives_used_ + (is_urgent ? 0 : 1) < window_;
     const bool fits_ring = packet_class == Class::kData && ring_.room() >= ring_stride(length);
-    if (fits_ring && (length <= kRingPreferredBytes || !has_credit)) return Way::kRing;
-    return has_credit ? Way::kReceive : Way::kBlocked;
+    if (fits_ring && (length <= kRingPreferredBytes || !has_credit)) return Path::kRing;
+    return has_credit ? Path::kReceive : Path::kBlocked;
 }
 
-void Outbox::post(SendQueue::Chain& chain, Packet& packet, Way way, bool wakes_peer) {
+void Outbox::post(SendQueue::Chain& chain, Packet& packet, Path way, bool wakes_peer) {
     PacketHeader& header = packet.header();
     if (shared_.short_of_packets) header.kind |= kAcknowledgeNow;
     stamp(packet);
-    if (way == Way::kRing) {
+    if (way == Path::kRing) {
         const RingSlot slot = place_in_ring(packet, header.length, shared_.counters);
         chain.add(IBV_WR_RDMA_WRITE, slot.from, slot.to);
         return;
@@ -106,10 +106,10 @@ bool Outbox::send_control(SendQueue::Chain& chain, PacketKind kind, Class packet
 
 bool Outbox::resend(SendQueue::Chain& chain) {
     while (has_resends()) {
-        if (way_for(to_resend_.front()->header().length, Class::kControl) == Way::kBlocked) return false;
+        if (way_for(to_resend_.front()->header().length, Class::kControl) == Path::kBlocked) return false;
         ++shared_.use_clock;
         // Both ends may be outside MPI.
-        post(chain, *to_resend_.pop_front(), Way::kReceive, true);
+        post(chain, *to_resend_.pop_front(), Path::kReceive, true);
     }
     return true;
 }
@@ -152,7 +152,7 @@ bool Outbox::send_piece(SendQueue::Chain& chain) {
 
 bool Outbox::send_batch(SendQueue::Chain& chain) {
     // Or the walk below would be repeated on every poll.
-    if (way_for(kPieceBytes, Class::kData) == Way::kBlocked) return false;
+    if (way_for(kPieceBytes, Class::kData) == Path::kBlocked) return false;
     std::size_t size = 0;
     const Outgoing* end = waiting_.front();
     for (; end != nullptr && size + record_bytes(end->message.size()) <= kPieceBytes - kHeaderBytes;
@@ -234,10 +234,10 @@ void Outbox::give_up_grant() {
     quick_sends_ = 0;
 }
 
-bool Outbox::continue_from(const LaneGreeting& greeting) {
-    const std::uint64_t received = greeting.received;
+bool Outbox::continue_from(const LaneGreeting& private_data) {
+    const std::uint64_t received = private_data.received;
     const std::uint64_t unconfirmed = forgotten_ + length_of(to_resend_);
-    if (!is_valid_window(greeting.window) || received - acknowledged_ > unconfirmed) return false;
+    if (!is_valid_window(private_data.window) || received - acknowledged_ > unconfirmed) return false;
     for (; acknowledged_ < received; ++acknowledged_) {
         if (has_resends()) {
             PacketPool::give_back(to_resend_.pop_front());
@@ -247,9 +247,9 @@ bool Outbox::continue_from(const LaneGreeting& greeting) {
     }
     sent_ = acknowledged_;
     heard_acknowledged_ = static_cast<std::uint32_t>(acknowledged_);
-    window_ = base_window_ = greeting.window;
-    is_paused_ = greeting.is_paused != 0;
-    tag_seal_ = seal_of_tag(greeting.connection_tag);
+    window_ = base_window_ = private_data.window;
+    is_paused_ = private_data.is_paused != 0;
+    tag_seal_ = seal_of_tag(private_data.connection_tag);
     return true;
 }
 

@@ -64,8 +64,8 @@ class Outbox {
     bool send_packet(SendQueue::Chain& chain, PacketKind kind, std::uint8_t tag, std::size_t body_bytes,
                      Class packet_class, const Fill& fill) {
         const std::size_t length = kHeaderBytes + body_bytes;
-        const Way way = way_for(length, packet_class);
-        if (way == Way::kBlocked) return false;
+        const Path way = way_for(length, packet_class);
+        if (way == Path::kBlocked) return false;
         Packet* packet = shared_.take_packet(length);
         if (packet == nullptr) return false;
         fill(packet->body(), tag);
@@ -100,7 +100,7 @@ class Outbox {
     void give_up_grant();
 
     // False if the peer cannot have received that many.
-    bool continue_from(const LaneGreeting& greeting);
+    bool continue_from(const LaneGreeting& private_data);
     void connect(Lane& lane);
     void disconnect();
     void fail_all();
@@ -110,7 +110,7 @@ class Outbox {
         LocalSpan from;
         RemoteSpan to;
     };
-    enum class Way { kBlocked, kRing, kReceive };
+    enum class Path { kBlocked, kRing, kReceive };
 
     static void describe(Packet& packet, PacketKind kind, std::uint8_t tag, std::size_t length) {
         const Le32 word = description_word(kind, tag, length);
@@ -155,8 +155,8 @@ class Outbox {
     }
     [[gnu::noinline]] int write_tiny_plainly(Packet& packet);
 
-    [[nodiscard]] Way way_for(std::size_t length, Class packet_class) const;
-    void post(SendQueue::Chain& chain, Packet& packet, Way way, bool wakes_peer);
+    [[nodiscard]] Path way_for(std::size_t length, Class packet_class) const;
+    void post(SendQueue::Chain& chain, Packet& packet, Path way, bool wakes_peer);
     void list_tiny_packets();
     bool send_piece(SendQueue::Chain& chain);
     bool send_batch(SendQueue::Chain& chain);

@@ -15,7 +15,7 @@ class Channel;
 struct Peer {
     Channel* channel = nullptr;  // under the gate
     PeerName name;
-    std::atomic<bool> is_introduced{false};  // its card has been fetched for its channel, or cannot be
+    std::atomic<bool> is_introduced{false};  // its modex entry has been fetched for its channel, or cannot be
     std::atomic<bool> has_connected{false};
     std::atomic<bool> same_host{false};
     std::atomic<bool> is_out_of_reach{false};  // of every port, so that only LocalAccess serves it

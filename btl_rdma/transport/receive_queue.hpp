@@ -5,7 +5,7 @@
 #include <array>
 #include <cstdint>
 
-#include "btl_rdma/transport/fifo.hpp"
+#include "btl_rdma/base/fifo.hpp"
 #include "btl_rdma/transport/packet_pool.hpp"
 
 namespace btl_rdma {

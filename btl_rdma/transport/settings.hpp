@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "btl_rdma/base/log.hpp"
 #include "btl_rdma/transport/counters.hpp"
 #include "btl_rdma/transport/gate.hpp"
-#include "btl_rdma/verbs/log.hpp"
 #include "connect/connections.hpp"
 
 namespace btl_rdma {
@@ -25,8 +25,9 @@ struct TransportSettings {
 
 class Runtime : public Log {
   public:
-    // What the peer got from Engine::card, if it published that. May block. On application threads only.
-    virtual std::optional<std::vector<std::uint8_t>> fetch_card(PeerName peer) = 0;
+    // What the peer got from Engine::modex entry, if it published that. May block. On application threads
+    // only.
+    virtual std::optional<std::vector<std::uint8_t>> fetch_modex(PeerName peer) = 0;
     // Called once, from `progress`, when the first connection has been made.
     virtual void expect_traffic() = 0;
     // A peer has been given up. Called once, on the service thread.

@@ -9,11 +9,11 @@
 #include <optional>
 #include <vector>
 
+#include "btl_rdma/base/fifo.hpp"
 #include "btl_rdma/transport/adapter.hpp"
 #include "btl_rdma/transport/backlog.hpp"
 #include "btl_rdma/transport/counters.hpp"
 #include "btl_rdma/transport/fault.hpp"
-#include "btl_rdma/transport/fifo.hpp"
 #include "btl_rdma/transport/mailbox_pool.hpp"
 #include "btl_rdma/transport/packet_parser.hpp"
 #include "btl_rdma/transport/ring.hpp"
@@ -96,7 +96,7 @@ struct Shared {
     Fifo<Outgoing> sent;
     Fifo<Transfer> transferred;
     Fifo<Channel> stalled;
-    std::vector<Channel*> lacking_cards;
+    std::vector<Channel*> awaiting_modex;
     std::vector<Channel*> newly_failed;
     std::vector<Channel*> paused;
 

@@ -25,8 +25,8 @@ std::string time_of_day() {
 }
 
 std::string describe(Channel& channel) {
-    const std::string rank = "rank " + std::to_string(channel.peer().name.rank & ~PeerName::kTwinBit);
-    return channel.contact() ? rank + " on host " + channel.contact()->card->host : rank;
+    const std::string rank = "rank " + std::to_string(channel.peer().name.rank & ~PeerName::kLoopbackBit);
+    return channel.contact() ? rank + " on host " + channel.contact()->modex->host : rank;
 }
 
 std::string describe(const PortDescription& port) {
@@ -39,7 +39,7 @@ std::string describe_break(const Trouble& trouble, const ContactSheet& contact) 
     const auto route = std::find_if(contact.routes.begin(), contact.routes.end(),
                                     [&](const Route& one) { return one.local_port == trouble.port->index; });
     const std::string other_end =
-        route == contact.routes.end() ? "" : " to " + describe(contact.card->ports.at(route->remote_port));
+        route == contact.routes.end() ? "" : " to " + describe(contact.modex->ports.at(route->remote_port));
     return "the connection from " + describe(*trouble.port) + other_end + " broke (" +
            trouble.fault.describe() + "; likely cause: " + trouble.fault.likely_cause() + ")";
 }
@@ -60,8 +60,8 @@ Supervisor::Supervisor(Shared& shared)
       })),
       watchman_(shared, *loop_, [this] { keep_within_budget(); }),
       connections_(std::make_unique<Connections>(shared.fabric, shared.settings.connect, shared.settings.self,
-                                                 shared.settings.host, *loop_, static_cast<LinkOwner&>(*this),
-                                                 shared.runtime)) {
+                                                 shared.settings.host, *loop_,
+                                                 static_cast<ConnectionOwner&>(*this), shared.runtime)) {
     shared.ask_for_review = [this](Channel& channel) {
         if (!is_stopping_) loop_->post([this, &channel] { review(channel); });
     };
@@ -97,11 +97,11 @@ void Supervisor::warn_later(std::string line) {
     if (!is_stopping_) loop_->post([this, text = std::move(line)] { shared_.runtime.warn(text); });
 }
 
-Channel& Supervisor::channel_of(const LinkKey& key) {
+Channel& Supervisor::channel_of(const ConnectionKey& key) {
     return shared_.channel_of(shared_.peers.find_or_add(key.peer));
 }
 
-std::unique_ptr<Link> Supervisor::open(const LinkKey& key, const LinkEnds& ends) {
+std::unique_ptr<Connection> Supervisor::open(const ConnectionKey& key, const ConnectionEnds& ends) {
     const Gate::Visit visit(shared_.gate);
     Channel& channel = channel_of(key);
     // A rail on its own would never be closed.
@@ -134,14 +134,14 @@ void Supervisor::make_room_for_connection() {
     watchman_.follow_up();
 }
 
-void Supervisor::lost(const LinkKey& key, const std::string& reason) {
+void Supervisor::lost(const ConnectionKey& key, const std::string& reason) {
     const Gate::Visit visit(shared_.gate);
     Channel& channel = channel_of(key);
     trace_later("no connection to " + describe(channel) + " any more: " + reason);
     loop_->post([this, &channel] { review(channel); });
 }
 
-void Supervisor::failed(const LinkKey& key, const ConnectFailure& failure) {
+void Supervisor::failed(const ConnectionKey& key, const ConnectFailure& failure) {
     const Gate::Visit visit(shared_.gate);
     Channel& channel = channel_of(key);
     channel.on_connect_failed(key.slot == 0);
@@ -198,20 +198,20 @@ void Supervisor::reconnect(Channel& channel) {
     std::vector<Route> routes = contact.routes;
     std::stable_sort(routes.begin(), routes.end(),
                      [&](const Route& a, const Route& b) { return doubt(a) < doubt(b); });
-    connections_->connect({channel.peer().name, 0}, contact.card, std::move(routes));
+    connections_->connect({channel.peer().name, 0}, contact.modex, std::move(routes));
 }
 
 void Supervisor::connect_rails(Channel& channel) {
     if (channel.message_lane() == nullptr) return;
     const ContactSheet& contact = *channel.contact();
-    const LinkEnds taken = channel.message_lane()->ends();
+    const ConnectionEnds taken = channel.message_lane()->ends();
     const PeerName name = channel.peer().name;
     for (const Route& route : contact.routes) {
         if (!route.is_rail ||
             (route.local_port == taken.local_port->index && route.remote_port == taken.remote_port)) {
             continue;
         }
-        connections_->connect({name, connections_->slot_of(name, route)}, contact.card, {route});
+        connections_->connect({name, connections_->slot_of(name, route)}, contact.modex, {route});
     }
 }
 
@@ -273,8 +273,8 @@ void Supervisor::on_link_lost(Channel& channel, const Port& port, const Fault& f
 }
 
 void Supervisor::on_link_started(const Lane& lane) {
-    trace_later("connected to rank " + std::to_string(lane.key().peer.rank & ~PeerName::kTwinBit) + " over " +
-                lane.port().name() + " by " + lane.ends().connector);
+    trace_later("connected to rank " + std::to_string(lane.key().peer.rank & ~PeerName::kLoopbackBit) +
+                " over " + lane.port().name() + " by " + lane.ends().connector);
     if (std::exchange(is_reported_lost_.at(lane.port().index), false)) {
         warn_later(time_of_day() + ": rail " + describe(lane.port()) + " is back");
     }

@@ -11,7 +11,7 @@
 namespace btl_rdma {
 
 // Owns the service thread, and there gives each channel the connections that it needs.
-class Supervisor final : private LinkOwner {
+class Supervisor final : private ConnectionOwner {
   public:
     explicit Supervisor(Shared& shared);
     ~Supervisor() override;
@@ -25,11 +25,11 @@ class Supervisor final : private LinkOwner {
     bool shed_memory(Clock::time_point deadline);
 
   private:
-    std::unique_ptr<Link> open(const LinkKey& key, const LinkEnds& ends) override;
-    void lost(const LinkKey& key, const std::string& reason) override;
-    void failed(const LinkKey& key, const ConnectFailure& failure) override;
+    std::unique_ptr<Connection> open(const ConnectionKey& key, const ConnectionEnds& ends) override;
+    void lost(const ConnectionKey& key, const std::string& reason) override;
+    void failed(const ConnectionKey& key, const ConnectFailure& failure) override;
 
-    Channel& channel_of(const LinkKey& key);
+    Channel& channel_of(const ConnectionKey& key);
     void review(Channel& channel);
     void reconnect(Channel& channel);
     void connect_rails(Channel& channel);

@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <functional>
 
+#include "btl_rdma/base/event_loop.hpp"
 #include "btl_rdma/transport/shared.hpp"
-#include "connect/event_loop.hpp"
 
 namespace btl_rdma {
 

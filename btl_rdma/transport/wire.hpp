@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <cstring>
 
+#include "btl_rdma/base/little_endian.hpp"
 #include "btl_rdma/memory/registration.hpp"
-#include "btl_rdma/verbs/little_endian.hpp"
 
 namespace btl_rdma {
 

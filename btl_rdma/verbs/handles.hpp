@@ -1,15 +1,14 @@
-// Move-only owners of verbs objects and descriptors, so that member order is teardown order.
+// Move-only owners of verbs objects, so that member order is teardown order.
 #pragma once
 
 #include <infiniband/verbs.h>
 #include <unistd.h>
 
-#include <cerrno>
 #include <memory>
 #include <string>
 #include <utility>
 
-#include "btl_rdma/verbs/error.hpp"
+#include "btl_rdma/base/error.hpp"
 
 namespace btl_rdma {
 
@@ -32,37 +31,5 @@ using CompletionChannel = Owner<ibv_comp_channel, ibv_destroy_comp_channel>;
 using CompletionQueue = Owner<ibv_cq, ibv_destroy_cq>;
 using SharedReceiveQueue = Owner<ibv_srq, ibv_destroy_srq>;
 using QueuePair = Owner<ibv_qp, ibv_destroy_qp>;
-
-// For calls that return null and set errno.
-template <class T>
-T* checked(T* object, const std::string& action) {
-    if (object == nullptr) throw Error(action, errno);
-    return object;
-}
-
-// For calls that return an error number (verbs), its negative (umad), or -1 with errno (librdmacm).
-inline void check(int result, const std::string& action) {
-    if (result != 0) throw Error(action, result == -1 ? errno : result < 0 ? -result : result);
-}
-
-class Descriptor {
-  public:
-    Descriptor() = default;
-    explicit Descriptor(int number) : number_(number) {}
-    Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
-    Descriptor& operator=(Descriptor&& other) noexcept {
-        std::swap(number_, other.number_);
-        return *this;
-    }
-    ~Descriptor() {
-        if (number_ >= 0) close(number_);
-    }
-
-    [[nodiscard]] int get() const { return number_; }
-    explicit operator bool() const { return number_ >= 0; }
-
-  private:
-    int number_ = -1;
-};
 
 }  // namespace btl_rdma

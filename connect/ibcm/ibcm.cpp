@@ -68,36 +68,37 @@ class IbcmConnector final : public CmConnector {
 
     [[nodiscard]] ConnectorKind kind() const override { return ConnectorKind::kIbcm; }
 
-    void listen(const Port& port, Card& card) override {
-        card.contacts[port.index].ibcm_service = listen_on(
+    void listen(const Port& port, ModexEntry& modex) override {
+        modex.listen_ports[port.index].ibcm_service = listen_on(
             port, [&](std::uint16_t service) { return socket_address(port.gid, port.pkey, service); });
     }
 
-    [[nodiscard]] std::vector<Way> ways(const Route& route, const Card& peer) override {
-        if (!surroundings_.card.contacts[route.local_port].offers(kind()) || service_of(route, peer) == 0)
+    [[nodiscard]] std::vector<Path> ways(const Route& route, const ModexEntry& peer) override {
+        if (!surroundings_.modex.listen_ports[route.local_port].offers(kind()) ||
+            service_of(route, peer) == 0)
             return {};
-        return {Way{this, route, 0, !route.is_rail}};
+        return {Path{this, route, 0, !route.is_rail}};
     }
 
-    [[nodiscard]] std::string describe(const Way& way, const Card& peer) const override {
+    [[nodiscard]] std::string describe(const Path& way, const ModexEntry& peer) const override {
         return sa::gid_text(surroundings_.fabric.ports[way.route.local_port].gid) + " to " +
                sa::gid_text(peer.ports[way.route.remote_port].gid) + " service " +
                std::to_string(service_of(way.route, peer));
     }
 
-    std::unique_ptr<Call> dial(const Way& way, const Card& peer) override {
+    std::unique_ptr<Call> dial(const Path& way, const ModexEntry& peer) override {
         return call(way.route, peer, service_of(way.route, peer), CmCall::Role::kCaller);
     }
-    std::unique_ptr<Call> probe(const Way& way, const Card& peer) override {
+    std::unique_ptr<Call> probe(const Path& way, const ModexEntry& peer) override {
         return call(way.route, peer, 0, CmCall::Role::kProbe);
     }
 
   private:
-    static std::uint16_t service_of(const Route& route, const Card& peer) {
-        return peer.contacts[route.remote_port].ibcm_service;
+    static std::uint16_t service_of(const Route& route, const ModexEntry& peer) {
+        return peer.listen_ports[route.remote_port].ibcm_service;
     }
 
-    std::unique_ptr<Call> call(const Route& route, const Card& peer, std::uint16_t service,
+    std::unique_ptr<Call> call(const Route& route, const ModexEntry& peer, std::uint16_t service,
                                CmCall::Role role) {
         const Port& port = surroundings_.fabric.ports[route.local_port];
         const Gid& destination = peer.ports[route.remote_port].gid;

@@ -3,7 +3,7 @@
 #include <bit>
 #include <cstring>
 
-#include "btl_rdma/verbs/little_endian.hpp"
+#include "btl_rdma/base/little_endian.hpp"
 
 namespace btl_rdma::cpc {
 namespace {

@@ -10,7 +10,8 @@ using FrameBytes = std::array<std::uint8_t, kFrameBytes>;
 constexpr std::uint8_t kConfirmation = 0x01;
 
 struct Frame {
-    // Of a request: where its queue pair is to point, as indices into the acceptor's card, and by what path.
+    // Of a request: where its queue pair is to point, as indices into the acceptor's modex entry, and by what
+    // path.
     std::uint8_t target_port = 0;
     std::uint8_t target_address = 0;
     std::uint8_t service_level = 0;

@@ -5,6 +5,7 @@
 #include <map>
 #include <random>
 
+#include "btl_rdma/base/unique_fd.hpp"
 #include "connect/oob/oob_call.hpp"
 #include "connect/oob/side_addresses.hpp"
 #include "connect/port_range.hpp"
@@ -21,7 +22,7 @@ constexpr Clock::duration kLongestVisit = 5s;
 constexpr int kAcceptsPerTurn = 16;
 constexpr Clock::duration kRestWithoutDescriptors = 100ms;
 
-std::uint16_t listen_at(const Descriptor& socket, sockaddr_storage address) {
+std::uint16_t listen_at(const UniqueFd& socket, sockaddr_storage address) {
     const int yes = 1;
     setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
     socklen_t length = length_of(address);
@@ -43,9 +44,9 @@ class OobConnector final : public Connector {
 
     [[nodiscard]] ConnectorKind kind() const override { return ConnectorKind::kOob; }
 
-    void listen(const Port& port, Card& card) override {
-        if (listeners_.empty()) open_listeners(card);
-        card.contacts[port.index].oob = true;
+    void listen(const Port& port, ModexEntry& modex) override {
+        if (listeners_.empty()) open_listeners(modex);
+        modex.listen_ports[port.index].oob = true;
     }
 
     void stop_listening() override {
@@ -55,10 +56,11 @@ class OobConnector final : public Connector {
         visitors_.clear();
     }
 
-    [[nodiscard]] std::vector<Way> ways(const Route& route, const Card& peer) override {
-        std::vector<Way> found;
-        const Card& own = surroundings_.card;
-        if (!own.contacts[route.local_port].oob || !peer.contacts[route.remote_port].oob) return found;
+    [[nodiscard]] std::vector<Path> ways(const Route& route, const ModexEntry& peer) override {
+        std::vector<Path> found;
+        const ModexEntry& own = surroundings_.modex;
+        if (!own.listen_ports[route.local_port].oob || !peer.listen_ports[route.remote_port].oob)
+            return found;
         for (const std::uint8_t channel :
              rank_side_channels(interfaces_, peer.side_channels, peer.host == own.host)) {
             found.push_back({this, route, channel, !route.is_rail || !found.empty()});
@@ -66,12 +68,12 @@ class OobConnector final : public Connector {
         return found;
     }
 
-    [[nodiscard]] std::string describe(const Way& way, const Card& peer) const override {
+    [[nodiscard]] std::string describe(const Path& way, const ModexEntry& peer) const override {
         const SideChannel& channel = peer.side_channels[way.side_channel];
         return "side channel " + channel.address.to_string() + " port " + std::to_string(channel.service);
     }
 
-    std::unique_ptr<Call> dial(const Way& way, const Card& peer) override {
+    std::unique_ptr<Call> dial(const Path& way, const ModexEntry& peer) override {
         const SideChannel& channel = peer.side_channels[way.side_channel];
         const sockaddr_storage address = channel.address.to_socket_address(channel.service, link_scope_);
         std::unique_ptr<OobCall> call = make_call(way.route, address);
@@ -79,7 +81,7 @@ class OobConnector final : public Connector {
         return call;
     }
 
-    std::unique_ptr<Call> probe(const Way& way, const Card& peer) override {
+    std::unique_ptr<Call> probe(const Path& way, const ModexEntry& peer) override {
         const sockaddr_storage address =
             peer.side_channels[way.side_channel].address.to_socket_address(0, link_scope_);
         std::unique_ptr<OobCall> call = make_call(way.route, address);
@@ -102,7 +104,7 @@ class OobConnector final : public Connector {
                                          std::make_unique<Stream>(surroundings_.loop, open_socket(address)));
     }
 
-    void open_listeners(Card& card) {
+    void open_listeners(ModexEntry& modex) {
         const PortRange range(surroundings_.settings.port_range);
         std::string failure = "the host has no IP address";
         for (const SideAddress& side :
@@ -111,13 +113,13 @@ class OobConnector final : public Connector {
                 const std::uint16_t service = range.claim([&](std::uint16_t wanted) {
                     const sockaddr_storage address =
                         side.address.to_socket_address(wanted, side.interface_index);
-                    Descriptor socket = open_socket(address);
+                    UniqueFd socket = open_socket(address);
                     const std::uint16_t taken = listen_at(socket, address);
                     listeners_.push_back(std::move(socket));
                     return taken;
                 });
-                if (card.side_channels.empty()) link_scope_ = side.interface_index;
-                card.side_channels.push_back({side.address, service});
+                if (modex.side_channels.empty()) link_scope_ = side.interface_index;
+                modex.side_channels.push_back({side.address, service});
             } catch (const Error& error) {
                 failure = side.address.to_string() + ": " + error.what();
                 surroundings_.log.explain("oob does not listen on " + failure);
@@ -128,18 +130,18 @@ class OobConnector final : public Connector {
     }
 
     void watch_listeners() {
-        for (const Descriptor& listener : listeners_) {
+        for (const UniqueFd& listener : listeners_) {
             surroundings_.loop.watch(listener.get(), EventLoop::Readiness::kReadable,
                                      [this, number = listener.get()] { admit(number); });
         }
     }
     void unwatch_listeners() {
-        for (const Descriptor& listener : listeners_) surroundings_.loop.unwatch(listener.get());
+        for (const UniqueFd& listener : listeners_) surroundings_.loop.unwatch(listener.get());
     }
 
     void admit(int listener) {
         for (int count = 0; count < kAcceptsPerTurn; ++count) {
-            Descriptor socket(accept4(listener, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+            UniqueFd socket(accept4(listener, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
             if (!socket) {
                 if (errno == EAGAIN || errno == ECONNABORTED) return;
                 // The listener stays readable, and would keep the thread spinning.
@@ -165,12 +167,12 @@ class OobConnector final : public Connector {
 
     void on_frame(std::uint64_t number, std::span<const std::uint8_t> bytes) {
         const std::optional<Frame> frame = parse_frame(bytes);
-        const Card& own = surroundings_.card;
+        const ModexEntry& own = surroundings_.modex;
         if (!frame) return turn_away(number, "its request is malformed");
         // A stranger gets its reject from the state machine, whatever port it names.
         const bool is_stranger = frame->handshake.token != own.token;
         if (is_stranger) return hand_over(number, first_served_port(), 0, *frame, std::nullopt);
-        if (frame->target_port >= own.ports.size() || !own.contacts[frame->target_port].oob)
+        if (frame->target_port >= own.ports.size() || !own.listen_ports[frame->target_port].oob)
             return turn_away(number, "it names no port of ours");
 
         const Port& port = surroundings_.fabric.ports[frame->target_port];
@@ -188,7 +190,7 @@ class OobConnector final : public Connector {
 
     [[nodiscard]] const Port& first_served_port() const {
         std::size_t index = 0;
-        while (!surroundings_.card.contacts.at(index).oob) ++index;
+        while (!surroundings_.modex.listen_ports.at(index).oob) ++index;
         return surroundings_.fabric.ports[index];
     }
 
@@ -205,7 +207,7 @@ class OobConnector final : public Connector {
     const std::vector<NetworkInterface> interfaces_;
     unsigned link_scope_ = 0;  // the interface through which link-local addresses are called
     std::minstd_rand sequences_;
-    std::vector<Descriptor> listeners_;
+    std::vector<UniqueFd> listeners_;
     Timer rest_;
     std::uint64_t last_visitor_ = 0;
     std::map<std::uint64_t, Visitor> visitors_;  // oldest first

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "btl_rdma/fabric/interfaces.hpp"
-#include "connect/card.hpp"
+#include "connect/modex_entry.hpp"
 
 namespace btl_rdma::cpc {
 

@@ -5,6 +5,8 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 
+#include "btl_rdma/base/unique_fd.hpp"
+
 namespace btl_rdma::cpc {
 namespace {
 
@@ -14,8 +16,8 @@ CallError socket_error(const std::string& action, int error_number) {
 
 }  // namespace
 
-Descriptor open_socket(const sockaddr_storage& address) {
-    Descriptor result(socket(address.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+UniqueFd open_socket(const sockaddr_storage& address) {
+    UniqueFd result(socket(address.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
     if (!result) throw Error("cannot create a socket", errno);
     const int yes = 1;
     setsockopt(result.get(), IPPROTO_TCP, TCP_NODELAY, &yes, sizeof yes);
@@ -26,7 +28,7 @@ socklen_t length_of(const sockaddr_storage& address) {
     return address.ss_family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6);
 }
 
-Stream::Stream(EventLoop& loop, Descriptor socket) : loop_(loop), socket_(std::move(socket)) {}
+Stream::Stream(EventLoop& loop, UniqueFd socket) : loop_(loop), socket_(std::move(socket)) {}
 
 Stream::~Stream() { loop_.unwatch(socket_.get()); }
 

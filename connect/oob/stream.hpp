@@ -4,13 +4,14 @@
 #include <functional>
 #include <span>
 
+#include "btl_rdma/base/unique_fd.hpp"
 #include "connect/connector.hpp"
 #include "connect/oob/frame.hpp"
 
 namespace btl_rdma::cpc {
 
 // Throws Error.
-Descriptor open_socket(const sockaddr_storage& address);
+UniqueFd open_socket(const sockaddr_storage& address);
 socklen_t length_of(const sockaddr_storage& address);
 
 // Any handler may destroy the stream.
@@ -19,7 +20,7 @@ class Stream {
     using OnBytes = std::function<void(std::span<const std::uint8_t>)>;
     using OnEnd = std::function<void(const CallError&)>;
 
-    Stream(EventLoop& loop, Descriptor socket);
+    Stream(EventLoop& loop, UniqueFd socket);
     Stream(const Stream&) = delete;
     Stream& operator=(const Stream&) = delete;
     ~Stream();
@@ -39,7 +40,7 @@ class Stream {
     void read(const OnBytes& on_bytes, const OnEnd& on_end);
 
     EventLoop& loop_;
-    Descriptor socket_;
+    UniqueFd socket_;
     std::array<std::uint8_t, kFrameBytes + 1> buffer_{};
     std::size_t expected_ = 0;
     std::size_t received_ = 0;

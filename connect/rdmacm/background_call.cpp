@@ -5,7 +5,8 @@
 
 #include <atomic>
 
-#include "btl_rdma/verbs/signals_blocked.hpp"
+#include "btl_rdma/base/signals_blocked.hpp"
+#include "btl_rdma/base/unique_fd.hpp"
 
 namespace btl_rdma::cpc {
 namespace {
@@ -66,7 +67,7 @@ void BackgroundCall::end_thread() noexcept {
     thread_.reset();
     --running;
     loop_.unwatch(returned_.get());
-    returned_ = Descriptor();
+    returned_ = UniqueFd();
 }
 
 void BackgroundCall::report() {

@@ -6,8 +6,9 @@
 #include <functional>
 #include <optional>
 
+#include "btl_rdma/base/timer.hpp"
+#include "btl_rdma/base/unique_fd.hpp"
 #include "btl_rdma/verbs/handles.hpp"
-#include "connect/timer.hpp"
 
 namespace btl_rdma::cpc {
 
@@ -45,7 +46,7 @@ class BackgroundCall {
     std::function<void(int)> on_return_;
     Clock::time_point spared_until_;
     int result_ = ETIMEDOUT;  // the thread's, until it is joined
-    Descriptor returned_;
+    UniqueFd returned_;
     std::optional<pthread_t> thread_;
     Timer timer_;
 };

@@ -20,38 +20,38 @@ class RdmacmConnector final : public CmConnector {
     [[nodiscard]] ConnectorKind kind() const override { return ConnectorKind::kRdmacm; }
 
     // Never on the wildcard address, which would take calls on ports that the user has excluded.
-    void listen(const Port& port, Card& card) override {
-        Contact& contact = card.contacts[port.index];
+    void listen(const Port& port, ModexEntry& modex) override {
+        ListenPorts& listening = modex.listen_ports[port.index];
         std::string first_failure;
         for (std::size_t index = 0; index < port.addresses.size(); ++index) {
             try {
-                contact.rdmacm_services.at(index) = listen_on(
+                listening.rdmacm_services.at(index) = listen_on(
                     port, [&](std::uint16_t service) { return local_address(port, index, service); });
             } catch (const Error& error) {
                 if (first_failure.empty()) first_failure = failure_at(port, index, error);
                 surroundings_.log.explain("rdmacm does not listen on " + failure_at(port, index, error));
             }
         }
-        if (!contact.offers(kind())) throw Error(first_failure);
+        if (!listening.offers(kind())) throw Error(first_failure);
     }
 
-    [[nodiscard]] std::vector<Way> ways(const Route& route, const Card& peer) override {
-        if (surroundings_.card.contacts[route.local_port].rdmacm_services.at(route.local_address) == 0)
+    [[nodiscard]] std::vector<Path> ways(const Route& route, const ModexEntry& peer) override {
+        if (surroundings_.modex.listen_ports[route.local_port].rdmacm_services.at(route.local_address) == 0)
             return {};
         if (service_of(route, peer) == 0 || source_of(route).is_v4() != destination_of(route, peer).is_v4())
             return {};
-        return {Way{this, route, 0, !route.is_rail}};
+        return {Path{this, route, 0, !route.is_rail}};
     }
 
-    [[nodiscard]] std::string describe(const Way& way, const Card& peer) const override {
+    [[nodiscard]] std::string describe(const Path& way, const ModexEntry& peer) const override {
         return source_of(way.route).to_string() + " to " + destination_of(way.route, peer).to_string() +
                " port " + std::to_string(service_of(way.route, peer));
     }
 
-    std::unique_ptr<Call> dial(const Way& way, const Card& peer) override {
+    std::unique_ptr<Call> dial(const Path& way, const ModexEntry& peer) override {
         return call(way.route, peer, service_of(way.route, peer), CmCall::Role::kCaller);
     }
-    std::unique_ptr<Call> probe(const Way& way, const Card& peer) override {
+    std::unique_ptr<Call> probe(const Path& way, const ModexEntry& peer) override {
         return call(way.route, peer, 0, CmCall::Role::kProbe);
     }
 
@@ -59,14 +59,14 @@ class RdmacmConnector final : public CmConnector {
     [[nodiscard]] const IpAddress& source_of(const Route& route) const {
         return surroundings_.fabric.ports[route.local_port].addresses[route.local_address];
     }
-    static const IpAddress& destination_of(const Route& route, const Card& peer) {
+    static const IpAddress& destination_of(const Route& route, const ModexEntry& peer) {
         return peer.ports[route.remote_port].addresses[route.remote_address];
     }
-    static std::uint16_t service_of(const Route& route, const Card& peer) {
-        return peer.contacts[route.remote_port].rdmacm_services.at(route.remote_address);
+    static std::uint16_t service_of(const Route& route, const ModexEntry& peer) {
+        return peer.listen_ports[route.remote_port].rdmacm_services.at(route.remote_address);
     }
 
-    std::unique_ptr<Call> call(const Route& route, const Card& peer, std::uint16_t service,
+    std::unique_ptr<Call> call(const Route& route, const ModexEntry& peer, std::uint16_t service,
                                CmCall::Role role) {
         const Port& port = surroundings_.fabric.ports[route.local_port];
         auto call = std::make_unique<CmCall>(kind(), port, surroundings_, create_id(), role);

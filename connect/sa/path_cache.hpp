@@ -5,9 +5,9 @@
 #include <list>
 #include <map>
 
-#include "btl_rdma/verbs/log.hpp"
+#include "btl_rdma/base/log.hpp"
+#include "btl_rdma/base/timer.hpp"
 #include "connect/sa/administrator.hpp"
-#include "connect/timer.hpp"
 
 namespace btl_rdma::sa {
 
@@ -43,7 +43,7 @@ class PathCache {
     bool is_slow_ = false;  // a lookup has tired of the question that is out
     std::optional<Gid> question_;
     unsigned tries_ = 0;
-    cpc::Timer retry_;
+    Timer retry_;
 };
 
 // Calls the handler once, from the loop, within a second: with nothing if there is no path to be had by then.
@@ -65,7 +65,7 @@ class PathLookup {
     PathCache& cache_;
     Gid destination_;
     Handler handler_;
-    cpc::Timer timer_;
+    Timer timer_;
 };
 
 // One for each port that has needed one.

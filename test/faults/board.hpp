@@ -19,8 +19,8 @@ constexpr std::uint32_t kMostRanks = 3;
 // Lives in shared memory, so that checks do not depend on the transport under test.
 struct Board {
     struct Rank {
-        std::array<std::uint8_t, 4096> card;
-        std::size_t card_bytes;
+        std::array<std::uint8_t, 4096> modex;
+        std::size_t modex_bytes;
         std::array<std::atomic<std::uint64_t>, kMostRanks> received_from;
         std::atomic<std::uint64_t> additions_to;
     };

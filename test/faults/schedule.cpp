@@ -42,9 +42,9 @@ class BoardRuntime final : public Runtime {
         const std::chrono::duration<double> time = Clock::now() - start_;
         std::fprintf(stderr, "%.3f rank %u: %s\n", time.count(), options_.cast.rank, line.c_str());
     }
-    std::optional<std::vector<std::uint8_t>> fetch_card(PeerName peer) override {
+    std::optional<std::vector<std::uint8_t>> fetch_modex(PeerName peer) override {
         const Board::Rank& rank = board_.ranks.at(peer.rank);
-        return std::vector(rank.card.begin(), rank.card.begin() + rank.card_bytes);
+        return std::vector(rank.modex.begin(), rank.modex.begin() + rank.modex_bytes);
     }
     void expect_traffic() override {}
 
@@ -102,11 +102,11 @@ void run_rank(Board& board, Options options) {
     Memory memory(fabric, {.cache = false, .watch_with_userfaultfd = false, .limit = {}});
     Engine engine(fabric, memory, options.transport, runtime);
 
-    const std::vector<std::uint8_t> card = engine.card();
+    const std::vector<std::uint8_t> modex = engine.modex();
     Board::Rank& own = board.ranks.at(rank);
-    if (card.size() > own.card.size()) fail("the card is too long");
-    std::ranges::copy(card, own.card.begin());
-    own.card_bytes = card.size();
+    if (modex.size() > own.modex.size()) fail("the card is too long");
+    std::ranges::copy(modex, own.modex.begin());
+    own.modex_bytes = modex.size();
     for (++board.ready; board.ready < options.cast.ranks;) std::this_thread::sleep_for(1ms);
     run_traffic(engine, memory, board, options.cast);
 }

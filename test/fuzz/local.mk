@@ -1,6 +1,6 @@
 # test/fuzz/run compiles these itself, with clang.
 EXTRA_DIST += \
-    test/fuzz/card_fuzz.cpp \
+    test/fuzz/modex_fuzz.cpp \
     test/fuzz/handshake_fuzz.cpp \
     test/fuzz/packet_fuzz.cpp \
     test/fuzz/parameter_fuzz.cpp \

@@ -5,10 +5,10 @@
 // clang-format on
 #include <cstdlib>
 
+#include "btl_rdma/base/error.hpp"
 #include "btl_rdma/parameters/table.hpp"
 #include "btl_rdma/parameters/text.hpp"
 #include "btl_rdma/parameters/unknown_name.hpp"
-#include "btl_rdma/verbs/error.hpp"
 
 namespace {
 

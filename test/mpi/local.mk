@@ -5,7 +5,7 @@ test_mpi_cases_SOURCES = \
     test/mpi/counters.cpp \
     test/mpi/next_definition.hpp \
     test/mpi/payload.cpp \
-    test/mpi/published_card.cpp \
+    test/mpi/published_modex.cpp \
     test/mpi/queue_pairs.hpp \
     test/mpi/queue_pairs.cpp \
     test/mpi/cache_cases.cpp \

@@ -11,6 +11,7 @@
 #include <fstream>
 #include <thread>
 
+#include "btl_rdma/base/unique_fd.hpp"
 #include "btl_rdma/memory/kernel_watch.hpp"
 #include "btl_rdma/memory/lock_limit.hpp"
 #include "btl_rdma/memory/memory.hpp"
@@ -183,7 +184,7 @@ TEST_F(Watched, MappingInThePlaceOfASegmentIsWatchedAnew) {
 
 TEST_F(Watched, KernelStillWritesToUntouchedPages) {
     use(buffer.page(0), buffer.size());
-    const Descriptor zeros(open("/dev/zero", O_RDONLY));
+    const UniqueFd zeros(open("/dev/zero", O_RDONLY));
     EXPECT_EQ(read(zeros.get(), buffer.page(0), buffer.size()), static_cast<ssize_t>(buffer.size()));
 }
 

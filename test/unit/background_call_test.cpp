@@ -1,4 +1,5 @@
 #include "connect/rdmacm/background_call.hpp"
+#include "btl_rdma/base/unique_fd.hpp"
 
 #include <gtest/gtest.h>
 #include <sys/eventfd.h>
@@ -38,7 +39,7 @@ class BackgroundCalls : public testing::Test {
         return future;
     }
 
-    const Descriptor silent{eventfd(0, EFD_CLOEXEC)};
+    const UniqueFd silent{eventfd(0, EFD_CLOEXEC)};
     eventfd_t never_read = 0;
     const std::function<int()> blocks = [this] { return eventfd_read(silent.get(), &never_read); };
     const std::unique_ptr<ServiceThread> loop =

@@ -45,8 +45,8 @@ Handshake request() {
                         .device = 1,
                         .mtu = IBV_MTU_4096,
                         .read_depth = 16};
-    handshake.greeting.front() = 0xa1;
-    handshake.greeting.back() = 0xa2;
+    handshake.private_data.front() = 0xa1;
+    handshake.private_data.back() = 0xa2;
     return handshake;
 }
 
@@ -86,19 +86,19 @@ TEST(FrameFormat, IsTheseBytes) {
     }
 }
 
-const std::string kCardText =
+const std::string kModexText =
     "0200 026e31 0807060504030201 01ee 02"
     "026962 00 01 01 02 05 a0860100 01 00 fe800000000000000000000000000009 0400 0180 3930"
     "027278 01 02 02 00 03 e8030000 00 02 040a000001 78 8813 10fd000000000000000000000000000001 40 8913"
     "01 04c0a80005 70 7017";
 
-Card card() {
-    Card result{"n1",
-                0x0102030405060708,
-                {},
-                {0xee},
-                {{true, 12345, {}}, {false, 0, {5000, 5001}}},
-                {{ip("192.168.0.5/16"), 6000}}};
+ModexEntry modex() {
+    ModexEntry result{"n1",
+                      0x0102030405060708,
+                      {},
+                      {0xee},
+                      {{true, 12345, {}}, {false, 0, {5000, 5001}}},
+                      {{ip("192.168.0.5/16"), 6000}}};
     const Gid gid{0xfe, 0x80, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 9};
     result.ports.push_back({"ib", 0, 1, PortKind::kInfiniBand, 2, IBV_MTU_4096, 100000, {}, gid, 4, 0x8001});
     result.ports.push_back({"rx",
@@ -115,23 +115,23 @@ Card card() {
     return result;
 }
 
-TEST(CardFormat, IsTheseBytes) {
-    EXPECT_EQ(encode(card()), hex(kCardText));
-    const Card decoded = decode_card(hex(kCardText), "n2");
-    EXPECT_EQ(encode(decoded), hex(kCardText));
-    EXPECT_EQ(decoded.ports.at(1).addresses, card().ports[1].addresses);
-    EXPECT_EQ(connector_names(decoded.contacts.at(0)), "oob, ibcm");
+TEST(ModexFormat, IsTheseBytes) {
+    EXPECT_EQ(encode(modex()), hex(kModexText));
+    const ModexEntry decoded = decode_modex(hex(kModexText), "n2");
+    EXPECT_EQ(encode(decoded), hex(kModexText));
+    EXPECT_EQ(decoded.ports.at(1).addresses, modex().ports[1].addresses);
+    EXPECT_EQ(connector_names(decoded.listen_ports.at(0)), "oob, ibcm");
 }
 
-TEST(CardFormat, RefusesWhatIsShortOrLong) {
-    const Bytes good = hex(kCardText);
+TEST(ModexFormat, RefusesWhatIsShortOrLong) {
+    const Bytes good = hex(kModexText);
     for (std::size_t size = 0; size < good.size(); ++size)
-        EXPECT_THROW(decode_card(std::span(good).first(size), "n2"), Error) << size;
-    EXPECT_THROW(decode_card(hex(kCardText + "00"), "n2"), Error);
+        EXPECT_THROW(decode_modex(std::span(good).first(size), "n2"), Error) << size;
+    EXPECT_THROW(decode_modex(hex(kModexText + "00"), "n2"), Error);
 }
 
-TEST(CardFormat, NamesBothHostsAndVersions) {
-    const std::string text = error_of([] { decode_card(hex("0300 026e31 ffff"), "n2"); });
+TEST(ModexFormat, NamesBothHostsAndVersions) {
+    const std::string text = error_of([] { decode_modex(hex("0300 026e31 ffff"), "n2"); });
     EXPECT_NE(text.find("host n2 speaks wire version 2 but host n1 speaks wire version 3"), std::string::npos)
         << text;
 }

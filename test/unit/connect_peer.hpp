@@ -11,10 +11,10 @@
 
 namespace btl_rdma::test {
 
-class ConnectPeer final : public LinkOwner, public Log {
+class ConnectPeer final : public ConnectionOwner, public Log {
   public:
-    struct WordLink final : Link {
-        WordLink(ConnectPeer& peer, const LinkKey& link_key, const LinkEnds& link_ends)
+    struct WordLink final : Connection {
+        WordLink(ConnectPeer& peer, const ConnectionKey& link_key, const ConnectionEnds& link_ends)
             : owner(peer), key(link_key), ends(link_ends) {
             const Device& device = *ends.local_port->device;
             region.reset(checked(
@@ -32,17 +32,17 @@ class ConnectPeer final : public LinkOwner, public Log {
         ~WordLink() override { owner.links.erase(key); }
 
         ibv_qp* queue_pair() override { return pair.get(); }
-        Greeting greet() override {
+        PrivateData local_private_data() override {
             ibv_sge entry = entry_for(words.received);
             ibv_recv_wr request{0, nullptr, &entry, 1};
             ibv_recv_wr* bad = nullptr;
             check(ibv_post_recv(pair.get(), &request, &bad), "post receive");
-            Greeting greeting;
-            greeting.fill(static_cast<std::uint8_t>(owner.name.rank + 1));
-            return greeting;
+            PrivateData private_data;
+            private_data.fill(static_cast<std::uint8_t>(owner.name.rank + 1));
+            return private_data;
         }
-        bool meet(const Greeting& greeting) override {
-            return greeting.back() == static_cast<std::uint8_t>(key.peer.rank + 1);
+        bool accept_private_data(const PrivateData& private_data) override {
+            return private_data.back() == static_cast<std::uint8_t>(key.peer.rank + 1);
         }
         void start(std::uint8_t /*read_depth*/) override {
             is_started = true;
@@ -57,7 +57,7 @@ class ConnectPeer final : public LinkOwner, public Log {
                 if (completion.opcode == IBV_WC_RECV && !ends.initiator) send();
                 ++completed;
             }
-            return completed == 2 && words.received == kMark + (key.peer.rank & ~PeerName::kTwinBit);
+            return completed == 2 && words.received == kMark + (key.peer.rank & ~PeerName::kLoopbackBit);
         }
 
         void send() {
@@ -77,8 +77,8 @@ class ConnectPeer final : public LinkOwner, public Log {
 
         static constexpr std::uint64_t kMark = 0x1122334455660000;
         ConnectPeer& owner;
-        LinkKey key;
-        LinkEnds ends;
+        ConnectionKey key;
+        ConnectionEnds ends;
         bool is_started = false;
         int completed = 0;
         struct {
@@ -119,12 +119,12 @@ class ConnectPeer final : public LinkOwner, public Log {
         return result.get();
     }
 
-    [[nodiscard]] Card card() const { return decode_card(encode(connections->card()), "host"); }
+    [[nodiscard]] ModexEntry modex() const { return decode_modex(encode(connections->modex()), "host"); }
 
-    void connect(PeerName peer, const Card& card) {
-        loop->post([this, peer, copy = std::make_shared<const Card>(card)] {
+    void connect(PeerName peer, const ModexEntry& modex) {
+        loop->post([this, peer, copy = std::make_shared<const ModexEntry>(modex)] {
             connections->connect({peer, 0}, copy,
-                                 connections->routes(peer, *copy, copy->host == connections->card().host));
+                                 connections->routes(peer, *copy, copy->host == connections->modex().host));
         });
     }
     bool has_exchanged(PeerName peer) {
@@ -134,11 +134,11 @@ class ConnectPeer final : public LinkOwner, public Log {
         on_loop([&] { connections->drop({peer, 0}, links.at({peer, 0})->ends.id); });
     }
 
-    std::unique_ptr<Link> open(const LinkKey& key, const LinkEnds& ends) override {
+    std::unique_ptr<Connection> open(const ConnectionKey& key, const ConnectionEnds& ends) override {
         return std::make_unique<WordLink>(*this, key, ends);
     }
-    void lost(const LinkKey& /*key*/, const std::string& /*reason*/) override { ++losses; }
-    void failed(const LinkKey& /*key*/, const ConnectFailure& given) override {
+    void lost(const ConnectionKey& /*key*/, const std::string& /*reason*/) override { ++losses; }
+    void failed(const ConnectionKey& /*key*/, const ConnectFailure& given) override {
         failure = given;
         has_failed = true;
     }
@@ -153,7 +153,7 @@ class ConnectPeer final : public LinkOwner, public Log {
     static inline bool is_verbose = false;
     PeerName name;
     Fabric fabric;
-    std::map<LinkKey, WordLink*> links;  // the loop's
+    std::map<ConnectionKey, WordLink*> links;  // the loop's
     std::atomic<int> opened = 0;
     std::atomic<int> losses = 0;
     std::atomic<bool> has_failed = false;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "btl_rdma/base/unique_fd.hpp"
 #include "connect/dispatch.hpp"
 #include "connect/oob/frame.hpp"
 #include "connect/oob/stream.hpp"
@@ -38,7 +39,7 @@ void with_each_connector(const std::function<void(const ConnectSettings&)>& test
 }
 
 bool exchange(ConnectPeer& one, ConnectPeer& other) {
-    const PeerName other_name = &one == &other ? one.name.twin() : other.name;
+    const PeerName other_name = &one == &other ? one.name.loopback_name() : other.name;
     return eventually([&] {
         const bool has_answered = other.has_exchanged(one.name);
         return one.has_exchanged(other_name) && has_answered;
@@ -50,8 +51,8 @@ TEST(Connectors, JoinCrossedCallersAndTellOfADisconnect) {
         ConnectPeer first(0, settings);
         ConnectPeer second(1, settings);
         for (int round = 0; round < 10; ++round) {
-            first.connect(second.name, second.card());
-            second.connect(first.name, first.card());
+            first.connect(second.name, second.modex());
+            second.connect(first.name, first.modex());
             ASSERT_TRUE(exchange(first, second));
             const int losses = second.losses;
             first.drop(second.name);
@@ -63,7 +64,7 @@ TEST(Connectors, JoinCrossedCallersAndTellOfADisconnect) {
 TEST(Connectors, JoinAProcessToItself) {
     with_each_connector([](const ConnectSettings& settings) {
         ConnectPeer peer(0, settings);
-        peer.connect(peer.name.twin(), peer.card());
+        peer.connect(peer.name.loopback_name(), peer.modex());
         EXPECT_TRUE(exchange(peer, peer));
     });
 }
@@ -73,7 +74,7 @@ TEST(Connectors, GiveTheQueuePairItsSettings) {
         settings.retry_count = 5;
         settings.ack_timeout = 17;
         ConnectPeer peer(0, settings);
-        peer.connect(peer.name.twin(), peer.card());
+        peer.connect(peer.name.loopback_name(), peer.modex());
         ASSERT_TRUE(exchange(peer, peer));
         for (const auto& [key, link] : peer.on_loop([&] { return peer.links; })) {
             ibv_qp_attr is{};
@@ -94,9 +95,9 @@ TEST(Connectors, RefuseAWrongToken) {
     with_each_connector([](const ConnectSettings& settings) {
         ConnectPeer caller(0, settings);
         ConnectPeer acceptor(1, settings);
-        Card card = acceptor.card();
-        card.token ^= 1;
-        caller.connect(acceptor.name, card);
+        ModexEntry modex = acceptor.modex();
+        modex.token ^= 1;
+        caller.connect(acceptor.name, modex);
         ASSERT_TRUE(eventually([&] { return caller.has_failed.load(); }));
         EXPECT_EQ(caller.failure.cause, Cause::kRefused) << caller.failure.details;
         EXPECT_EQ(acceptor.opened, 0);
@@ -106,7 +107,7 @@ TEST(Connectors, RefuseAWrongToken) {
 TEST(Connectors, FindAPeerGone) {
     with_each_connector([](const ConnectSettings& settings) {
         ConnectPeer caller(0, settings);
-        const Card of_the_departed = ConnectPeer(1, settings).card();
+        const ModexEntry of_the_departed = ConnectPeer(1, settings).modex();
         caller.connect({1, 1}, of_the_departed);
         ASSERT_TRUE(eventually([&] { return caller.has_failed.load(); }));
         EXPECT_EQ(caller.failure.cause, Cause::kPeerGone) << caller.failure.details;
@@ -116,24 +117,24 @@ TEST(Connectors, FindAPeerGone) {
 TEST(Connectors, ListenWithinThePortRange) {
     with_each_connector([](ConnectSettings settings) {
         settings.port_range = "21000-21099";
-        const Card card = ConnectPeer(0, settings).card();
-        const Contact& contact = card.contacts.front();
-        const int service = contact.oob ? card.side_channels.front().service
-                                        : contact.ibcm_service + contact.rdmacm_services[0];
+        const ModexEntry modex = ConnectPeer(0, settings).modex();
+        const ListenPorts& listening = modex.listen_ports.front();
+        const int service = listening.oob ? modex.side_channels.front().service
+                                          : listening.ibcm_service + listening.rdmacm_services[0];
         EXPECT_EQ(service / 100, 210);
     });
 }
 
-Descriptor call_side_channel(const Card& card, const std::vector<std::uint8_t>& bytes) {
-    const SideChannel& channel = card.side_channels.front();
+UniqueFd call_side_channel(const ModexEntry& modex, const std::vector<std::uint8_t>& bytes) {
+    const SideChannel& channel = modex.side_channels.front();
     const sockaddr_storage address = channel.address.to_socket_address(channel.service, 0);
-    Descriptor caller(socket(address.ss_family, SOCK_STREAM, 0));
+    UniqueFd caller(socket(address.ss_family, SOCK_STREAM, 0));
     EXPECT_EQ(connect(caller.get(), reinterpret_cast<const sockaddr*>(&address), cpc::length_of(address)), 0);
     EXPECT_EQ(send(caller.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL), std::ssize(bytes));
     return caller;
 }
 
-bool is_dropped(const Descriptor& caller) {
+bool is_dropped(const UniqueFd& caller) {
     char byte = 0;
     return eventually([&] {
         const ssize_t count = recv(caller.get(), &byte, 1, MSG_DONTWAIT);
@@ -144,9 +145,9 @@ bool is_dropped(const Descriptor& caller) {
 void expect_strays_are_dropped(const ConnectSettings& settings) {
     ConnectPeer caller(0, settings);
     ConnectPeer acceptor(1, settings);
-    const Card card = acceptor.card();
+    const ModexEntry modex = acceptor.modex();
     cpc::Frame frame;
-    frame.handshake.token = card.token;
+    frame.handshake.token = modex.token;
     frame.handshake.epoch = 1;
     const auto bytes_of = [&](std::size_t size) {
         const cpc::FrameBytes whole = encode(frame);
@@ -154,34 +155,34 @@ void expect_strays_are_dropped(const ConnectSettings& settings) {
         bytes.resize(size);
         return bytes;
     };
-    const Descriptor slow = call_side_channel(card, bytes_of(10));
-    EXPECT_TRUE(is_dropped(call_side_channel(card, bytes_of(4000))));
-    EXPECT_TRUE(is_dropped(call_side_channel(card, std::vector<std::uint8_t>(cpc::kFrameBytes, 'x'))));
+    const UniqueFd slow = call_side_channel(modex, bytes_of(10));
+    EXPECT_TRUE(is_dropped(call_side_channel(modex, bytes_of(4000))));
+    EXPECT_TRUE(is_dropped(call_side_channel(modex, std::vector<std::uint8_t>(cpc::kFrameBytes, 'x'))));
     frame.target_port = kMaxPorts - 1;
-    EXPECT_TRUE(is_dropped(call_side_channel(card, bytes_of(cpc::kFrameBytes))));
-    std::vector<Descriptor> silent(200);
-    for (Descriptor& each : silent) each = call_side_channel(card, {});
+    EXPECT_TRUE(is_dropped(call_side_channel(modex, bytes_of(cpc::kFrameBytes))));
+    std::vector<UniqueFd> silent(200);
+    for (UniqueFd& each : silent) each = call_side_channel(modex, {});
     EXPECT_TRUE(is_dropped(slow));
     EXPECT_EQ(acceptor.opened, 0);
 
-    caller.connect(acceptor.name, card);
+    caller.connect(acceptor.name, modex);
     EXPECT_TRUE(exchange(caller, acceptor));
 }
 
 void expect_descriptors_are_spared(const ConnectSettings& settings) {
     ConnectPeer caller(0, settings);
     ConnectPeer acceptor(1, settings);
-    std::vector<Descriptor> ballast(100);
-    for (Descriptor& each : ballast) each = Descriptor(dup(STDERR_FILENO));
+    std::vector<UniqueFd> ballast(100);
+    for (UniqueFd& each : ballast) each = UniqueFd(dup(STDERR_FILENO));
     rlimit before{};
     getrlimit(RLIMIT_NOFILE, &before);
     const rlimit tight{static_cast<rlim_t>(ballast.back().get()) + 20, before.rlim_max};
     setrlimit(RLIMIT_NOFILE, &tight);
     for (std::uint16_t slot = 0; slot < 38; ++slot) {
         caller.on_loop([&] {
-            const auto card = std::make_shared<const Card>(acceptor.card());
-            caller.connections->connect({acceptor.name, slot}, card,
-                                        caller.connections->routes(acceptor.name, *card, true));
+            const auto modex = std::make_shared<const ModexEntry>(acceptor.modex());
+            caller.connections->connect({acceptor.name, slot}, modex,
+                                        caller.connections->routes(acceptor.name, *modex, true));
         });
         const auto has_started = [&] {
             const auto found = acceptor.links.find({caller.name, slot});

@@ -98,9 +98,9 @@ class Engines : public testing::Test, protected Runtime {
     void trace(const std::string& /*line*/) override {}
     void warn(const std::string& /*line*/) override {}
     void expect_traffic() override {}
-    std::optional<std::vector<std::uint8_t>> fetch_card(PeerName name) override {
+    std::optional<std::vector<std::uint8_t>> fetch_modex(PeerName name) override {
         if (on_fetch) std::exchange(on_fetch, nullptr)();
-        return ranks[name.rank].card();
+        return ranks[name.rank].modex();
     }
 
     static inline int received = 0, transferred = 0;
@@ -117,9 +117,9 @@ class Engines : public testing::Test, protected Runtime {
     std::deque<Engine> ranks;
 };
 
-// As ob1 does, rank 0 adds and answers a sender from inside the receive callback. Fetching its card lasts
-// until rank 2 has got a connection, which takes the service thread of rank 0.
-TEST_F(Engines, AnswerHandshakesWhileACardIsFetched) {
+// As ob1 does, rank 0 adds and answers a sender from inside the receive callback. Fetching its modex entry
+// lasts until rank 2 has got a connection, which takes the service thread of rank 0.
+TEST_F(Engines, AnswerHandshakesWhileAModexEntryIsFetched) {
     start(3);
     send(1, 0);
     bool was_answered = false;

@@ -93,15 +93,17 @@ struct Network {
     std::map<std::string, Process*> hosts;
 };
 
-struct FakeLink final : Link {
-    FakeLink(Process& process, const LinkKey& link_key, const LinkEnds& link_ends);
+struct FakeLink final : Connection {
+    FakeLink(Process& process, const ConnectionKey& link_key, const ConnectionEnds& link_ends);
     ~FakeLink() override;
 
     ibv_qp* queue_pair() override { return nullptr; }
-    Greeting greet() override { return std::bit_cast<Greeting>(std::array<std::uint64_t, 3>{id}); }
-    bool meet(const Greeting& greeting) override {
+    PrivateData local_private_data() override {
+        return std::bit_cast<PrivateData>(std::array<std::uint64_t, 3>{id});
+    }
+    bool accept_private_data(const PrivateData& private_data) override {
         EXPECT_EQ(partner, 0U) << "met twice";
-        partner = std::bit_cast<std::array<std::uint64_t, 3>>(greeting)[0];
+        partner = std::bit_cast<std::array<std::uint64_t, 3>>(private_data)[0];
         return true;
     }
     void start(std::uint8_t /*read_depth*/) override {
@@ -111,8 +113,8 @@ struct FakeLink final : Link {
     [[nodiscard]] bool is_healthy() const;
 
     Process& owner;
-    LinkKey key;
-    LinkEnds ends;
+    ConnectionKey key;
+    ConnectionEnds ends;
     std::uint64_t id;
     std::uint64_t partner = 0;
     bool is_started = false;
@@ -142,13 +144,13 @@ struct FakeCall final : Call {
     bool has_rejected = false;
 };
 
-struct Process final : Connector, LinkOwner, Log {
+struct Process final : Connector, ConnectionOwner, Log {
     static constexpr int kPorts = 2;
 
     Process(Network& net, std::uint32_t rank, Clock::duration timeout = 60s) : network(net), name{7, rank} {
         device.limits.max_qp_rd_atom = device.limits.max_qp_init_rd_atom = 4 + static_cast<int>(rank % 3);
-        card->host = "host" + std::to_string(rank);
-        card->token = 1000 + rank;
+        modex->host = "host" + std::to_string(rank);
+        modex->token = 1000 + rank;
         for (int index = 0; index < kPorts; ++index) {
             Port& port = fabric.ports.emplace_back();
             port.device = &device;
@@ -156,10 +158,10 @@ struct Process final : Connector, LinkOwner, Log {
             port.number = 1;
             port.index = index;
             port.kind = PortKind::kRoce;
-            card->ports.push_back(port);
+            modex->ports.push_back(port);
         }
-        network.hosts[card->host] = this;
-        machine = std::make_unique<StateMachine>(name, card->token, timeout, network.loop, *this, *this);
+        network.hosts[modex->host] = this;
+        machine = std::make_unique<StateMachine>(name, modex->token, timeout, network.loop, *this, *this);
     }
     ~Process() override { exit(); }
 
@@ -167,11 +169,13 @@ struct Process final : Connector, LinkOwner, Log {
         is_exiting = true;
         machine.reset();
     }
-    void connect(PeerName peer, const std::shared_ptr<const Card>& peer_card) {
-        const std::vector<Way> both{{this, {0, 0, 0, 0, true}}, {this, {1, 1, 0, 0, true}}};
-        machine->connect({peer, 0}, Itinerary(fabric, peer_card, both));
+    void connect(PeerName peer, const std::shared_ptr<const ModexEntry>& peer_modex) {
+        const std::vector<Path> both{{this, {0, 0, 0, 0, true}}, {this, {1, 1, 0, 0, true}}};
+        machine->connect({peer, 0}, PathList(fabric, peer_modex, both));
     }
-    void connect(const Process& peer) { connect(&peer == this ? name.twin() : peer.name, peer.card); }
+    void connect(const Process& peer) {
+        connect(&peer == this ? name.loopback_name() : peer.name, peer.modex);
+    }
     [[nodiscard]] FakeLink* link_to(PeerName peer) const {
         return links.contains({peer, 0}) ? links.at({peer, 0}) : nullptr;
     }
@@ -187,36 +191,36 @@ struct Process final : Connector, LinkOwner, Log {
     }
 
     [[nodiscard]] ConnectorKind kind() const override { return ConnectorKind::kRdmacm; }
-    void listen(const Port& /*port*/, Card& /*card*/) override {}
+    void listen(const Port& /*port*/, ModexEntry& /*modex*/) override {}
     void stop_listening() override {}
-    std::vector<Way> ways(const Route& /*route*/, const Card& /*peer*/) override { return {}; }
-    [[nodiscard]] std::string describe(const Way& /*way*/, const Card& /*peer*/) const override {
+    std::vector<Path> ways(const Route& /*route*/, const ModexEntry& /*peer*/) override { return {}; }
+    [[nodiscard]] std::string describe(const Path& /*way*/, const ModexEntry& /*peer*/) const override {
         return "here to there";
     }
-    std::unique_ptr<Call> dial(const Way& way, const Card& peer) override {
+    std::unique_ptr<Call> dial(const Path& way, const ModexEntry& peer) override {
         auto call = std::make_unique<FakeCall>(*this, way.route.local_port);
         call->host = peer.host;
         network.tell(-1, call->id, [this](FakeCall& same) { machine->on_dialed(same); });
         ++dials;
         return call;
     }
-    std::unique_ptr<Call> probe(const Way& way, const Card& /*peer*/) override {
+    std::unique_ptr<Call> probe(const Path& way, const ModexEntry& /*peer*/) override {
         auto call = std::make_unique<FakeCall>(*this, way.route.local_port);
         call->end_later(Ending::kNobodyListens);
         return call;
     }
 
-    std::unique_ptr<Link> open(const LinkKey& key, const LinkEnds& ends) override {
+    std::unique_ptr<Connection> open(const ConnectionKey& key, const ConnectionEnds& ends) override {
         if (network.chance(network.shortage)) throw Error("no queue pair");
         ++opened;
         return std::make_unique<FakeLink>(*this, key, ends);
     }
-    void lost(const LinkKey& key, const std::string& /*reason*/) override {
+    void lost(const ConnectionKey& key, const std::string& /*reason*/) override {
         EXPECT_FALSE(links.contains(key));
         ++losses;
         if (on_lost) on_lost(key.peer);
     }
-    void failed(const LinkKey& key, const ConnectFailure& failure) override {
+    void failed(const ConnectionKey& key, const ConnectFailure& failure) override {
         EXPECT_FALSE(links.contains(key));
         failures.push_back(failure);
     }
@@ -228,8 +232,8 @@ struct Process final : Connector, LinkOwner, Log {
     PeerName name;
     Device device;
     Fabric fabric;
-    std::shared_ptr<Card> card = std::make_shared<Card>();
-    std::map<LinkKey, FakeLink*> links;
+    std::shared_ptr<ModexEntry> modex = std::make_shared<ModexEntry>();
+    std::map<ConnectionKey, FakeLink*> links;
     std::function<void(PeerName)> on_lost;
     std::vector<ConnectFailure> failures;
     std::vector<std::string> warnings;
@@ -243,7 +247,7 @@ struct Process final : Connector, LinkOwner, Log {
     std::unique_ptr<StateMachine> machine;
 };
 
-inline FakeLink::FakeLink(Process& process, const LinkKey& link_key, const LinkEnds& link_ends)
+inline FakeLink::FakeLink(Process& process, const ConnectionKey& link_key, const ConnectionEnds& link_ends)
     : owner(process), key(link_key), ends(link_ends), id(++process.network.last_id) {
     EXPECT_TRUE(owner.links.emplace(key, this).second) << "two links for one key";
     owner.network.links[id] = this;

@@ -1,4 +1,5 @@
 #include "btl_rdma/transport/local_access.hpp"
+#include "btl_rdma/base/unique_fd.hpp"
 
 #include <fcntl.h>
 #include <gtest/gtest.h>
@@ -41,7 +42,7 @@ class LocalAccessWithoutDescriptors : public testing::Test, private Log {
         return old_value;
     }
 
-    std::vector<Descriptor> hoard;
+    std::vector<UniqueFd> hoard;
 
   private:
     void explain(const std::string& /*line*/) override {}

@@ -4,8 +4,9 @@
 #include <csignal>
 #include <future>
 
+#include "btl_rdma/base/event_loop.hpp"
+#include "btl_rdma/base/unique_fd.hpp"
 #include "btl_rdma/verbs/handles.hpp"
-#include "connect/event_loop.hpp"
 
 namespace btl_rdma {
 namespace {
@@ -45,10 +46,10 @@ TEST_F(ServiceThreadTest, FiresTimersInOrderUnlessCancelled) {
 }
 
 TEST_F(ServiceThreadTest, DeliversNothingForADescriptorThatAHandlerHasUnwatched) {
-    const std::array<Descriptor, 2> ready{Descriptor(eventfd(1, 0)), Descriptor(eventfd(1, 0))};
-    for (const Descriptor& watched : ready) {
+    const std::array<UniqueFd, 2> ready{UniqueFd(eventfd(1, 0)), UniqueFd(eventfd(1, 0))};
+    for (const UniqueFd& watched : ready) {
         loop->watch(watched.get(), EventLoop::Readiness::kReadable, [&] {
-            for (const Descriptor& each : ready) loop->unwatch(each.get());
+            for (const UniqueFd& each : ready) loop->unwatch(each.get());
             seen += "a";
         });
     }

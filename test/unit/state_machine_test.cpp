@@ -35,8 +35,8 @@ TEST_F(StateMachineTest, SettlesOnTheSmallerMtuAndReadDepth) {
 }
 
 TEST_F(StateMachineTest, ConnectsToItselfFromEitherName) {
-    for (const PeerName peer : {first.name.twin(), first.name}) {
-        first.connect(peer, first.card);
+    for (const PeerName peer : {first.name.loopback_name(), first.name}) {
+        first.connect(peer, first.modex);
         network.loop.run_for(10ms);
         ASSERT_TRUE(first.is_joined_to(first.name));
         EXPECT_TRUE(first.link_to(peer)->ends.initiator);
@@ -59,7 +59,7 @@ TEST_F(StateMachineTest, CrossedConnectsTakeNoLongerThanOne) {
 }
 
 TEST_F(StateMachineTest, RejectsAWrongTokenBeforeOpeningAnything) {
-    auto forged = std::make_shared<Card>(*second.card);
+    auto forged = std::make_shared<ModexEntry>(*second.modex);
     forged->token ^= 1;
     first.connect(second.name, forged);
     network.loop.run_for(1s);
@@ -274,11 +274,11 @@ class Schedule {
     void each_key(const std::function<void(Process&, PeerName)>& action) {
         for (Process& process : processes_) {
             for (const Process& peer : processes_) action(process, peer.name);
-            action(process, process.name.twin());
+            action(process, process.name.loopback_name());
         }
     }
     void connect(Process& process, PeerName peer) {
-        process.connect(peer, processes_[peer.rank & ~PeerName::kTwinBit].card);
+        process.connect(peer, processes_[peer.rank & ~PeerName::kLoopbackBit].modex);
     }
     void renew(Process& process, PeerName peer) {
         const FakeLink* link = process.link_to(peer);

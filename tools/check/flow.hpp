@@ -7,7 +7,7 @@
 #include <atomic>
 #include <memory>
 
-#include "connect/event_loop.hpp"
+#include "btl_rdma/base/event_loop.hpp"
 #include "tools/check/endpoint.hpp"
 
 namespace btl_rdma::tools {

@@ -7,7 +7,7 @@
 #include <type_traits>
 #include <vector>
 
-#include "btl_rdma/verbs/error.hpp"
+#include "btl_rdma/base/error.hpp"
 
 namespace btl_rdma::tools {
 

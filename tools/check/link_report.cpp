@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "btl_rdma/verbs/json.hpp"
+#include "btl_rdma/base/json.hpp"
 
 namespace btl_rdma::tools {
 namespace {
@@ -100,10 +100,10 @@ class LinkReport {
     using Cells = std::map<std::pair<std::size_t, std::size_t>, std::string>;
 
     [[nodiscard]] const PortDescription& local_port(const LinkResult& result) const {
-        return members_[result.from].card->ports.at(result.route.value_or(Route{}).local_port);
+        return members_[result.from].modex->ports.at(result.route.value_or(Route{}).local_port);
     }
     [[nodiscard]] const PortDescription& remote_port(const LinkResult& result) const {
-        return members_[result.to].card->ports.at(result.route.value_or(Route{}).remote_port);
+        return members_[result.to].modex->ports.at(result.route.value_or(Route{}).remote_port);
     }
     [[nodiscard]] std::string ends(const LinkResult& result) const {
         const std::string &from = members_[result.from].host, &to = members_[result.to].host;

@@ -144,7 +144,7 @@ std::vector<LinkResult> measure_links(Launch& launch, Station& station) {
     // A host is in one pair at a time, so each port's region serves both as target and as source.
     std::vector<Region> regions;
     std::vector<Target> own;
-    for (std::size_t port = 0; self && members[*self].card && port < members[*self].card->ports.size();
+    for (std::size_t port = 0; self && members[*self].modex && port < members[*self].modex->ports.size();
          ++port) {
         const Region& region = regions.emplace_back(station.port(port), kWords + 1);
         own.push_back({region.address(), region.remote_key()});

@@ -3,7 +3,7 @@
 #include <cstdio>
 #include <string>
 
-#include "connect/event_loop.hpp"
+#include "btl_rdma/base/event_loop.hpp"
 
 namespace btl_rdma::tools {
 

@@ -12,15 +12,15 @@ constexpr std::chrono::seconds kGrace{20};
 
 }  // namespace
 
-class Station::Line final : public Link {
+class Station::Line final : public Connection {
   public:
-    Line(Station& station, const LinkKey& key, std::shared_ptr<Endpoint> endpoint)
+    Line(Station& station, const ConnectionKey& key, std::shared_ptr<Endpoint> endpoint)
         : station_(station), key_(key), endpoint_(std::move(endpoint)) {}
     ~Line() override { endpoint_->stop(); }
 
     ibv_qp* queue_pair() override { return endpoint_->queue_pair(); }
-    Greeting greet() override { return {}; }
-    bool meet(const Greeting& /*greeting*/) override { return true; }
+    PrivateData local_private_data() override { return {}; }
+    bool accept_private_data(const PrivateData& /*private_data*/) override { return true; }
     void start(std::uint8_t read_depth) override {
         endpoint_->agreed_read_depth = read_depth;
         station_.settle(key_, {endpoint_, ""});
@@ -28,7 +28,7 @@ class Station::Line final : public Link {
 
   private:
     Station& station_;
-    LinkKey key_;
+    ConnectionKey key_;
     std::shared_ptr<Endpoint> endpoint_;
 };
 
@@ -43,8 +43,8 @@ Station::Station(Launch& launch, const Site& site, std::chrono::seconds patience
         std::istringstream lines(offer.substr(0, end_of_text));
         for (std::string line; std::getline(lines, line);) member.unused.push_back(line);
         if (end_of_text == std::string::npos) continue;
-        member.card = std::make_shared<const Card>(
-            decode_card(unpack<std::uint8_t>(offer.substr(end_of_text + 1)), launch.host()));
+        member.modex = std::make_shared<const ModexEntry>(
+            decode_modex(unpack<std::uint8_t>(offer.substr(end_of_text + 1)), launch.host()));
     }
 }
 
@@ -66,7 +66,7 @@ void Station::choose_members(Launch& launch) {
     }
 }
 
-// Returns a line for each unused port; then, if any is usable, a zero byte and the card.
+// Returns a line for each unused port; then, if any is usable, a zero byte and the modex entry.
 std::string Station::start(const Site& site, const Member& own) try {
     DiscoverySettings discovery = site.settings().discovery;
     discovery.objection = [this](const Port& port) { return connector_objection(settings_, port, log_); };
@@ -76,17 +76,17 @@ std::string Station::start(const Site& site, const Member& own) try {
     if (fabric_.ports.empty()) return offer;
     loop_ = ServiceThread::create([this](const char* what) { log_.warn(what); });
     connections_ = std::make_unique<Connections>(fabric_, settings_, PeerName{0, own.rank}, own.host, *loop_,
-                                                 static_cast<LinkOwner&>(*this), log_);
+                                                 static_cast<ConnectionOwner&>(*this), log_);
     loop_->start();
-    return offer + '\0' + pack(encode(connections_->card()));
+    return offer + '\0' + pack(encode(connections_->modex()));
 } catch (const Error& error) {
     return error.what();
 }
 
 std::vector<Route> Station::rails_to(const Member& peer) const {
-    if (!connections_ || !peer.card) return {};
+    if (!connections_ || !peer.modex) return {};
     std::vector<Route> routes =
-        connections_->routes({0, peer.rank}, *peer.card, peer.host == connections_->card().host);
+        connections_->routes({0, peer.rank}, *peer.modex, peer.host == connections_->modex().host);
     std::erase_if(routes, [](const Route& route) { return !route.is_rail; });
     std::ranges::sort(routes, {}, &Route::local_port);
     return routes;
@@ -99,12 +99,12 @@ void Station::set_shape(const QueueShape& shape) {
 
 void Station::call(const Member& peer, std::uint16_t number, const Route& route) {
     loop_->post([this, &peer, number, route] {
-        connections_->connect({{0, peer.rank}, number}, peer.card, {route});
+        connections_->connect({{0, peer.rank}, number}, peer.modex, {route});
     });
 }
 
 std::shared_ptr<Endpoint> Station::await(const Member& peer, std::uint16_t number) {
-    const LinkKey key{{0, peer.rank}, number};
+    const ConnectionKey key{{0, peer.rank}, number};
     std::unique_lock lock(mutex_);
     if (!changed_.wait_for(lock, settings_.timeout + kGrace, [&] { return outcomes_.contains(key); }))
         throw Error("no connection came about");
@@ -113,18 +113,18 @@ std::shared_ptr<Endpoint> Station::await(const Member& peer, std::uint16_t numbe
     return outcome.endpoint;
 }
 
-void Station::settle(const LinkKey& key, Outcome outcome) {
+void Station::settle(const ConnectionKey& key, Outcome outcome) {
     const std::lock_guard lock(mutex_);
     outcomes_[key] = std::move(outcome);
     changed_.notify_all();
 }
 
-std::unique_ptr<Link> Station::open(const LinkKey& key, const LinkEnds& ends) {
+std::unique_ptr<Connection> Station::open(const ConnectionKey& key, const ConnectionEnds& ends) {
     const std::lock_guard lock(mutex_);
     return std::make_unique<Line>(*this, key, std::make_shared<Endpoint>(*ends.local_port, shape_));
 }
 
-void Station::failed(const LinkKey& key, const ConnectFailure& failure) {
+void Station::failed(const ConnectionKey& key, const ConnectFailure& failure) {
     settle(key, {nullptr, failure.details});
 }
 

@@ -18,11 +18,11 @@ namespace btl_rdma::tools {
 struct Member {
     std::uint32_t rank;
     std::string host;
-    std::shared_ptr<const Card> card;  // null if it has no usable port
-    std::vector<std::string> unused;   // its other ports, with the reasons
+    std::shared_ptr<const ModexEntry> modex;  // null if it has no usable port
+    std::vector<std::string> unused;          // its other ports, with the reasons
 };
 
-class Station final : private LinkOwner {
+class Station final : private ConnectionOwner {
   public:
     // Collective. The first rank of each host takes part, or the first two if there is only one host.
     Station(Launch& launch, const Site& site, std::chrono::seconds patience);
@@ -51,10 +51,10 @@ class Station final : private LinkOwner {
 
     void choose_members(Launch& launch);
     std::string start(const Site& site, const Member& own);
-    void settle(const LinkKey& key, Outcome outcome);
-    std::unique_ptr<Link> open(const LinkKey& key, const LinkEnds& ends) override;
-    void lost(const LinkKey& /*key*/, const std::string& /*reason*/) override {}
-    void failed(const LinkKey& key, const ConnectFailure& failure) override;
+    void settle(const ConnectionKey& key, Outcome outcome);
+    std::unique_ptr<Connection> open(const ConnectionKey& key, const ConnectionEnds& ends) override;
+    void lost(const ConnectionKey& /*key*/, const std::string& /*reason*/) override {}
+    void failed(const ConnectionKey& key, const ConnectFailure& failure) override;
 
     std::vector<Member> members_;
     std::optional<std::size_t> self_;
@@ -64,7 +64,7 @@ class Station final : private LinkOwner {
     std::mutex mutex_;
     std::condition_variable changed_;
     QueueShape shape_;
-    std::map<LinkKey, Outcome> outcomes_;
+    std::map<ConnectionKey, Outcome> outcomes_;
     std::unique_ptr<ServiceThread> loop_;
     std::unique_ptr<Connections> connections_;
 };

@@ -4,8 +4,8 @@
 #include <deque>
 #include <thread>
 
+#include "btl_rdma/base/json.hpp"
 #include "btl_rdma/fabric/name_list.hpp"
-#include "btl_rdma/verbs/json.hpp"
 #include "tools/check/pattern.hpp"
 #include "tools/check/progress.hpp"
 #include "tools/common/command_line.hpp"
@@ -98,7 +98,7 @@ class Side {
             throw Error("no port has a route to " + peer_->host + "; run btl-rdma-info on both");
         Terms terms{route_ = rails.front(), {}};
         for (std::size_t index = 0;
-             index < station_.members()[station_.self().value_or(0)].card->ports.size(); ++index) {
+             index < station_.members()[station_.self().value_or(0)].modex->ports.size(); ++index) {
             const ibv_device_attr& limits = station_.port(index).device->limits;
             terms.scatter_entries.at(index) = {static_cast<std::uint32_t>(std::max(limits.max_sge, 1)),
                                                static_cast<std::uint32_t>(std::max(limits.max_sge_rd, 1))};
@@ -134,7 +134,7 @@ class Side {
             if (plan.has(Operation::kWriteWithImmediate)) refuse("write-imm", "iWARP has no immediate data");
         }
         if (port().kind == PortKind::kInfiniBand && connects_by_hand() &&
-            !in_same_subnet(port().gid, peer_->card->ports.at(route_.remote_port).gid))
+            !in_same_subnet(port().gid, peer_->modex->ports.at(route_.remote_port).gid))
             refuse("--transport uc or --grh", "this tool routes between subnets only through a connector");
         const ibv_device_attr& limits = port().device->limits;
         const auto depth = static_cast<std::uint32_t>(std::min(limits.max_qp_wr, limits.max_cqe / 2));
@@ -244,7 +244,7 @@ int report_pair(const std::array<const Member*, 2>& pair, const std::array<SideR
     const auto port = [&](std::size_t side) {
         return failed.is_refused
                    ? ""
-                   : " " + pair.at(side)->card->ports.at(sides.at(side).route.local_port).name();
+                   : " " + pair.at(side)->modex->ports.at(sides.at(side).route.local_port).name();
     };
     const std::string ends = pair[0]->host + port(0) + " and " + pair[1]->host + port(1);
     if (json != nullptr) {

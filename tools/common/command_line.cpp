@@ -2,9 +2,9 @@
 
 #include <argp.h>
 
+#include "btl_rdma/base/error.hpp"
 #include "btl_rdma/fabric/name_list.hpp"
 #include "btl_rdma/parameters/text.hpp"
-#include "btl_rdma/verbs/error.hpp"
 #include "btl_rdma_config.h"
 
 namespace btl_rdma::tools {

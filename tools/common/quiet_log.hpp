@@ -3,7 +3,7 @@
 #include <cerrno>
 #include <cstdio>
 
-#include "btl_rdma/verbs/log.hpp"
+#include "btl_rdma/base/log.hpp"
 
 namespace btl_rdma::tools {
 

@@ -31,7 +31,7 @@ class NoPeers final : public Runtime {
     void explain(const std::string& /*line*/) override {}
     void trace(const std::string& /*line*/) override {}
     void warn(const std::string& /*line*/) override {}
-    std::optional<std::vector<std::uint8_t>> fetch_card(PeerName /*peer*/) override { return std::nullopt; }
+    std::optional<std::vector<std::uint8_t>> fetch_modex(PeerName /*peer*/) override { return std::nullopt; }
     void expect_traffic() override {}
 };
 

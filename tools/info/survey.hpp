@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "btl_rdma/base/json.hpp"
 #include "btl_rdma/fabric/port_facts.hpp"
-#include "btl_rdma/verbs/json.hpp"
 #include "connect/connections.hpp"
 #include "tools/common/site.hpp"
 

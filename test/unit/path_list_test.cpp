@@ -1,4 +1,4 @@
-#include "connect/itinerary.hpp"
+#include "connect/path_list.hpp"
 
 #include <gtest/gtest.h>
 
@@ -8,13 +8,13 @@ namespace {
 int refusals_until_given_up(PortKind kind) {
     Fabric fabric;
     fabric.ports.emplace_back().kind = kind;
-    Itinerary itinerary(fabric, nullptr, {Way{}});
+    PathList path_list(fabric, nullptr, {Path{}});
     int refusals = 0;
-    for (; !itinerary.verdict() && refusals < 100; ++refusals) itinerary.note(Setback::kNobodyListens, "");
+    for (; !path_list.verdict() && refusals < 100; ++refusals) path_list.note(Setback::kNobodyListens, "");
     return refusals;
 }
 
-TEST(Itinerary, IsSlowerToTakeAnIwarpPeerForDead) {
+TEST(PathList, IsSlowerToTakeAnIwarpPeerForDead) {
     EXPECT_EQ(refusals_until_given_up(PortKind::kRoce), 2);
     EXPECT_EQ(refusals_until_given_up(PortKind::kIwarp), 8);
 }

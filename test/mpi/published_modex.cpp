@@ -24,7 +24,7 @@ bool is_rank_one() {
     return rank != nullptr && std::string_view(rank) == "1";
 }
 
-bool is_card(std::string_view key, const PmixBytes& value) {
+bool is_modex_entry(std::string_view key, const PmixBytes& value) {
     return key.starts_with("btl") && key.find("rdma") != std::string_view::npos &&
            value.type == PmixBytes::kType && value.size > 0;
 }
@@ -36,8 +36,8 @@ extern "C" int PMIx_Put(std::uint8_t scope, const char* key, PmixBytes* value) {
     static void* const library = dlopen("libpmix.so.2", RTLD_LAZY | RTLD_NOLOAD);
     static void* const next = dlsym(library != nullptr ? library : RTLD_NEXT, "PMIx_Put");
     if (next == nullptr) std::abort();
-    // A card begins with the low byte of its version.
-    if (job.next_wire_version && is_rank_one() && is_card(key, *value)) ++value->bytes[0];
+    // A modex entry begins with the low byte of its version.
+    if (job.next_wire_version && is_rank_one() && is_modex_entry(key, *value)) ++value->bytes[0];
     return reinterpret_cast<decltype(&PMIx_Put)>(next)(scope, key, value);
 }
 

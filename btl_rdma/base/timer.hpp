@@ -2,9 +2,9 @@
 
 #include <utility>
 
-#include "connect/event_loop.hpp"
+#include "btl_rdma/base/event_loop.hpp"
 
-namespace btl_rdma::cpc {
+namespace btl_rdma {
 
 // At most one pending timer, cancelled with its owner. The handler may destroy the Timer.
 class Timer {
@@ -25,4 +25,4 @@ class Timer {
     EventLoop::TimerId id_ = 0;
 };
 
-}  // namespace btl_rdma::cpc
+}  // namespace btl_rdma

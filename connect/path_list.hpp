@@ -23,13 +23,13 @@ enum class Setback {
 
 Setback setback_of(Ending ending);
 
-class Itinerary {
+class PathList {
   public:
     // `ways` is not empty.
-    Itinerary(const Fabric& fabric, std::shared_ptr<const Card> card, const std::vector<Way>& ways);
+    PathList(const Fabric& fabric, std::shared_ptr<const ModexEntry> modex, const std::vector<Path>& ways);
 
-    [[nodiscard]] const Card& card() const { return *card_; }
-    [[nodiscard]] const Way& way() const { return stops_[current_].way; }
+    [[nodiscard]] const ModexEntry& modex() const { return *modex_; }
+    [[nodiscard]] const Path& way() const { return stops_[current_].way; }
     [[nodiscard]] std::string describe_way() const { return describe(way()); }
     // How often all ways have been tried.
     [[nodiscard]] unsigned rounds() const { return rounds_; }
@@ -46,16 +46,16 @@ class Itinerary {
 
   private:
     struct Stop {
-        Way way;
+        Path way;
         Setback setback = Setback::kNone;
         unsigned repeats = 0;  // of that setback, in a row
         std::string text;
     };
 
-    [[nodiscard]] std::string describe(const Way& way) const;
+    [[nodiscard]] std::string describe(const Path& way) const;
 
     const Fabric& fabric_;
-    std::shared_ptr<const Card> card_;
+    std::shared_ptr<const ModexEntry> modex_;
     std::vector<Stop> stops_;
     std::size_t current_ = 0;
     unsigned rounds_ = 0;

@@ -1,6 +1,7 @@
 // The one error convention of set-up code. The data path never throws.
 #pragma once
 
+#include <cerrno>
 #include <stdexcept>
 #include <string>
 #include <system_error>
@@ -27,5 +28,17 @@ class ParameterError : public Error {
     ParameterError(const std::string& parameter, const std::string& value, const std::string& allowed)
         : Error("btl_rdma_" + parameter + " is \"" + value + "\"; allowed: " + allowed) {}
 };
+
+// For calls that return null and set errno.
+template <class T>
+T* checked(T* object, const std::string& action) {
+    if (object == nullptr) throw Error(action, errno);
+    return object;
+}
+
+// For calls that return an error number (verbs), its negative (umad), or -1 with errno (librdmacm).
+inline void check(int result, const std::string& action) {
+    if (result != 0) throw Error(action, result == -1 ? errno : result < 0 ? -result : result);
+}
 
 }  // namespace btl_rdma

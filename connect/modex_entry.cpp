@@ -1,9 +1,9 @@
-#include "connect/card.hpp"
+#include "connect/modex_entry.hpp"
 
 #include <algorithm>
 
+#include "btl_rdma/base/error.hpp"
 #include "btl_rdma/fabric/name_list.hpp"
-#include "btl_rdma/verbs/error.hpp"
 
 namespace btl_rdma {
 namespace {
@@ -12,7 +12,7 @@ constexpr std::size_t kMaxCountedBytes = 255;
 constexpr std::size_t kV4Bytes = 4;
 constexpr std::uint8_t kMaxPrefixLength = 128;
 
-class CardWriter {
+class ModexWriter {
   public:
     template <class T>
     void number(T value) {
@@ -40,9 +40,9 @@ class CardWriter {
     std::vector<std::uint8_t> bytes_;
 };
 
-class CardReader {
+class ModexReader {
   public:
-    explicit CardReader(std::span<const std::uint8_t> bytes) : rest_(bytes) {}
+    explicit ModexReader(std::span<const std::uint8_t> bytes) : rest_(bytes) {}
 
     static void require(bool condition, const char* fault) {
         if (!condition) throw Error(std::string("a peer's published addresses are malformed: ") + fault);
@@ -88,7 +88,7 @@ class CardReader {
     std::span<const std::uint8_t> rest_;
 };
 
-void write_port(CardWriter& out, const PortDescription& port, const Contact& contact) {
+void write_port(ModexWriter& out, const PortDescription& port, const ListenPorts& listening) {
     out.counted(port.device_name);
     out.number(port.device_index);
     out.number(port.number);
@@ -96,19 +96,19 @@ void write_port(CardWriter& out, const PortDescription& port, const Contact& con
     out.number(port.distance);
     out.number<std::uint8_t>(port.mtu);
     out.number(port.megabits_per_second);
-    out.number<std::uint8_t>(contact.oob);
+    out.number<std::uint8_t>(listening.oob);
     out.number<std::uint8_t>(port.addresses.size());
     for (std::size_t index = 0; index < port.addresses.size(); ++index) {
-        out.endpoint(port.addresses[index], contact.rdmacm_services.at(index));
+        out.endpoint(port.addresses[index], listening.rdmacm_services.at(index));
     }
     if (port.kind != PortKind::kInfiniBand) return;
     out.raw(port.gid);
     out.number(port.lid);
     out.number(port.pkey);
-    out.number(contact.ibcm_service);
+    out.number(listening.ibcm_service);
 }
 
-void read_port(CardReader& in, PortDescription& port, Contact& contact) {
+void read_port(ModexReader& in, PortDescription& port, ListenPorts& listening) {
     port.device_name = in.counted<std::string>();
     port.device_index = in.between(0, kMaxDevices - 1, "bad device index");
     port.number = in.number<std::uint8_t>();
@@ -117,19 +117,19 @@ void read_port(CardReader& in, PortDescription& port, Contact& contact) {
     port.distance = in.number<std::uint8_t>();
     port.mtu = static_cast<ibv_mtu>(in.between(IBV_MTU_256, IBV_MTU_4096, "bad MTU"));
     port.megabits_per_second = in.number<std::uint32_t>();
-    CardReader::require(port.megabits_per_second != 0, "a port has no speed");
-    contact.oob = in.between(0, 1, "unknown connector") != 0;
+    ModexReader::require(port.megabits_per_second != 0, "a port has no speed");
+    listening.oob = in.between(0, 1, "unknown connector") != 0;
     port.addresses.resize(in.between(0, kMaxPortAddresses, "too many addresses"));
     for (std::size_t index = 0; index < port.addresses.size(); ++index) {
         const SideChannel endpoint = in.endpoint();
         port.addresses[index] = endpoint.address;
-        contact.rdmacm_services[index] = endpoint.service;
+        listening.rdmacm_services[index] = endpoint.service;
     }
     if (port.kind != PortKind::kInfiniBand) return;
     std::ranges::copy(in.raw(port.gid.size()), port.gid.begin());
     port.lid = in.number<std::uint16_t>();
     port.pkey = in.number<std::uint16_t>();
-    contact.ibcm_service = in.number<std::uint16_t>();
+    listening.ibcm_service = in.number<std::uint16_t>();
 }
 
 }  // namespace
@@ -139,58 +139,59 @@ const char* to_string(ConnectorKind kind) {
     return kNames.at(static_cast<std::size_t>(kind));
 }
 
-bool Contact::offers(ConnectorKind kind) const {
+bool ListenPorts::offers(ConnectorKind kind) const {
     if (kind == ConnectorKind::kOob) return oob;
     if (kind == ConnectorKind::kIbcm) return ibcm_service != 0;
     return rdmacm_services != decltype(rdmacm_services){};
 }
 
-std::string connector_names(const Contact& contact) {
+std::string connector_names(const ListenPorts& listening) {
     std::vector<std::string> names;
     for (const ConnectorKind kind : kConnectorKinds) {
-        if (contact.offers(kind)) names.emplace_back(to_string(kind));
+        if (listening.offers(kind)) names.emplace_back(to_string(kind));
     }
     return join_names(names);
 }
 
-std::vector<std::uint8_t> encode(const Card& card) {
-    if (card.transport.size() > kMaxCountedBytes) throw Error("the transport's part of the card is too long");
-    CardWriter out;
+std::vector<std::uint8_t> encode(const ModexEntry& modex) {
+    if (modex.transport.size() > kMaxCountedBytes)
+        throw Error("the transport's part of the card is too long");
+    ModexWriter out;
     // Every wire version begins with these two.
     out.number(kWireVersion);
-    out.counted(card.host);
-    out.number(card.token);
-    out.counted(card.transport);
-    out.number<std::uint8_t>(card.ports.size());
-    for (std::size_t index = 0; index < card.ports.size(); ++index) {
-        write_port(out, card.ports[index], card.contacts.at(index));
+    out.counted(modex.host);
+    out.number(modex.token);
+    out.counted(modex.transport);
+    out.number<std::uint8_t>(modex.ports.size());
+    for (std::size_t index = 0; index < modex.ports.size(); ++index) {
+        write_port(out, modex.ports[index], modex.listen_ports.at(index));
     }
-    out.number<std::uint8_t>(card.side_channels.size());
-    for (const SideChannel& channel : card.side_channels) out.endpoint(channel.address, channel.service);
+    out.number<std::uint8_t>(modex.side_channels.size());
+    for (const SideChannel& channel : modex.side_channels) out.endpoint(channel.address, channel.service);
     return out.take();
 }
 
-Card decode_card(std::span<const std::uint8_t> bytes, const std::string& local_host) {
-    CardReader in(bytes);
-    Card card;
+ModexEntry decode_modex(std::span<const std::uint8_t> bytes, const std::string& local_host) {
+    ModexReader in(bytes);
+    ModexEntry modex;
     const auto version = in.number<std::uint16_t>();
-    card.host = in.counted<std::string>();
+    modex.host = in.counted<std::string>();
     if (version != kWireVersion) {
         throw Error("host " + local_host + " speaks wire version " + std::to_string(kWireVersion) +
-                    " but host " + card.host + " speaks wire version " + std::to_string(version) +
+                    " but host " + modex.host + " speaks wire version " + std::to_string(version) +
                     "; install the same release of the plugin on both");
     }
-    card.token = in.number<std::uint64_t>();
-    card.transport = in.counted<std::vector<std::uint8_t>>();
-    card.ports.resize(in.between(0, kMaxPorts, "too many ports"));
-    card.contacts.resize(card.ports.size());
-    for (std::size_t index = 0; index < card.ports.size(); ++index) {
-        read_port(in, card.ports[index], card.contacts[index]);
+    modex.token = in.number<std::uint64_t>();
+    modex.transport = in.counted<std::vector<std::uint8_t>>();
+    modex.ports.resize(in.between(0, kMaxPorts, "too many ports"));
+    modex.listen_ports.resize(modex.ports.size());
+    for (std::size_t index = 0; index < modex.ports.size(); ++index) {
+        read_port(in, modex.ports[index], modex.listen_ports[index]);
     }
-    card.side_channels.resize(in.between(0, kMaxSideChannels, "too many side channels"));
-    for (SideChannel& channel : card.side_channels) channel = in.endpoint();
-    CardReader::require(in.is_done(), "bytes are left over");
-    return card;
+    modex.side_channels.resize(in.between(0, kMaxSideChannels, "too many side channels"));
+    for (SideChannel& channel : modex.side_channels) channel = in.endpoint();
+    ModexReader::require(in.is_done(), "bytes are left over");
+    return modex;
 }
 
 }  // namespace btl_rdma

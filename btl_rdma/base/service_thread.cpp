@@ -9,9 +9,10 @@
 #include <unordered_map>
 #include <vector>
 
-#include "btl_rdma/verbs/handles.hpp"
-#include "btl_rdma/verbs/signals_blocked.hpp"
-#include "connect/event_loop.hpp"
+#include "btl_rdma/base/error.hpp"
+#include "btl_rdma/base/event_loop.hpp"
+#include "btl_rdma/base/thread.hpp"
+#include "btl_rdma/base/unique_fd.hpp"
 
 namespace btl_rdma {
 namespace {
@@ -28,10 +29,9 @@ class EpollThread final : public ServiceThread {
     ~EpollThread() override { stop(); }
 
     void start() override {
-        const SignalsBlocked blocked;
         try {
             stopping_ = false;
-            thread_ = std::thread([this] { run(); });
+            thread_ = start_thread([this] { run(); });
         } catch (const std::system_error& error) {
             throw Error("cannot start the service thread", error.code().value());
         }
@@ -138,8 +138,8 @@ class EpollThread final : public ServiceThread {
     }
 
     std::function<void(const char*)> on_error_;
-    Descriptor epoll_;
-    Descriptor bell_;
+    UniqueFd epoll_;
+    UniqueFd bell_;
     std::unordered_map<int, Watch> watches_;
     std::uint32_t generation_ = 0;
     std::map<std::pair<Clock::time_point, TimerId>, Handler> timers_;

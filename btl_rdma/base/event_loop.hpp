@@ -1,13 +1,12 @@
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <memory>
 
-namespace btl_rdma {
+#include "btl_rdma/base/clock.hpp"
 
-using Clock = std::chrono::steady_clock;
+namespace btl_rdma {
 
 // Runs handlers one at a time. Only `post` may be called from another thread once the loop runs.
 class EventLoop {

@@ -12,20 +12,20 @@
 namespace btl_rdma {
 
 // A pair of processes has at most one connection in each slot.
-struct LinkKey {
+struct ConnectionKey {
     PeerName peer;
     // 0 may take any route. Any other slot stands for one pair of ports, and is the same at both ends.
     std::uint16_t slot = 0;
 
-    auto operator<=>(const LinkKey&) const = default;
+    auto operator<=>(const ConnectionKey&) const = default;
 };
 
 // The user's part of a request and of its reply.
-using Greeting = std::array<std::uint8_t, 24>;
+using PrivateData = std::array<std::uint8_t, 24>;
 
-struct LinkEnds {
+struct ConnectionEnds {
     const Port* local_port = nullptr;
-    std::uint8_t remote_port = 0;  // index in the peer's card
+    std::uint8_t remote_port = 0;  // index in the peer's modex entry
     std::uint8_t remote_device = 0;
     bool initiator = false;
     const char* connector = "";
@@ -33,15 +33,16 @@ struct LinkEnds {
 };
 
 // One end of one attempt to connect. Its destructor stops the queue pair and destroys it.
-class Link {
+class Connection {
   public:
-    virtual ~Link() = default;
+    virtual ~Connection() = default;
     // In RESET at first. The connector moves it on; the owner may move it to ERROR at any time.
     virtual ibv_qp* queue_pair() = 0;
     // Called once the queue pair can take receives, before the request or reply leaves. May throw Error.
-    virtual Greeting greet() = 0;
-    // The other end's greeting: after `greet`, and before the queue pair can receive. False refuses it.
-    virtual bool meet(const Greeting& greeting) = 0;
+    virtual PrivateData local_private_data() = 0;
+    // The other end's private data: after `local_private_data`, and before the queue pair can receive. False
+    // refuses it.
+    virtual bool accept_private_data(const PrivateData& private_data) = 0;
     // Both ends are ready, and have agreed on how many reads each may have outstanding.
     virtual void start(std::uint8_t read_depth) = 0;
 };
@@ -57,17 +58,17 @@ struct ConnectFailure {
     std::string details;
 };
 
-class LinkOwner {
+class ConnectionOwner {
   public:
-    virtual ~LinkOwner() = default;
-    // The key's earlier Link is always destroyed first. Throws Error if the device has no queue pair to
+    virtual ~ConnectionOwner() = default;
+    // The key's earlier Connection is always destroyed first. Throws Error if the device has no queue pair to
     // give; the manager then tries again, or tells the caller to.
-    virtual std::unique_ptr<Link> open(const LinkKey& key, const LinkEnds& ends) = 0;
+    virtual std::unique_ptr<Connection> open(const ConnectionKey& key, const ConnectionEnds& ends) = 0;
     // The key has no link any more and none is being made, other than by `drop`: the peer disconnected, or a
-    // handshake that it began came to nothing. The Link has been destroyed.
-    virtual void lost(const LinkKey& key, const std::string& reason) = 0;
+    // handshake that it began came to nothing. The Connection has been destroyed.
+    virtual void lost(const ConnectionKey& key, const std::string& reason) = 0;
     // A `connect` has been given up.
-    virtual void failed(const LinkKey& key, const ConnectFailure& failure) = 0;
+    virtual void failed(const ConnectionKey& key, const ConnectFailure& failure) = 0;
 };
 
 }  // namespace btl_rdma

@@ -1,4 +1,4 @@
-#include "connect/itinerary.hpp"
+#include "connect/path_list.hpp"
 
 #include <algorithm>
 
@@ -62,31 +62,32 @@ Setback setback_of(Ending ending) {
     }
 }
 
-Itinerary::Itinerary(const Fabric& fabric, std::shared_ptr<const Card> card, const std::vector<Way>& ways)
-    : fabric_(fabric), card_(std::move(card)) {
-    for (const Way& way : ways) stops_.emplace_back().way = way;
+PathList::PathList(const Fabric& fabric, std::shared_ptr<const ModexEntry> modex,
+                   const std::vector<Path>& ways)
+    : fabric_(fabric), modex_(std::move(modex)) {
+    for (const Path& way : ways) stops_.emplace_back().way = way;
 }
 
-void Itinerary::note(Setback setback, const std::string& text) {
+void PathList::note(Setback setback, const std::string& text) {
     Stop& stop = stops_[current_];
     stop.repeats = stop.setback == setback ? stop.repeats + 1 : 1;
     stop.setback = setback;
     stop.text = text;
 }
 
-bool Itinerary::advance() {
+bool PathList::advance() {
     current_ = (current_ + 1) % stops_.size();
     if (current_ == 0) ++rounds_;
     return current_ == 0;
 }
 
-bool Itinerary::return_to_answering_way() {
+bool PathList::return_to_answering_way() {
     const auto found = std::ranges::find(stops_, Setback::kPeerSilent, &Stop::setback);
     if (found != stops_.end()) current_ = found - stops_.begin();
     return found != stops_.end();
 }
 
-std::optional<ConnectFailure::Cause> Itinerary::verdict() const {
+std::optional<ConnectFailure::Cause> PathList::verdict() const {
     const auto shows_life = [](const Stop& stop) {
         return stop.setback == Setback::kPeerBusy || stop.setback == Setback::kPeerSilent;
     };
@@ -103,13 +104,13 @@ std::optional<ConnectFailure::Cause> Itinerary::verdict() const {
     return std::nullopt;
 }
 
-std::string Itinerary::describe(const Way& way) const {
-    return fabric_.ports[way.route.local_port].name() + " to " + card_->ports[way.route.remote_port].name() +
-           " on " + card_->host + " (connector " + to_string(way.connector->kind()) + ", " +
-           way.connector->describe(way, *card_) + ")";
+std::string PathList::describe(const Path& way) const {
+    return fabric_.ports[way.route.local_port].name() + " to " + modex_->ports[way.route.remote_port].name() +
+           " on " + modex_->host + " (connector " + to_string(way.connector->kind()) + ", " +
+           way.connector->describe(way, *modex_) + ")";
 }
 
-std::string Itinerary::details() const {
+std::string PathList::details() const {
     std::string text;
     std::string last_advice;
     for (const Stop& stop : stops_) {

@@ -1,0 +1,15 @@
+libbtl_rdma_core_la_SOURCES += \
+    btl_rdma/base/clock.hpp \
+    btl_rdma/base/error.hpp \
+    btl_rdma/base/event_loop.hpp \
+    btl_rdma/base/fifo.hpp \
+    btl_rdma/base/json.hpp \
+    btl_rdma/base/little_endian.hpp \
+    btl_rdma/base/log.hpp \
+    btl_rdma/base/service_thread.cpp \
+    btl_rdma/base/signals_blocked.hpp \
+    btl_rdma/base/thread.hpp \
+    btl_rdma/base/timer.hpp \
+    btl_rdma/base/unique_fd.hpp
+
+test_unit_units_SOURCES += test/unit/service_thread_test.cpp
