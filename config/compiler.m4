@@ -12,6 +12,8 @@ AC_DEFUN([BTL_RDMA_TRY_CXX_FLAGS], [
 # Sets COMMON_CXXFLAGS (all code), OPTIMIZE_CXXFLAGS (the product), SANITIZER_FLAGS and NO_UNDEFINED_LDFLAGS.
 AC_DEFUN([BTL_RDMA_CHECK_COMPILER], [
     AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+    AC_ARG_ENABLE([debug],
+        [AS_HELP_STRING([--enable-debug], [check that each call is made on the right thread (default with a sanitizer)])])
     AC_ARG_ENABLE([lto], [AS_HELP_STRING([--disable-lto], [build without link-time optimisation])])
     AC_ARG_ENABLE([sanitizer],
         [AS_HELP_STRING([--enable-sanitizer=LIST], [build with address,undefined or with thread])],
@@ -40,7 +42,7 @@ AC_DEFUN([BTL_RDMA_CHECK_COMPILER], [
             AS_IF([test "$enable_sanitizer" = thread],
                 [BTL_RDMA_TRY_CXX_FLAGS([-Wtsan], [SANITIZER_FLAGS="$SANITIZER_FLAGS -Wno-tsan"])])
             OPTIMIZE_CXXFLAGS="$OPTIMIZE_CXXFLAGS -O1"
-            : "${enable_lto=no}"],
+            : "${enable_lto=no}" "${enable_debug=yes}"],
         [AC_MSG_ERROR([--enable-sanitizer=$enable_sanitizer: allowed are address, undefined, address,undefined and thread])])
 
     AS_IF([test "$enable_lto" != no], [
@@ -48,6 +50,9 @@ AC_DEFUN([BTL_RDMA_CHECK_COMPILER], [
             [enable_lto=yes OPTIMIZE_CXXFLAGS="$OPTIMIZE_CXXFLAGS -flto=auto"],
             [AS_IF([test "$enable_lto" = yes], [AC_MSG_ERROR([$CXX cannot do link-time optimisation])])
              enable_lto=no])])
+
+    AS_IF([test "$enable_debug" = yes], [debug=1], [debug=0])
+    AC_DEFINE_UNQUOTED([BTL_RDMA_DEBUG], [$debug], [Whether the rules for threads are checked at run time.])
 
     AC_LANG_POP([C++])
     AC_SUBST([COMMON_CXXFLAGS])

@@ -62,7 +62,7 @@ void StateMachine::accept(Slot& slot, std::unique_ptr<Call> call, const Handshak
     if (slot.pursuit && !slot.pursuit->has_deadline) set_deadline(slot, timeout_);
     Reason excuse = Reason::kBusy;
     try {
-        open_link(slot, request.port, request.device, false);
+        open_link(slot, request.port, request.device, false, request.epoch);
         Handshake reply = introduce(slot);
         reply.kind = Handshake::Kind::kReply;
         reply.token = request.token;

@@ -92,10 +92,11 @@ void StateMachine::on_dialed(Call& call) {
     const ModexEntry& modex = pursuit.path_list.modex();
     const std::uint8_t remote_port = pursuit.path_list.way().route.remote_port;
     try {
-        open_link(*slot, remote_port, modex.ports[remote_port].device_index, true);
+        const std::uint32_t epoch = std::max(slot->highest.first, slot->epoch_of_peer) + 1;
+        open_link(*slot, remote_port, modex.ports[remote_port].device_index, true, epoch);
         pursuit.request = introduce(*slot);
         pursuit.request.token = modex.token;
-        pursuit.request.epoch = std::max(slot->highest.first, slot->epoch_of_peer) + 1;
+        pursuit.request.epoch = epoch;
         slot->highest = {pursuit.request.epoch, pursuit.request.sender};
         call.request(pursuit.request);
     } catch (const std::exception& error) {

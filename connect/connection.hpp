@@ -30,9 +30,11 @@ struct ConnectionEnds {
     bool initiator = false;
     const char* connector = "";
     std::uint64_t id = 0;  // never repeats in this process
+    // The same at both ends, and above that of every earlier connection of the key that was started.
+    std::uint32_t epoch = 0;
 };
 
-// One end of one attempt to connect. Its destructor stops the queue pair and destroys it.
+// One end of one attempt to connect.
 class Connection {
   public:
     virtual ~Connection() = default;
@@ -64,6 +66,8 @@ class ConnectionOwner {
     // The key's earlier Connection is always destroyed first. Throws Error if the device has no queue pair to
     // give; the manager then tries again, or tells the caller to.
     virtual std::unique_ptr<Connection> open(const ConnectionKey& key, const ConnectionEnds& ends) = 0;
+    // Takes back what `open` gave, whether or not it was started. The connector has let go of the queue pair.
+    virtual void close(std::unique_ptr<Connection> connection) { connection.reset(); }
     // The key has no link any more and none is being made, other than by `drop`: the peer disconnected, or a
     // handshake that it began came to nothing. The Connection has been destroyed.
     virtual void lost(const ConnectionKey& key, const std::string& reason) = 0;

@@ -76,11 +76,11 @@ StateMachine::Slot* StateMachine::slot_in(Phase phase, const Call& call) {
     return &found->second;
 }
 
-void StateMachine::open_link(Slot& slot, std::uint8_t remote_port, std::uint8_t remote_device,
-                             bool initiator) {
+void StateMachine::open_link(Slot& slot, std::uint8_t remote_port, std::uint8_t remote_device, bool initiator,
+                             std::uint32_t epoch) {
     slot.connection_id = ++last_link_id_;
-    const ConnectionEnds ends{&slot.call->port,           remote_port,       remote_device, initiator,
-                              to_string(slot.call->kind), slot.connection_id};
+    const ConnectionEnds ends{&slot.call->port,           remote_port,        remote_device, initiator,
+                              to_string(slot.call->kind), slot.connection_id, epoch};
     slot.link = owner_.open(slot.key, ends);
     slot.call->attach(slot.link->queue_pair());
 }
@@ -113,7 +113,7 @@ void StateMachine::release(Slot& slot) {
     leave_flight(slot);
     if (slot.pursuit) slot.pursuit->probe.reset();
     slot.call.reset();
-    slot.link.reset();
+    if (slot.link) owner_.close(std::move(slot.link));
 }
 
 // For a link that started, or that the peer began.

@@ -87,7 +87,8 @@ class StateMachine final : public CallEvents {
     // state_machine.cpp: what both ends share.
     Slot& slot_for(const ConnectionKey& key);
     Slot* slot_in(Phase phase, const Call& call);
-    void open_link(Slot& slot, std::uint8_t remote_port, std::uint8_t remote_device, bool initiator);
+    void open_link(Slot& slot, std::uint8_t remote_port, std::uint8_t remote_device, bool initiator,
+                   std::uint32_t epoch);
     [[nodiscard]] Handshake introduce(const Slot& slot) const;
     void start_link(Slot& slot);
     void release(Slot& slot);

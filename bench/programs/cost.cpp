@@ -20,8 +20,8 @@ namespace {
 constexpr int kWarmup = 128;
 constexpr int kRounds = 256;
 constexpr int kIdleCalls = 4096;
-// Besides one MPI_LONG, which has a path of its own in the plugin.
-constexpr std::array kOtherSizes{4, 16, 48};
+// In bytes, besides one MPI_LONG.
+constexpr std::array kOtherSizes{0, 4, 16, 24, 48, 100, 1000};
 using Payload = std::array<unsigned char, kOtherSizes.back()>;
 
 void require(bool condition, const char* complaint) {
@@ -140,7 +140,7 @@ void count_exchanges(int wait_us, const Replies& replies) {
             "exchange-" + std::to_string(size),
             [&] { MPI_Send(bytes.data(), size, MPI_BYTE, 1, 0, MPI_COMM_WORLD); }, wait,
             [&] { MPI_Recv(bytes.data(), size, MPI_BYTE, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE); });
-        require(bytes.at(size - 1) == kRounds / 2, "a wrong value came back");
+        require(size == 0 || bytes.at(size - 1) == kRounds / 2, "a wrong value came back");
     }
 }
 
@@ -171,7 +171,7 @@ void exchange(int rank, int wait_us, const Replies& replies) {
         for (int round = 0; round < kRounds; ++round) {
             Payload bytes{};
             MPI_Recv(bytes.data(), size, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-            bytes.at(size - 1) += round % 2;
+            if (size > 0) bytes.at(size - 1) += round % 2;
             MPI_Send(bytes.data(), size, MPI_BYTE, 0, 0, MPI_COMM_WORLD);
             replies.add();
         }

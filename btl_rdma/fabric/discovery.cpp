@@ -9,7 +9,6 @@
 #include "btl_rdma/fabric/port_choice.hpp"
 #include "btl_rdma/fabric/sysfs.hpp"
 #include "btl_rdma/verbs/pipe_signal.hpp"
-#include "btl_rdma/verbs/soft_iwarp.hpp"
 
 namespace btl_rdma {
 namespace {
@@ -23,7 +22,8 @@ std::unique_ptr<Device> open_device(ibv_device* handle) {
     check(ibv_query_device(device->context.get(), &device->limits), "cannot query the device");
     device->domain.reset(checked(ibv_alloc_pd(device->context.get()), "cannot make a protection domain"));
     device->is_iwarp = handle->transport_type == IBV_TRANSPORT_IWARP;
-    if (is_soft_iwarp(device->limits)) shield_posts_from_pipe_signal(*device->context);
+    device->capabilities = capabilities_of(handle->transport_type, device->limits);
+    if (device->capabilities.post_raises_sigpipe) shield_posts_from_pipe_signal(*device->context);
     device->numa_node = read_number(std::string(handle->ibdev_path) + "/device/numa_node").value_or(-1);
     return device;
 }

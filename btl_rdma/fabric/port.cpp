@@ -22,7 +22,7 @@ std::uint8_t Device::read_depth() const {
 }
 
 std::uint32_t Device::most_posted_reads(std::uint8_t agreed_depth) const {
-    return is_iwarp ? std::max<std::uint32_t>(agreed_depth, 1) : UINT32_MAX;
+    return capabilities.queues_excess_reads ? UINT32_MAX : std::max<std::uint32_t>(agreed_depth, 1);
 }
 
 std::string PortDescription::name() const { return device_name + ":" + std::to_string(number); }

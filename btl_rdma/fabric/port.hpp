@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "btl_rdma/fabric/ip_address.hpp"
+#include "btl_rdma/verbs/capabilities.hpp"
 #include "btl_rdma/verbs/handles.hpp"
 
 namespace btl_rdma {
@@ -37,6 +38,7 @@ struct Device {
     Context context;
     ProtectionDomain domain;
     ibv_device_attr limits{};
+    Capabilities capabilities;
     bool is_iwarp = false;
     int numa_node = -1;
     std::uint8_t distance = 0;  // from this process; 0 is nearest

@@ -10,7 +10,6 @@
 #include "btl_rdma/transport/receive_queue.hpp"
 #include "btl_rdma/verbs/completion_poller.hpp"
 #include "btl_rdma/verbs/queue_pair_factory.hpp"
-#include "btl_rdma/verbs/soft_iwarp.hpp"
 
 namespace btl_rdma {
 
@@ -74,7 +73,7 @@ class Adapter {
 
     // Asks for an event on the next urgent packet; or, if the device cannot tell those, on any completion.
     void arm();
-    [[nodiscard]] bool tells_urgent_packets() const { return !is_soft_iwarp(device_.limits); }
+    [[nodiscard]] bool tells_urgent_packets() const { return !device_.capabilities.lacks_solicited_events; }
     void take_events();
 
   private:

@@ -1,11 +1,12 @@
 libbtl_rdma_core_la_SOURCES += \
+    btl_rdma/verbs/capabilities.cpp \
+    btl_rdma/verbs/capabilities.hpp \
     btl_rdma/verbs/completion_poller.cpp \
     btl_rdma/verbs/completion_poller.hpp \
     btl_rdma/verbs/handles.hpp \
     btl_rdma/verbs/pipe_signal.cpp \
     btl_rdma/verbs/pipe_signal.hpp \
     btl_rdma/verbs/queue_pair_factory.cpp \
-    btl_rdma/verbs/queue_pair_factory.hpp \
-    btl_rdma/verbs/soft_iwarp.hpp
+    btl_rdma/verbs/queue_pair_factory.hpp
 
 test_unit_units_SOURCES += test/unit/pipe_signal_test.cpp test/unit/queue_pair_factory_test.cpp

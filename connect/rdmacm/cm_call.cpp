@@ -2,8 +2,6 @@
 
 #include <cstdlib>
 
-#include "btl_rdma/verbs/soft_iwarp.hpp"
-
 namespace btl_rdma::cpc {
 namespace {
 
@@ -209,7 +207,7 @@ void CmCall::request(const Handshake& request) {
     request_ = encode(request);
     offer_ = parameters(request_, request.read_depth);
     const auto connect = [this] { return rdma_connect(id(), &offer_) == 0 ? 0 : errno; };
-    if (is_soft_iwarp(port.device->limits)) {
+    if (port.device->capabilities.connect_may_block) {
         connecting_.emplace(surroundings_.loop, kBlockingConnect, connect,
                             [this](int error_number) { on_connect_returned(error_number); });
     } else if (const int error_number = connect()) {

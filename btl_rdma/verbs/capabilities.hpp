@@ -1,0 +1,36 @@
+// What a device does that no verbs query shows. Other code asks these names, never a driver or a port's kind.
+#pragma once
+
+#include <infiniband/verbs.h>
+
+namespace btl_rdma {
+
+struct Capabilities {
+    // What follows from the wire protocol. The defaults are those of InfiniBand and RoCE.
+
+    // A send that finds no receive buffer is retried. Otherwise it ends the connection.
+    bool has_rnr_retry = true;
+    // The device itself gives up on a peer that does not answer.
+    bool has_retry_limit = true;
+    // An RDMA write completes only once the peer's adapter has it.
+    bool acknowledges_writes = true;
+    // The end that accepted a connection may send before the other end has.
+    bool responder_may_send_first = true;
+    // Reads beyond the agreed depth wait in the send queue without holding anything else up.
+    bool queues_excess_reads = true;
+
+    // The defects of single drivers.
+
+    // A post to a broken connection raises SIGPIPE in the calling thread.
+    bool post_raises_sigpipe = false;
+    // rdma_connect sleeps in the kernel until the TCP connection is made.
+    bool connect_may_block = false;
+    // A completion queue that is armed for solicited events raises none.
+    bool lacks_solicited_events = false;
+    // After a lost packet, an RDMA read can stop halfway and yet report success.
+    bool read_may_end_short = false;
+};
+
+Capabilities capabilities_of(ibv_transport_type transport, const ibv_device_attr& attributes);
+
+}  // namespace btl_rdma
