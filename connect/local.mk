@@ -71,4 +71,3 @@ test_sa_paths_SOURCES = test/sa/paths.cpp
 test_sa_paths_CXXFLAGS = $(TEST_CXXFLAGS)
 test_sa_paths_LDADD = libbtl_rdma_core.la
 
-EXTRA_DIST += test/sa/run

@@ -71,7 +71,6 @@ test_sim_check_SOURCES = \
     test/sim/checks/rig.cpp \
     test/sim/checks/rules_test.cpp
 
-EXTRA_DIST += test/sim/selftest
 EXTRA_DIST += test/sim/run test/sim/bin/remote test/sim/bin/switch-port test/sim/exports.map
 
 .PHONY: simulator

@@ -1,0 +1,1 @@
+pytest_plugins = ["testbed.selection", "testbed.fixtures", "testbed.strictness"]

@@ -1,0 +1,32 @@
+"""The plugin built for Open MPI 4.1, loaded into 5.0."""
+
+import pytest
+
+from testbed.marks import needs, places
+from testbed.settings import BUILDS
+
+pytestmark = [places("host/5"), needs("mpi-programs tools/btl-rdma-info 4:test/own-series")]
+
+
+@pytest.fixture
+def mismatched(host):
+    return host.with_components(BUILDS / "4/components")
+
+
+def test_it_declines_with_a_message(mismatched):
+    # As on a site that has both series, the plugin finds the library that it was linked with.
+    site = mismatched.with_env(LD_LIBRARY_PATH=BUILDS / "4/test/own-series")
+    job = site.run_cases("script/any_transport", ranks=1, btl=None)
+    assert job.passed
+    assert job.said_once("btl_rdma:")
+    assert job.said(r"btl_rdma: .*built for Open MPI 4\.1")
+
+
+def test_without_the_library_of_its_own_series_the_job_still_runs(mismatched):
+    assert mismatched.run_cases("script/any_transport", btl=None).passed
+
+
+def test_btl_rdma_info_finds_it(mismatched):
+    info = mismatched.run(mismatched.build / "tools/btl-rdma-info")
+    assert not info.ok
+    assert info.said(r"^error \[wrong-open-mpi\]: Open MPI 5.* cannot use ")

@@ -1,0 +1,46 @@
+"""Once warm, the data path allocates nothing, and takes locks only under MPI_THREAD_MULTIPLE."""
+
+import re
+
+import pytest
+
+from testbed.marks import needs, places
+
+pytestmark = [
+    places("ib/4", full="roce/4 iwarp-small/4 ib/5"),
+    needs("plugin test/mpi/allocations", packages="binutils"),
+]
+
+thread_levels = pytest.mark.parametrize("options", [[], ["--threads"]], ids=["one thread", "threads"])
+
+
+def start(host, *arguments, **parameters):
+    return host.start_mpirun(host.build / "test/mpi/allocations", *arguments, osc="rdma", **parameters)
+
+
+def judge(host, tally, process, label=""):
+    """A failure names the functions of the plugin that made the calls."""
+    job = process.wait()
+    tally.cases(job, label)
+    if not job.ok and (sites := set(re.findall(r"plugin\+(0x\w+)", job.output))):
+        print(host.on_profile(None).must("addr2line", "-aCfips", "-e", host.plugin, *sorted(sites)))
+
+
+@thread_levels
+def test_warm_traffic(host, tally, options):
+    judge(host, tally, start(host, *options, "first/cold_start_is_counted", "warm/*"))
+
+
+@thread_levels
+def test_warm_emulated_atomics(host, tally, options):
+    judge(host, tally, start(host, *options, "warm/atomics", btl_rdma_atomics="emulated"))
+
+
+def test_traffic_after_a_pause(host, tally):
+    # Each kind of traffic must be the first after its pause, so each has a job. They mostly sleep, and run at once.
+    names = host.list_cases("idle/*", program=host.build / "test/mpi/allocations")
+    jobs = [("one thread", start(host, name)) for name in names]
+    jobs.append(("emulated", start(host, "idle/atomics", btl_rdma_atomics="emulated")))
+    jobs.append(("threads", start(host, "--threads", "idle/large_rendezvous")))
+    for label, process in jobs:
+        judge(host, tally, process, label)

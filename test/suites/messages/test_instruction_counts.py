@@ -1,0 +1,40 @@
+"""The counts that make the plugin fast, which repeat from run to run. bench/run reports them."""
+
+import json
+
+import pytest
+
+from testbed.marks import emulated, needs, places, simulated
+from testbed.settings import SOURCE
+
+pytestmark = [places("ib/4", full="rxe/4 rxe/5"), needs("bench-programs", packages="valgrind python3")]
+
+
+@pytest.fixture(scope="module")
+def counts(host, place):
+    """The instructions of each stack, and its verbs for each message."""
+    out = host.new_directory()
+    # The benchmark sets up the simulated fabric by itself.
+    bench = host.on_profile(None).with_env(PYTHONDONTWRITEBYTECODE=1, PYTHONPATH=SOURCE / "bench")
+    bench.must("/usr/bin/python3", "-m", "harness", "measure", "--quick", "--parts", "counts",
+               "--build", host.build, "--fabric", place.fabric, "--out", out)
+    (part,) = out.glob("*.part.json")
+    return json.loads(part.read_text())["result"]
+
+
+@pytest.mark.parametrize("call, most", [("exchange", 205), ("idle-1", 110)])
+def test_the_plugins_own_instructions(counts, call, most):
+    assert counts["instructions"]["btl/rdma"][call]["mca_btl_rdma"] <= most
+
+
+@emulated
+@pytest.mark.parametrize("call", ["exchange", "idle-1"])
+def test_fewer_instructions_than_ucx(counts, call):
+    assert counts["instructions"]["btl/rdma"][call]["total"] < counts["instructions"]["pml/ucx"][call]["total"]
+
+
+@simulated
+@pytest.mark.parametrize("verb, most", [("send_requests", 1.005), ("receive_requests", 0.005), ("completions", 0.018)])
+def test_verbs_for_each_message(counts, verb, most):
+    """A message takes one work request and no receive, and one in 63 completes."""
+    assert counts["verbs"]["btl/rdma"]["ping-pong"][verb] <= most

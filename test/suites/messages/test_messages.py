@@ -1,0 +1,20 @@
+"""Messages between two ranks, with nothing tuned."""
+
+from testbed.marks import places
+from testbed.settings import FULL
+
+pytestmark = places("bed/4 rxe/5 sim/4 ib+ibcm/4 ib+rdmacm/4", quick="ib/4 roce/4 iwarp-small/4",
+                    full="siw/5 rxe+oob/4 rxe+oob/5 sim/asan ib+ibcm/asan ib+rdmacm/asan")
+
+
+def test_by_rdma_read(host, tally):
+    tally.cases(host.run_cases("first/crossed", "data/*", "datatype/*", "cache/*", "ring/*", "progress/*",
+                               "recovery/*", "profiler/*", "last/freed_requests_are_delivered"))
+
+
+def test_by_rdma_write(host, place, tally):
+    cases = ["data/*", "datatype/*", "cache/*"]
+    if not (FULL or place.simulated):
+        cases = ["data/both_ways", "data/read_only_source", "data/synchronous", "cache/munmap"]
+    tally.cases(host.run_cases("--write", "first/connects_on_first_use", *cases, "recovery/rendezvous_*",
+                               "last/sends_are_delivered", btl_rdma_flags="send,put"))

@@ -1,0 +1,14 @@
+"""NetPIPE's integrity mode, as Debian ships it."""
+
+from testbed.marks import needs, places
+from testbed.settings import FULL
+
+pytestmark = [places("bed/4 ib/4", full="bed/5 sim/4"), needs(packages="netpipe-openmpi")]
+
+
+def test_every_size_passes_the_integrity_check(host, scratch):
+    rounds, largest = (20, 8 << 20) if FULL else (2, 1 << 20)
+    job = host.inside(scratch).mpirun("NPopenmpi", "-i", "-n", rounds, "-u", largest)
+    assert job.ok
+    assert not job.said("failed")
+    assert job.said(f" {largest * 3 // 4 + 1} bytes .*Integrity check passed")

@@ -1,0 +1,10 @@
+"""Processes that join and leave a job. The launcher of Open MPI 5.0.7 can crash in this; see docs/conformance.md."""
+
+from testbed.marks import places
+
+pytestmark = places(quick="ib/4", full="bed/4 bed/5 sim/4 sim/5 mixed/asan")
+
+
+def test_spawn(host, tally):
+    host = host.with_env(OMPI_MCA_rmaps_base_oversubscribe=1, PRTE_MCA_rmaps_default_mapping_policy=":oversubscribe")
+    tally.cases(host.run_cases("spawn/*", mpi_yield_when_idle=1))

@@ -1,0 +1,148 @@
+"""The simulated fabric itself: with programs that others wrote, and by breaking each of its rules."""
+
+import re
+import socket
+
+import pytest
+
+from testbed.marks import needs, places
+from testbed.settings import SOURCE
+
+pytestmark = [places(quick="host/4"), needs("simulator test/sim/check", packages="rdmacm-utils netpipe-openmpi")]
+
+# How the pingpongs, rping and NetPIPE tell of a wrong byte, some without failing.
+CORRUPTION = "invalid data|data mismatch|Integrity check failed"
+
+
+@pytest.fixture
+def expect(host):
+    """Runs a command on a fabric, which is given as its options and its profile. The pattern may span lines."""
+    def run(fabric, command, pattern, status=0):
+        *options, profile = fabric.split()
+        result = host.on_profile(profile).with_fabric("--timeout=60", *options).run(*command)
+        assert result.status == status
+        assert re.search(pattern, result.output.rstrip("\n"), re.DOTALL)
+        assert not result.said(CORRUPTION)
+    return run
+
+
+def checks(host, pattern):
+    return [host.build / "test/sim/check", f"--gtest_filter={pattern}"]
+
+
+def pair(server, client):
+    """A script that starts the server on n2, and its client on n1 as soon as that gets through."""
+    return f"remote n2 {server} & until {client}; do kill -0 $! || break; sleep 0.05; done; wait $!"
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def test_ibv_devinfo_lists_each_kind_of_device(expect):
+    expect("--no-leaks mixed", ["ibv_devinfo", "-v"],
+           r"simib0.*InfiniBand.*simroce0.*198\.18\.8\.1, RoCE v2.*simiw0.*iWARP")
+
+
+@pytest.mark.parametrize("profile, kind, options", [
+    ("ib", "rc", ""), ("ib", "rc", "-e"), ("ib", "rc", "-N"), ("ib", "uc", ""), ("ib", "srq", ""),
+    ("ib", "ud", "-s 2048"), ("roce", "rc", "-g 1"), ("roce", "uc", "-g 1"),
+])
+def test_pingpong(expect, profile, kind, options):
+    program = f"ibv_{kind}_pingpong -p {free_port()} -c -n 200 {options}"
+    expect(profile, ["bash", "-c", pair(program, f"{program} n2")], "200 iters.*200 iters")
+
+
+@pytest.mark.parametrize("profile, subnet, options", [
+    ("ib", 4, ""), ("roce", 8, ""), ("iwarp-small", 12, ""), ("ib", 4, "-q"), ("roce", 8, "-q"),
+])
+def test_rping(expect, profile, subnet, options):
+    # The verified pings count and the status does not: rping's event thread may read a channel that it has closed.
+    client = f"timeout 20 rping -c -a 198.18.{subnet}.2 -C 10 -V -v {options} 2>&1 | grep -E 'ping-9|mismatch'"
+    expect(profile, ["bash", "-c", pair(f"rping -s -C 10 {options}", client) + "; true"], "ping data: rdma-ping-9")
+
+
+def test_netpipes_integrity_check_passes_through_btl_openib(expect):
+    job = "mpirun -H n1,n2 --mca pml ob1 --mca btl self,openib --mca btl_openib_allow_ib 1"
+    expect("ib", f"{job} NPopenmpi -i -n 5 -u 1000000 -o /dev/null".split(),
+           "786433 bytes[^>]*> +Integrity check passed")
+
+
+def test_mpirun_sees_separate_hosts(expect):
+    expect("--hosts=3 ib", ["bash", "-c", "mpirun -H n1,n2,n3 hostname | sort"], "^n1\nn2\nn3$")
+
+
+@pytest.mark.parametrize("profile", ["ib", "roce", "iwarp-small"])
+def test_verbs_and_connections_work(host, expect, profile):
+    expect(f"--no-leaks --retry-ms=20 {profile}", checks(host, "Any*"), r"PASSED  \] 7 tests")
+
+
+def test_what_only_infiniband_has_works(host, expect):
+    expect("ib", checks(host, "Ib*"), r"PASSED  \] 7 tests")
+
+
+def test_a_broken_rule_fails_the_run(host, expect, tally):
+    (rules,) = host.run(SOURCE / "test/sim/run", "--help").find("^Rules: (.*)")
+    for rule in rules.replace(",", " ").split():
+        with tally.case(rule):
+            expect("iwarp-small" if rule.startswith("iwarp-") else "ib",
+                   checks(host, f"Breaks*.{rule.replace('-', '_')}"),
+                   rf"rule {rule} broken: .*PASSED  . 1 test..sim: the run fails: rule {rule} was broken \d+ times$",
+                   status=3)
+
+
+@pytest.mark.parametrize("fabric", [
+    "--scramble ib",
+    "--lazy-writes iwarp-small",
+    "--latency-us=2000 ib",
+    "--break=1 ib",
+    "--flaps=1 --flap-ms=20 ib",
+    "--cm-lose=1 ib",
+    "--cm-late=1 ib",
+    "--cm-duplicate=1 ib",
+    "--block-resolve-ms=100 roce",
+    "--fail=create_qp:3 ib",
+    "--qp-limit=2 ib",
+    "--memlock=131072 ib",
+    "--routed ib",
+    "--sa-paths=5000 --sa-busy=1 --sa-silent=1 ib",
+])
+def test_an_option_has_its_effect(host, expect, fabric):
+    # Each of these checks is named after the first option.
+    name = re.match("--([a-z-]+)", fabric)[1].replace("-", "_")
+    expect(f"--no-leaks {fabric}", checks(host, f"Fault*.{name}"), r"PASSED  \] 1 test")
+
+
+def test_ib_no_ip_has_no_access_to_umad(host, expect):
+    expect("ib-no-ip", checks(host, "*.closed_umad"), r"PASSED  \] 1 test")
+
+
+def test_a_leak_fails_the_run(host, expect):
+    expect("--no-leaks ib", checks(host, "*.leak"), "leaked 1 qp", status=3)
+
+
+def test_requests_are_counted(host, expect):
+    expect("--counts ib", checks(host, "Any.SendsWrites*"),
+           "send_requests=3 send_doorbells=3 receive_requests=1 receive_doorbells=1 completions=4 bytes=70636 ")
+
+
+def test_a_run_that_takes_too_long_is_ended(expect):
+    expect("--timeout=1 ib", ["sleep", 100], "did not finish", status=124)
+
+
+def test_the_commands_status_is_the_runs(expect):
+    expect("ib", ["sh", "-c", "exit 7"], "^$", status=7)
+
+
+def test_an_unknown_profile_is_refused(expect):
+    expect("infiniband", ["true"], "the profiles are ib, ", status=2)
+
+
+def test_a_value_out_of_range_is_refused(expect):
+    expect("--hosts=0 ib", ["true"], "allowed are 1 to 128", status=2)
+
+
+def test_an_unknown_host_is_refused(expect):
+    expect("ib", ["remote", "n3", "true"], "there is no host n3", status=255)

@@ -1,0 +1,11 @@
+"""The unit tests that need no device."""
+
+from testbed.marks import needs, places
+
+pytestmark = [places(quick="host/4", full="host/asan host/5"), needs("test/unit/units")]
+
+
+def test_units(host, tally):
+    # Containers may deny userfaultfd and mbind.
+    may_skip = r"Watched\w*\.\w+|Pages\.PreferTheNodeAskedFor"
+    tally.gtest(host.run(host.build / "test/unit/units", "--gtest_color=no"), may_skip)

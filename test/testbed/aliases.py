@@ -1,0 +1,27 @@
+"""Further names that test/run accepts for suites. They were released, so they stay."""
+
+ALIASES = {
+    "bad_input": "bad_parameters",
+    "check": "check_tool",
+    "counts": "instruction_counts",
+    "crowds": "many_ranks",
+    "discovery": "port_selection",
+    "dispatch": "connector_choice",
+    "groups": "shared_hosts",
+    "info": "info_tool",
+    "installed": "installed_packages",
+    "limits": "locked_memory",
+    "manual": "manual_commands",
+    "mappings": "mapping_growth",
+    "memory": "registration_cache",
+    "paths": "path_records",
+    "schedules": "fault_schedules",
+    "scrambled": "write_order",
+    "sim_units": "device_units",
+    "simulator": "simulator_selftest",
+    "sleeper": "flow_control",
+    "stranger": "foreign_connections",
+    "survivors": "killed_rank",
+    "wirings": "network_layouts",
+    "wrong_series": "wrong_open_mpi",
+}

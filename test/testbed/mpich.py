@@ -1,0 +1,92 @@
+"""Lists and runs the tests of MPICH's suite, which test/conformance/prepare builds. See docs/conformance.md."""
+
+import re
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fnmatch import fnmatch
+
+from testbed.host import Host
+from testbed.process import Hang
+from testbed.result import Result
+from testbed.settings import BUILDS, SOURCE
+
+SUITE = BUILDS / "mpich"
+GROUPS = ("pt2pt", "rma", "threads/pt2pt", "spawn")
+
+# mpirun also exits with 134 or 139 when a rank crashes. This shell names the signal only if mpirun itself has died.
+WATCH_THE_LAUNCHER = ("bash", "-c", '"$@"; exit', "launcher")
+LAUNCHER_CRASH = r"^launcher: line 1: +\d+ (Aborted|Segmentation fault)"
+
+
+@dataclass(frozen=True)
+class MpichTest:
+    group: str
+    program: str
+    ranks: int
+    arguments: tuple[str, ...]
+    variables: tuple[str, ...]
+
+    @property
+    def name(self) -> str:
+        return " ".join([f"{self.group}/{self.program}", str(self.ranks), *self.arguments])
+
+    def run(self, host: Host, btl: str, seconds: int) -> Result:
+        """A job that hangs is ended, and gets the status 124."""
+        is_4 = host.place.series == "4"
+        options = f"--mca pml ob1 --mca btl self,{btl} --mca mpi_yield_when_idle 1 --mca btl_tcp_if_include eth0"
+        options += " --mca osc " + ("pt2pt" if btl == "tcp" and is_4 else "rdma")
+        options += " --map-by node --oversubscribe" if is_4 else " --map-by node:oversubscribe"
+        options += " --mca osc_rdma_max_attach 1024"  # two tests attach 1,000 regions
+        slots = max(2, (self.ranks + 1) // 2)
+        variables = [word for setting in self.variables for word in ("-x", setting)]
+        process = host.inside(SUITE / self.group).within(seconds).start(
+            *WATCH_THE_LAUNCHER, "mpirun", "-H", f"n1:{slots},n2:{slots}", *options.split(), *variables,
+            "-n", self.ranks, f"./{self.program}", *self.arguments)
+        try:
+            return process.wait(show=False)
+        except Hang:
+            return Result(124, process.output(), seconds)
+
+
+def has_no_errors(job: Result) -> bool:
+    return job.ok and job.said("No Errors")
+
+
+def passed_over_the_plugin(job: Result) -> bool:
+    return has_no_errors(job) and job.said("traffic: .*[1-9]")
+
+
+def may_repeat(test: MpichTest, series: str, job: Result) -> bool:
+    """The launcher of Open MPI 5.0.7 can crash when jobs connect. The plugin is never loaded in it."""
+    launcher_crashed = job.said("pmix_server_dyn") and job.said(LAUNCHER_CRASH)
+    return series == "5" and test.group == "spawn" and launcher_crashed
+
+
+def listed_tests() -> Iterator[MpichTest]:
+    """Tests that expect an abort, or only set MPICH's own variables, say nothing of a transport."""
+    for group in GROUPS:
+        for line in (SUITE / group / "testlist").read_text().splitlines():
+            words = shlex.split(line, comments=True)
+            if len(words) < 2 or not words[1].isdigit() or any(word.startswith("resultTest=") for word in words):
+                continue
+            values = {key: [word[4:] for word in words if word.startswith(key)] for key in ("arg=", "env=")}
+            variables = tuple(setting for setting in values["env="] if not setting.startswith("MPIR_"))
+            # One rank would use no transport, unless it spawns others.
+            ranks = max(int(words[1]), 1 if group == "spawn" else 2)
+            yield MpichTest(group, words[0], ranks, tuple(values["arg="]), variables)
+
+
+def built_tests(pattern: str) -> list[MpichTest]:
+    """The tests that compile, and whose GROUP/PROGRAM matches."""
+    return [test for test in dict.fromkeys(listed_tests())
+            if fnmatch(test.name.split()[0], pattern) and (SUITE / test.group / test.program).exists()]
+
+
+def exception_for(test: MpichTest, series: str) -> str | None:
+    """Why the test cannot pass over the plugin, if test/conformance/exceptions.txt lists it."""
+    text = (SOURCE / "test/conformance/exceptions.txt").read_text()
+    for pattern, reason in re.findall(rf"(?m)^{series} (\S+) (.*)", text):
+        if fnmatch(f"{test.name} ", f"{pattern} *"):
+            return str(reason)
+    return None

@@ -1,0 +1,54 @@
+"""A place is where a test runs: FABRIC[+CONNECTOR]/BUILD, such as rxe/5 or ib+ibcm/asan."""
+
+import re
+from dataclasses import dataclass
+from functools import cache
+
+DRIVERS = ("rxe", "siw")
+PROFILES = ("ib", "ib-no-ip", "roce", "iwarp-small", "mixed")
+BUILD_NAMES = ("4", "asan", "tsan", "5")
+GROUPS = {"bed": DRIVERS, "sim": PROFILES}
+SPELLING = rf"({'|'.join(('host', *DRIVERS, *PROFILES, *GROUPS))})(?:\+(oob|ibcm|rdmacm))?/({'|'.join(BUILD_NAMES)})"
+
+
+@dataclass(frozen=True)
+class Place:
+    fabric: str
+    connector: str  # empty where the plugin chooses
+    build: str
+
+    def __str__(self) -> str:
+        return f"{self.fabric}{'+' if self.connector else ''}{self.connector}/{self.build}"
+
+    @property
+    def emulated(self) -> bool:
+        return self.fabric in DRIVERS
+
+    @property
+    def simulated(self) -> bool:
+        return self.fabric in PROFILES
+
+    @property
+    def series(self) -> str:
+        """The major version of Open MPI."""
+        return "5" if self.build == "5" else "4"
+
+
+@cache
+def make_place(fabric: str, connector: str, build: str) -> Place:
+    """Equal places are one object, since pytest keeps a module's fixtures only while their parameter is identical."""
+    place = Place(fabric, connector, build)
+    if place.emulated and build not in ("4", "5"):
+        raise ValueError(f"{place}: the emulated hosts run the builds 4 and 5 only")
+    return place
+
+
+def parse_places(text: str) -> list[Place]:
+    """Reads places that are set apart by spaces, and spells out "bed" and "sim"."""
+    places = []
+    for word in text.split():
+        if not (match := re.fullmatch(SPELLING, word)):
+            raise ValueError(f"{word} is not a place; allowed is {SPELLING.replace('?:', '')}")
+        fabric, connector, build = match.groups("")
+        places += [make_place(one, connector, build) for one in GROUPS.get(fabric, (fabric,))]
+    return list(dict.fromkeys(places))
