@@ -1,4 +1,4 @@
-// The state machine at the end that is called.
+// The state machine's passive side: it accepts or rejects a peer's request.
 #include <algorithm>
 
 #include "connect/state_machine.hpp"
@@ -10,83 +10,84 @@ using Reason = Handshake::Reason;
 
 constexpr std::chrono::seconds kLongestWaitForConfirmation{20};
 
-void reject(Call& call, const Handshake& request, Reason reason, std::uint32_t epoch = 0) {
+void reject(Attempt& attempt, const Handshake& request, Reason reason, std::uint32_t epoch = 0) {
     Handshake answer;
     answer.kind = Handshake::Kind::kReject;
     answer.reason = reason;
     answer.token = request.token;
     answer.epoch = epoch;
-    call.reject(answer);
+    attempt.reject(answer);
 }
 
 }  // namespace
 
-void StateMachine::on_request(std::unique_ptr<Call> call, const Handshake& request) {
+void StateMachine::on_request(std::unique_ptr<Attempt> attempt, const Handshake& request) {
     if (request.kind != Handshake::Kind::kRequest) return;
-    if (request.version != kWireVersion) return reject(*call, request, Reason::kWrongVersion);
+    if (request.version != kWireVersion) return reject(*attempt, request, Reason::kWrongVersion);
     if (request.token != token_) {
-        log_.trace("refused a request without this process's token on " + call->port.name());
-        return reject(*call, request, Reason::kWrongToken);
+        log_.trace("refused a request without this process's token on " + attempt->port.name());
+        return reject(*attempt, request, Reason::kWrongToken);
     }
 
-    call->key = {request.sender, request.slot};
-    Slot& slot = slot_for(call->key);
-    const Stamp stamp{request.epoch, request.sender};
-    if (stamp <= slot.highest) {
+    attempt->key = {request.sender, request.slot};
+    Slot& slot = slot_for(attempt->key);
+    const Precedence precedence{request.epoch, request.sender};
+    if (precedence <= slot.highest) {
         const bool is_crossed = slot.phase == Phase::kRequested;
         trace(slot, is_crossed ? "refused a crossed request" : "refused an old request");
-        return reject(*call, request, is_crossed ? Reason::kCrossed : Reason::kStale, slot.highest.first);
+        return reject(*attempt, request, is_crossed ? Reason::kCrossed : Reason::kStale, slot.highest.first);
     }
-    slot.highest = stamp;
-    if (slot.phase == Phase::kRequested && !slot.call->can_withdraw()) {
-        // Ours has the lower stamp, so the peer rejects it without waiting for anything.
-        slot.pursuit->held_call = std::move(call);
-        slot.pursuit->held_request = request;
+    slot.highest = precedence;
+    if (slot.phase == Phase::kRequested && !slot.attempt->can_withdraw()) {
+        // This process's own request has the lower precedence, so the peer rejects it at once. The peer's
+        // request is held until that reject has come.
+        slot.pending->held_attempt = std::move(attempt);
+        slot.pending->held_request = request;
         return;
     }
-    accept(slot, std::move(call), request);
+    accept(slot, std::move(attempt), request);
 }
 
 bool StateMachine::accept_held(Slot& slot) {
-    if (!slot.pursuit->held_call) return false;
-    const Handshake request = slot.pursuit->held_request;
-    accept(slot, std::move(slot.pursuit->held_call), request);
+    if (!slot.pending->held_attempt) return false;
+    const Handshake request = slot.pending->held_request;
+    accept(slot, std::move(slot.pending->held_attempt), request);
     return true;
 }
 
-void StateMachine::accept(Slot& slot, std::unique_ptr<Call> call, const Handshake& request) {
-    if (slot.pursuit) slot.pursuit->held_call.reset();
+void StateMachine::accept(Slot& slot, std::unique_ptr<Attempt> attempt, const Handshake& request) {
+    if (slot.pending) slot.pending->held_attempt.reset();
     release(slot);
-    slot.call = std::move(call);
+    slot.attempt = std::move(attempt);
     slot.phase = Phase::kAccepting;
-    if (slot.pursuit && !slot.pursuit->has_deadline) set_deadline(slot, timeout_);
-    Reason excuse = Reason::kBusy;
+    if (slot.pending && !slot.pending->has_deadline) set_deadline(slot, timeout_);
+    Reason reason = Reason::kBusy;
     try {
-        open_link(slot, request.port, request.device, false, request.epoch);
-        Handshake reply = introduce(slot);
+        open_connection(slot, request.port, request.device, false, request.epoch);
+        Handshake reply = make_handshake(slot);
         reply.kind = Handshake::Kind::kReply;
         reply.token = request.token;
         reply.epoch = request.epoch;
         reply.mtu = std::min(reply.mtu, request.mtu);
         slot.read_depth = reply.read_depth = std::min(reply.read_depth, request.read_depth);
-        if (!slot.link->accept_private_data(request.private_data)) {
-            excuse = Reason::kPrivateDataRefused;
-            throw Error("its greeting was refused");
+        if (!slot.connection->accept_private_data(request.private_data)) {
+            reason = Reason::kPrivateDataRefused;
+            throw Error("its private data was refused");
         }
-        slot.call->accept(reply);
+        slot.attempt->accept(reply);
     } catch (const std::exception& error) {
-        reject(*slot.call, request, excuse, request.epoch);
+        reject(*slot.attempt, request, reason, request.epoch);
         return lose(slot, std::string("could not accept the peer's request: ") + error.what());
     }
     slot.timer.set(std::min<Clock::duration>(kLongestWaitForConfirmation, timeout_ / 2),
                    [this, &slot] { lose(slot, "the peer did not complete its handshake"); });
 }
 
-void StateMachine::on_confirmed(Call& call) {
-    Slot* slot = slot_in(Phase::kAccepting, call);
+void StateMachine::on_confirmed(Attempt& attempt) {
+    Slot* slot = slot_in(Phase::kAccepting, attempt);
     if (slot == nullptr) return;
     try {
-        start_link(*slot);
+        start_connection(*slot);
     } catch (const std::exception& error) {
         lose(*slot, error.what());
     }

@@ -1,4 +1,4 @@
-// What the connection manager needs from whoever uses its connections. All calls are on the service thread.
+// What `Connections` needs from the code that uses its connections. All calls are on the service thread.
 #pragma once
 
 #include <array>
@@ -14,15 +14,17 @@ namespace btl_rdma {
 // A pair of processes has at most one connection in each slot.
 struct ConnectionKey {
     PeerName peer;
-    // 0 may take any route. Any other slot stands for one pair of ports, and is the same at both ends.
+    // Slot 0 may take any route. Any other slot stands for one pair of ports, and has the same number at both
+    // ends.
     std::uint16_t slot = 0;
 
     auto operator<=>(const ConnectionKey&) const = default;
 };
 
-// The user's part of a request and of its reply.
+// The bytes that the owner of a connection sends along with the request and with the reply.
 using PrivateData = std::array<std::uint8_t, 24>;
 
+// Where a new connection runs, and who began it.
 struct ConnectionEnds {
     const Port* local_port = nullptr;
     std::uint8_t remote_port = 0;  // index in the peer's modex entry
@@ -38,12 +40,14 @@ struct ConnectionEnds {
 class Connection {
   public:
     virtual ~Connection() = default;
-    // In RESET at first. The connector moves it on; the owner may move it to ERROR at any time.
+    // The queue pair is in RESET at first. The connector moves it to RTS; the owner may move it to ERROR at
+    // any time.
     virtual ibv_qp* queue_pair() = 0;
-    // Called once the queue pair can take receives, before the request or reply leaves. May throw Error.
+    // The private data to send. This is called once the queue pair can take receives, before the request or
+    // reply leaves. May throw Error.
     virtual PrivateData local_private_data() = 0;
-    // The other end's private data: after `local_private_data`, and before the queue pair can receive. False
-    // refuses it.
+    // Takes the other end's private data, after `local_private_data` and before the queue pair can receive.
+    // Returning false refuses the connection.
     virtual bool accept_private_data(const PrivateData& private_data) = 0;
     // Both ends are ready, and have agreed on how many reads each may have outstanding.
     virtual void start(std::uint8_t read_depth) = 0;
@@ -63,13 +67,13 @@ struct ConnectFailure {
 class ConnectionOwner {
   public:
     virtual ~ConnectionOwner() = default;
-    // The key's earlier Connection is always destroyed first. Throws Error if the device has no queue pair to
-    // give; the manager then tries again, or tells the caller to.
+    // Makes a connection for the key; the key's earlier one is always destroyed first. Throws Error if the
+    // device has no queue pair to give, and the initiator then tries again later.
     virtual std::unique_ptr<Connection> open(const ConnectionKey& key, const ConnectionEnds& ends) = 0;
     // Takes back what `open` gave, whether or not it was started. The connector has let go of the queue pair.
     virtual void close(std::unique_ptr<Connection> connection) { connection.reset(); }
-    // The key has no link any more and none is being made, other than by `drop`: the peer disconnected, or a
-    // handshake that it began came to nothing. The Connection has been destroyed.
+    // The key has lost its connection, other than by `drop`, and no new one is being made: the peer
+    // disconnected, or a handshake that it began came to nothing. The Connection has been destroyed.
     virtual void lost(const ConnectionKey& key, const std::string& reason) = 0;
     // A `connect` has been given up.
     virtual void failed(const ConnectionKey& key, const ConnectFailure& failure) = 0;

@@ -39,13 +39,13 @@ void try_connector(ConnectorKind kind, [[maybe_unused]] const Port& port, const 
     throw Error(kNotBuilt);
 }
 
-std::unique_ptr<Connector> make_connector(ConnectorKind kind, const cpc::Surroundings& surroundings) {
-    if (kind == ConnectorKind::kOob) return cpc::make_oob(surroundings);
+std::unique_ptr<Connector> make_connector(ConnectorKind kind, const cpc::CpcContext& context) {
+    if (kind == ConnectorKind::kOob) return cpc::make_oob(context);
     if constexpr (BTL_RDMA_HAVE_AF_IB) {
-        if (kind == ConnectorKind::kIbcm) return cpc::make_ibcm(surroundings);
+        if (kind == ConnectorKind::kIbcm) return cpc::make_ibcm(context);
     }
     if constexpr (BTL_RDMA_HAVE_RDMACM) {
-        if (kind == ConnectorKind::kRdmacm) return cpc::make_rdmacm(surroundings);
+        if (kind == ConnectorKind::kRdmacm) return cpc::make_rdmacm(context);
     }
     throw Error(kNotBuilt);
 }
@@ -109,9 +109,9 @@ struct Connections::State {
         : settings(std::move(given)),
           self(name),
           token(random_token()),
-          paths(loop, log),
+          path_caches(loop, log),
           machine(std::make_unique<cpc::StateMachine>(self, token, settings.timeout, loop, owner, log)),
-          surroundings{fabric, settings, modex, loop, *machine, paths, log} {
+          context{fabric, settings, modex, loop, *machine, path_caches, log} {
         modex.host = host;
         modex.token = token;
         modex.ports.assign(fabric.ports.begin(), fabric.ports.end());
@@ -119,41 +119,42 @@ struct Connections::State {
     }
 
     ~State() {
-        // First, so that no peer is left waiting for an answer while we wait for one from it.
+        // The listeners close first, so that no peer is left waiting for an answer while this process waits
+        // for one from that peer.
         for (const auto& connector : connectors) {
             if (connector) connector->stop_listening();
         }
         machine.reset();
     }
 
-    // Returns why not, for the connectors that should have.
+    // Starts each connector that suits the port. Returns the reasons of those that could not listen.
     std::string listen(const Port& port, const cpc::Dispatch& dispatch) {
         std::string reasons;
         for (const ConnectorKind kind : kConnectorKinds) {
             if (dispatch.objection(kind, port)) continue;
             std::unique_ptr<Connector>& connector = connectors.at(static_cast<std::size_t>(kind));
             try {
-                if (!connector) connector = make_connector(kind, surroundings);
+                if (!connector) connector = make_connector(kind, context);
                 connector->listen(port, modex);
             } catch (const ParameterError&) {
                 throw;
             } catch (const Error& error) {
-                surroundings.log.explain(cannot_work(kind, error) + "; skipped on " + port.name());
+                context.log.explain(cannot_work(kind, error) + "; skipped on " + port.name());
                 append(reasons, port.name() + ": " + cannot_work(kind, error));
             }
         }
         return reasons;
     }
 
-    [[nodiscard]] std::vector<cpc::Path> ways(std::span<const Route> routes, const ModexEntry& peer) const {
+    [[nodiscard]] std::vector<cpc::Path> paths(std::span<const Route> routes, const ModexEntry& peer) const {
         std::vector<cpc::Path> all;
         for (const Route& route : routes) {
             for (const auto& connector : connectors) {
                 if (!connector) continue;
-                for (const cpc::Path& way : connector->ways(route, peer)) all.push_back(way);
+                for (const cpc::Path& path : connector->paths(route, peer)) all.push_back(path);
             }
         }
-        std::stable_partition(all.begin(), all.end(), [](const cpc::Path& way) { return !way.is_guess; });
+        std::stable_partition(all.begin(), all.end(), [](const cpc::Path& path) { return !path.is_guess; });
         return all;
     }
 
@@ -161,9 +162,9 @@ struct Connections::State {
     const PeerName self;
     const std::uint64_t token;
     ModexEntry modex;
-    sa::PathCaches paths;
+    sa::PathCaches path_caches;
     std::unique_ptr<cpc::StateMachine> machine;
-    const cpc::Surroundings surroundings;
+    const cpc::CpcContext context;
     std::array<std::unique_ptr<Connector>, kConnectorKinds.size()> connectors;
 };
 
@@ -192,11 +193,11 @@ std::vector<Route> Connections::routes(PeerName peer, const ModexEntry& modex, b
     PairingOptions options;
     options.same_host = same_host;
     options.ethernet_loopback = state_->settings.loopback;
-    // The same at both ends, and different for the ranks of a node towards one peer.
+    // The sum is the same at both ends, and differs between the ranks of a node that connect to one peer.
     options.spread = (state_->self.rank + peer.rank) & ~PeerName::kLoopbackBit;
-    std::vector<Route> routes = pair_ports(state_->surroundings.fabric.ports, modex.ports, options);
-    std::erase_if(routes, [&](const Route& route) { return state_->ways({&route, 1}, modex).empty(); });
-    // The listeners may have ruled out every rail.
+    std::vector<Route> routes = pair_ports(state_->context.fabric.ports, modex.ports, options);
+    std::erase_if(routes, [&](const Route& route) { return state_->paths({&route, 1}, modex).empty(); });
+    // If no connector serves any of the rails, the best remaining route becomes one.
     if (!routes.empty()) routes.front().is_rail = true;
     return routes;
 }
@@ -211,9 +212,9 @@ std::uint16_t Connections::slot_of(PeerName peer, const Route& route) const {
 // NOLINTNEXTLINE(performance-unnecessary-value-param): callers hand over a list that they have just made
 void Connections::connect(const ConnectionKey& key, std::shared_ptr<const ModexEntry> modex,
                           std::vector<Route> routes) {
-    const std::vector<cpc::Path> ways = state_->ways(routes, *modex);
-    if (ways.empty()) throw Error("no connector serves any of the given routes to " + modex->host);
-    state_->machine->connect(key, cpc::PathList(state_->surroundings.fabric, std::move(modex), ways));
+    const std::vector<cpc::Path> paths = state_->paths(routes, *modex);
+    if (paths.empty()) throw Error("no connector serves any of the given routes to " + modex->host);
+    state_->machine->connect(key, cpc::PathList(state_->context.fabric, std::move(modex), paths));
 }
 
 void Connections::drop(const ConnectionKey& key, std::uint64_t connection_id) {

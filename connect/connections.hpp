@@ -1,4 +1,4 @@
-// The front of this directory: connectors, their dispatch and the state machine, put together.
+// The interface of connect/: the connectors, the choice among them and the state machine, put together.
 #pragma once
 
 #include <cstdint>
@@ -30,33 +30,34 @@ std::optional<std::string> objection_of(const std::vector<ConnectorVerdict>& ver
 // For DiscoverySettings::objection: each connector's reason if none can serve the port. Explains every
 // connector that is skipped. Throws ParameterError.
 std::optional<std::string> connector_objection(const ConnectSettings& settings, const Port& port, Log& log);
-// Throws ParameterError. Touches no device.
+// Checks the settings, and throws ParameterError for a wrong one. Touches no device.
 void validate(const ConnectSettings& settings);
 
-// Made before the loop runs and destroyed after it has stopped, but before it. Otherwise used on the loop
-// only, except where noted, and never from inside a call that it makes to a Connection or to
-// `ConnectionOwner::open`.
+// All connections of one process. Make it before the event loop runs, and destroy it after the loop has
+// stopped but while the loop still exists. In between, only the loop's thread may use it, except where noted,
+// and never from inside a call that it makes to a Connection or to `ConnectionOwner::open`.
 class Connections {
   public:
     // Starts the listeners. Throws Error if no port gets one.
     Connections(const Fabric& fabric, const ConnectSettings& settings, PeerName self, const std::string& host,
                 EventLoop& loop, ConnectionOwner& owner, Log& log);
-    // Disconnects and destroys every link, and calls nothing else of the owner.
+    // Disconnects and destroys every connection, and calls nothing else of the owner.
     ~Connections();
 
-    // Any thread. `transport` is left empty.
+    // This process's modex entry, with `transport` left empty. Any thread may call this.
     [[nodiscard]] const ModexEntry& modex() const;
-    // Any thread. The routes to a peer that a connector of both can serve, as `pair_ports` orders them.
+    // The routes to a peer that a connector of both ends can serve, as `pair_ports` orders them. Any thread
+    // may call this.
     [[nodiscard]] std::vector<Route> routes(PeerName peer, const ModexEntry& modex, bool same_host) const;
     // The slot that stands for a route's pair of ports.
     [[nodiscard]] std::uint16_t slot_of(PeerName peer, const Route& route) const;
 
-    // Tries the routes in turn, with back-off, until the key has a link that started, whoever began it, or
-    // until the time-out. The time-out does not run while the peer's host answers but the peer does not.
-    // Does nothing if the key has a started link or is already being connected.
+    // Tries the routes in turn, with back-off, until the key has a started connection, whichever end began
+    // it, or until the time-out. The time-out does not run while the peer's host answers but the peer does
+    // not. Does nothing if the key has a started connection or is already being connected.
     void connect(const ConnectionKey& key, std::shared_ptr<const ModexEntry> modex,
                  std::vector<Route> routes);
-    // Disconnects and destroys that link if it is still the key's. `lost` is not called.
+    // Disconnects and destroys that connection if it is still the key's. `lost` is not called.
     void drop(const ConnectionKey& key, std::uint64_t connection_id);
     // Stops trying to connect.
     void abandon(const ConnectionKey& key);

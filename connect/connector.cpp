@@ -4,21 +4,21 @@
 
 namespace btl_rdma::cpc {
 
-Ending ending_of(int error_number) {
+AttemptError cause_of(int error_number) {
     switch (error_number) {
         case ECONNREFUSED:
-            return Ending::kNobodyListens;
+            return AttemptError::kNobodyListens;
         case ECONNRESET:
         case EPIPE:
-            return Ending::kHungUp;
+            return AttemptError::kDisconnected;
         case ETIMEDOUT:
         case EHOSTUNREACH:
         case EHOSTDOWN:
         case ENETUNREACH:
         case ENETDOWN:
-            return Ending::kNoAnswer;
+            return AttemptError::kNoAnswer;
         default:
-            return Ending::kLocalFault;
+            return AttemptError::kLocalFault;
     }
 }
 

@@ -19,102 +19,113 @@ class PathCaches;
 
 namespace btl_rdma::cpc {
 
-enum class Ending {
+// Why an attempt to connect ended.
+enum class AttemptError {
+    kNone,  // the path has not failed yet
+    // What a connector reports.
     kLocalFault,
     kNoAnswer,
-    kNobodyListens,  // the host said so
-    kHungUp,         // by the host or the process
+    kNobodyListens,  // the peer's host refused the port number
+    kDisconnected,   // the peer's host or the peer itself closed the connection
+    // What the state machine concludes from the peer's answer or its silence.
+    kRefused,     // the listener has another token or wire version
+    kPeerBusy,    // the peer answered, but would not connect
+    kPeerSilent,  // the peer's host answers, but the peer does not
 };
 
-// Methods of connectors and calls throw this, or any Error for a local fault.
-class CallError : public Error {
+// What connectors and attempts throw when they know the cause. Any other Error counts as kLocalFault.
+class AttemptFailed : public Error {
   public:
-    CallError(Ending ending, const std::string& message) : Error(message), ending_(ending) {}
-    [[nodiscard]] Ending ending() const { return ending_; }
+    AttemptFailed(AttemptError cause, const std::string& message) : Error(message), cause_(cause) {}
+    [[nodiscard]] AttemptError cause() const { return cause_; }
 
   private:
-    Ending ending_;
+    AttemptError cause_;
 };
 
 // What a failure to reach a host, with that errno value, says about the host.
-Ending ending_of(int error_number);
+AttemptError cause_of(int error_number);
 
-// One handshake, and then the connection that it made. The destructor hangs up, and must run before the
-// queue pair's. No event is delivered for a call that has been destroyed, nor from inside its methods.
-class Call {
+// One handshake, and then the connection that it made. The destructor disconnects, and must run before the
+// queue pair's. No event is delivered for an attempt that has been destroyed, nor from inside its methods.
+class Attempt {
   public:
-    Call(ConnectorKind call_kind, const Port& local_port) : kind(call_kind), port(local_port) {}
-    Call(const Call&) = delete;
-    Call& operator=(const Call&) = delete;
-    virtual ~Call() = default;
+    Attempt(ConnectorKind connector_kind, const Port& local_port) : kind(connector_kind), port(local_port) {}
+    Attempt(const Attempt&) = delete;
+    Attempt& operator=(const Attempt&) = delete;
+    virtual ~Attempt() = default;
 
     // Moves the queue pair to INIT.
     virtual void attach(ibv_qp* queue_pair) = 0;
-    // The caller's steps. `confirm` makes the queue pair ready and tells the acceptor.
+    // The initiator's steps. `confirm` moves the queue pair to RTS and tells the acceptor.
     virtual void request(const Handshake& request) = 0;
     virtual void confirm(const Handshake& reply) = 0;
-    // The acceptor's. `accept` makes the queue pair ready; `reject` does not throw.
+    // The acceptor's steps. `accept` moves the queue pair to RTS; `reject` does not throw.
     virtual void accept(const Handshake& reply) = 0;
     virtual void reject(const Handshake& reject) = 0;
 
     [[nodiscard]] virtual ibv_mtu largest_mtu() const { return port.mtu; }
-    // If not, hanging up would block until the request has been answered.
+    // False while destroying the attempt would block until its request has been answered.
     [[nodiscard]] virtual bool can_withdraw() const { return true; }
-    // If not, the driver is still reaching for the host, and the call ends soon unless it gets there.
+    // False while the driver is still trying to reach the peer's host. The attempt then ends soon by itself,
+    // unless the host answers.
     [[nodiscard]] virtual bool is_request_sent() const { return true; }
 
     const ConnectorKind kind;
     const Port& port;
-    ConnectionKey key;  // the state machine's
+    ConnectionKey key;  // set by the state machine
 };
 
-// Each may destroy the call. Any may come twice, or late.
-class CallEvents {
+// What a connector reports to the state machine. Each handler may destroy the attempt, and any event may come
+// twice or late.
+class AttemptEvents {
   public:
-    virtual ~CallEvents() = default;
-    virtual void on_dialed(Call& call) = 0;  // the request can be sent
-    virtual void on_request(std::unique_ptr<Call> call, const Handshake& request) = 0;
-    virtual void on_answer(Call& call, const Handshake& answer) = 0;
-    virtual void on_confirmed(Call& call) = 0;
-    virtual void on_ended(Call& call, Ending ending, const std::string& text) = 0;
+    virtual ~AttemptEvents() = default;
+    virtual void on_resolved(Attempt& attempt) = 0;  // the path is resolved, so the request can be sent
+    virtual void on_request(std::unique_ptr<Attempt> attempt, const Handshake& request) = 0;
+    virtual void on_answer(Attempt& attempt, const Handshake& answer) = 0;
+    virtual void on_confirmed(Attempt& attempt) = 0;
+    virtual void on_ended(Attempt& attempt, AttemptError cause, const std::string& text) = 0;
 };
 
 class Connector;
 
-// One way to call a peer.
+// One choice of connector and addresses by which a peer may be reached.
 struct Path {
     Connector* connector = nullptr;
     Route route;
-    std::uint8_t side_channel = 0;  // oob only
-    bool is_guess = false;          // it may lead to another host than the peer's
+    std::uint8_t side_channel = 0;  // oob only: an index into the peer's side channels
+    bool is_guess = false;          // the address may belong to another host than the peer's
 };
 
 class Connector {
   public:
     virtual ~Connector() = default;
     [[nodiscard]] virtual ConnectorKind kind() const = 0;
-    // Starts to take calls for the port, and enters where in the modex entry. Throws Error.
+    // Starts to listen for requests on the port, and enters the port number in `modex`. Throws Error.
     virtual void listen(const Port& port, ModexEntry& modex) = 0;
     virtual void stop_listening() = 0;
 
-    // Any thread. Best first; none if either end does not listen on the route.
-    [[nodiscard]] virtual std::vector<Path> ways(const Route& route, const ModexEntry& peer) = 0;
-    // "10.0.0.1 to 10.0.0.2 port 5000"
-    [[nodiscard]] virtual std::string describe(const Path& way, const ModexEntry& peer) const = 0;
-    virtual std::unique_ptr<Call> dial(const Path& way, const ModexEntry& peer) = 0;
-    // Calls port 0, where nobody can listen. The refusal comes from the host's kernel, even if the peer is
-    // stopped. The only event is `on_ended`.
-    virtual std::unique_ptr<Call> probe(const Path& way, const ModexEntry& peer) = 0;
+    // The paths over one route, best first; none if either end does not listen on it. Any thread may call
+    // this.
+    [[nodiscard]] virtual std::vector<Path> paths(const Route& route, const ModexEntry& peer) = 0;
+    // The path for a message, as in "10.0.0.1 to 10.0.0.2 port 5000".
+    [[nodiscard]] virtual std::string describe(const Path& path, const ModexEntry& peer) const = 0;
+    // Begins an attempt on the path. It leads to `on_resolved` or to `on_ended`.
+    virtual std::unique_ptr<Attempt> resolve(const Path& path, const ModexEntry& peer) = 0;
+    // Finds out whether the peer's host is alive, by connecting to port 0, where nobody can listen. The
+    // host's kernel refuses that even if the peer is stopped. The only event is `on_ended`.
+    virtual std::unique_ptr<Attempt> probe_host(const Path& path, const ModexEntry& peer) = 0;
 };
 
 // What all connectors of a process share.
-struct Surroundings {
+struct CpcContext {
     const Fabric& fabric;
     const ConnectSettings& settings;
-    const ModexEntry& modex;  // this process's
+    const ModexEntry& modex;  // this process's own entry
     EventLoop& loop;
-    CallEvents& events;
-    sa::PathCaches& paths;
+    AttemptEvents& events;
+    sa::PathCaches& path_caches;
     Log& log;
 };
 

@@ -15,7 +15,8 @@ class Dispatch {
     // Throws ParameterError.
     explicit Dispatch(const ConnectSettings& settings);
 
-    // Why not, as a sentence about the connector. Looks only at the settings and at the port's description.
+    // A sentence on why the connector may not serve the port, or nothing if it may. Looks only at the
+    // settings and at the port's description.
     [[nodiscard]] std::optional<std::string> objection(ConnectorKind kind, const PortDescription& port) const;
 
   private:

@@ -8,7 +8,7 @@
 namespace btl_rdma::cpc {
 namespace {
 
-// The same in every wire version.
+// The first bytes of a handshake, which are the same in every wire version.
 struct Preamble {
     Le16 zero;  // with AF_IB, the kernel takes these bytes for the start of an IP header
     Le16 version;

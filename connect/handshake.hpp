@@ -11,7 +11,7 @@
 
 namespace btl_rdma::cpc {
 
-// The most that an RDMA CM request carries on InfiniBand and RoCE.
+// The most private data that an RDMA CM request carries on InfiniBand and RoCE.
 constexpr std::size_t kHandshakeBytes = 56;
 using HandshakeBytes = std::array<std::uint8_t, kHandshakeBytes>;
 
@@ -27,7 +27,7 @@ struct Handshake {
         kPrivateDataRefused = 6,
     };
 
-    // Of another version, only `version`, `kind` and `reason` are known.
+    // In a handshake of another wire version, only `version`, `kind` and `reason` can be read.
     std::uint16_t version = kWireVersion;
     Kind kind = Kind::kRequest;
     Reason reason = Reason::kNone;
@@ -35,9 +35,10 @@ struct Handshake {
     PeerName sender;
     std::uint32_t epoch = 0;
     std::uint16_t slot = 0;
-    std::uint8_t port = 0;  // the sender's, as indices into its modex entry
+    // The sender's port and device, as indices into its modex entry.
+    std::uint8_t port = 0;
     std::uint8_t device = 0;
-    // A request offers these, and its reply settles them.
+    // A request offers an MTU and a read depth. The reply has the values that both ends use.
     ibv_mtu mtu = IBV_MTU_256;
     std::uint8_t read_depth = 0;
     PrivateData private_data{};
@@ -46,7 +47,7 @@ struct Handshake {
 };
 
 HandshakeBytes encode(const Handshake& handshake);
-// Nothing if malformed. Ignores the padding that connection managers append.
+// Returns nothing if the bytes are malformed. Ignores the padding that connection managers append.
 std::optional<Handshake> parse_handshake(std::span<const std::uint8_t> bytes);
 
 }  // namespace btl_rdma::cpc

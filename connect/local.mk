@@ -1,8 +1,6 @@
 libbtl_rdma_core_la_SOURCES += \
     connect/acceptor.cpp \
-    connect/caller.cpp \
-    connect/modex_entry.cpp \
-    connect/modex_entry.hpp \
+    connect/connection.hpp \
     connect/connections.cpp \
     connect/connections.hpp \
     connect/connector.cpp \
@@ -12,31 +10,33 @@ libbtl_rdma_core_la_SOURCES += \
     connect/handshake.cpp \
     connect/handshake.hpp \
     connect/ibcm/ibcm.hpp \
-    connect/path_list.cpp \
-    connect/path_list.hpp \
-    connect/connection.hpp \
+    connect/initiator.cpp \
+    connect/modex_entry.cpp \
+    connect/modex_entry.hpp \
     connect/oob/frame.cpp \
     connect/oob/frame.hpp \
     connect/oob/oob.cpp \
     connect/oob/oob.hpp \
-    connect/oob/oob_call.cpp \
-    connect/oob/oob_call.hpp \
+    connect/oob/oob_attempt.cpp \
+    connect/oob/oob_attempt.hpp \
     connect/oob/side_addresses.cpp \
     connect/oob/side_addresses.hpp \
     connect/oob/stream.cpp \
     connect/oob/stream.hpp \
+    connect/path_list.cpp \
+    connect/path_list.hpp \
     connect/peer_name.hpp \
     connect/port_range.cpp \
     connect/port_range.hpp \
     connect/queue_pair_setup.cpp \
     connect/queue_pair_setup.hpp \
     connect/rdmacm/rdmacm.hpp \
-    connect/sa/administrator.cpp \
-    connect/sa/administrator.hpp \
     connect/sa/path_cache.cpp \
     connect/sa/path_cache.hpp \
     connect/sa/path_record.cpp \
     connect/sa/path_record.hpp \
+    connect/sa/sa_client.cpp \
+    connect/sa/sa_client.hpp \
     connect/sa/umad_port.hpp \
     connect/settings.hpp \
     connect/state_machine.cpp \
@@ -44,13 +44,13 @@ libbtl_rdma_core_la_SOURCES += \
 
 if HAVE_RDMACM
 libbtl_rdma_core_la_SOURCES += \
+    connect/cm/background_call.cpp \
+    connect/cm/background_call.hpp \
+    connect/cm/cm_attempt.cpp \
+    connect/cm/cm_attempt.hpp \
+    connect/cm/cm_connector.cpp \
+    connect/cm/cm_connector.hpp \
     connect/ibcm/ibcm.cpp \
-    connect/rdmacm/background_call.cpp \
-    connect/rdmacm/background_call.hpp \
-    connect/rdmacm/cm_call.cpp \
-    connect/rdmacm/cm_call.hpp \
-    connect/rdmacm/cm_connector.cpp \
-    connect/rdmacm/cm_connector.hpp \
     connect/rdmacm/rdmacm.cpp
 test_unit_units_SOURCES += test/unit/background_call_test.cpp
 endif

@@ -29,10 +29,10 @@ class ModexWriter {
         number<std::uint8_t>(size);
         raw({reinterpret_cast<const std::uint8_t*>(data.data()), size});
     }
-    void endpoint(const IpAddress& address, std::uint16_t service) {
+    void endpoint(const IpAddress& address, std::uint16_t port_number) {
         counted(std::span(address.bytes).last(address.is_v4() ? kV4Bytes : address.bytes.size()));
         number(address.prefix_length);
-        number(service);
+        number(port_number);
     }
     std::vector<std::uint8_t> take() { return std::move(bytes_); }
 
@@ -42,15 +42,15 @@ class ModexWriter {
 
 class ModexReader {
   public:
-    explicit ModexReader(std::span<const std::uint8_t> bytes) : rest_(bytes) {}
+    explicit ModexReader(std::span<const std::uint8_t> bytes) : accept_pause_(bytes) {}
 
     static void require(bool condition, const char* fault) {
         if (!condition) throw Error(std::string("a peer's published addresses are malformed: ") + fault);
     }
     std::span<const std::uint8_t> raw(std::size_t size) {
-        require(size <= rest_.size(), "they are cut short");
-        const auto taken = rest_.first(size);
-        rest_ = rest_.subspan(size);
+        require(size <= accept_pause_.size(), "they are cut short");
+        const auto taken = accept_pause_.first(size);
+        accept_pause_ = accept_pause_.subspan(size);
         return taken;
     }
     template <class T>
@@ -79,13 +79,13 @@ class ModexReader {
         whole[10] = whole[11] = 0xff;
         std::copy_backward(bytes.begin(), bytes.end(), whole.end());
         result.address.prefix_length = between(0, kMaxPrefixLength, "bad prefix length");
-        result.service = number<std::uint16_t>();
+        result.port_number = number<std::uint16_t>();
         return result;
     }
-    [[nodiscard]] bool is_done() const { return rest_.empty(); }
+    [[nodiscard]] bool is_done() const { return accept_pause_.empty(); }
 
   private:
-    std::span<const std::uint8_t> rest_;
+    std::span<const std::uint8_t> accept_pause_;
 };
 
 void write_port(ModexWriter& out, const PortDescription& port, const ListenPorts& listening) {
@@ -99,13 +99,13 @@ void write_port(ModexWriter& out, const PortDescription& port, const ListenPorts
     out.number<std::uint8_t>(listening.oob);
     out.number<std::uint8_t>(port.addresses.size());
     for (std::size_t index = 0; index < port.addresses.size(); ++index) {
-        out.endpoint(port.addresses[index], listening.rdmacm_services.at(index));
+        out.endpoint(port.addresses[index], listening.rdmacm_ports.at(index));
     }
     if (port.kind != PortKind::kInfiniBand) return;
     out.raw(port.gid);
     out.number(port.lid);
     out.number(port.pkey);
-    out.number(listening.ibcm_service);
+    out.number(listening.ibcm_port);
 }
 
 void read_port(ModexReader& in, PortDescription& port, ListenPorts& listening) {
@@ -123,13 +123,13 @@ void read_port(ModexReader& in, PortDescription& port, ListenPorts& listening) {
     for (std::size_t index = 0; index < port.addresses.size(); ++index) {
         const SideChannel endpoint = in.endpoint();
         port.addresses[index] = endpoint.address;
-        listening.rdmacm_services[index] = endpoint.service;
+        listening.rdmacm_ports[index] = endpoint.port_number;
     }
     if (port.kind != PortKind::kInfiniBand) return;
     std::ranges::copy(in.raw(port.gid.size()), port.gid.begin());
     port.lid = in.number<std::uint16_t>();
     port.pkey = in.number<std::uint16_t>();
-    listening.ibcm_service = in.number<std::uint16_t>();
+    listening.ibcm_port = in.number<std::uint16_t>();
 }
 
 }  // namespace
@@ -141,8 +141,8 @@ const char* to_string(ConnectorKind kind) {
 
 bool ListenPorts::offers(ConnectorKind kind) const {
     if (kind == ConnectorKind::kOob) return oob;
-    if (kind == ConnectorKind::kIbcm) return ibcm_service != 0;
-    return rdmacm_services != decltype(rdmacm_services){};
+    if (kind == ConnectorKind::kIbcm) return ibcm_port != 0;
+    return rdmacm_ports != decltype(rdmacm_ports){};
 }
 
 std::string connector_names(const ListenPorts& listening) {
@@ -157,7 +157,7 @@ std::vector<std::uint8_t> encode(const ModexEntry& modex) {
     if (modex.transport.size() > kMaxCountedBytes)
         throw Error("the transport's part of the card is too long");
     ModexWriter out;
-    // Every wire version begins with these two.
+    // Every wire version begins with the version and the host's name, so that a mismatch can be reported.
     out.number(kWireVersion);
     out.counted(modex.host);
     out.number(modex.token);
@@ -167,7 +167,7 @@ std::vector<std::uint8_t> encode(const ModexEntry& modex) {
         write_port(out, modex.ports[index], modex.listen_ports.at(index));
     }
     out.number<std::uint8_t>(modex.side_channels.size());
-    for (const SideChannel& channel : modex.side_channels) out.endpoint(channel.address, channel.service);
+    for (const SideChannel& channel : modex.side_channels) out.endpoint(channel.address, channel.port_number);
     return out.take();
 }
 

@@ -5,8 +5,9 @@
 namespace btl_rdma::cpc {
 namespace {
 
-// On iWARP, a listener that fails to accept sounds the same as none.
-constexpr unsigned kIwarpRefusalsOfTheDead = 8;
+// So many refusals in a row show that an iWARP peer has ended. It takes more than elsewhere, because on iWARP
+// a listener that fails to accept causes the same error as no listener.
+constexpr unsigned kIwarpRefusalsUntilGone = 8;
 
 const char* advice_for_silence(ConnectorKind connector, PortKind port) {
     if (connector == ConnectorKind::kOob) {
@@ -23,23 +24,23 @@ const char* advice_for_silence(ConnectorKind connector, PortKind port) {
            "addresses, or choose other ports with btl_rdma_if_include";
 }
 
-const char* advice(Setback setback, ConnectorKind connector, PortKind port) {
-    switch (setback) {
-        case Setback::kLocalFault:
+const char* advice(AttemptError cause, ConnectorKind connector, PortKind port) {
+    switch (cause) {
+        case AttemptError::kLocalFault:
             return "the local port is down, or out of queue pairs, descriptors or locked memory. Check "
                    "ibv_devinfo and ulimit, or lower btl_rdma_max_connections";
-        case Setback::kNobodyListens:
+        case AttemptError::kNobodyListens:
             return "the peer has ended. Look for its own error, or for a firewall that rejects the port";
-        case Setback::kHungUp:
+        case AttemptError::kDisconnected:
             return "the peer is ending or overloaded. Look for its own error";
-        case Setback::kRefused:
+        case AttemptError::kRefused:
             return "another program or another release listens there. Check that the peer is alive and that "
                    "no "
                    "two hosts share the address";
-        case Setback::kPeerBusy:
+        case AttemptError::kPeerBusy:
             return "the peer is out of queue pairs or locked memory. Check ulimit -l there, or lower "
                    "btl_rdma_max_connections";
-        case Setback::kPeerSilent:
+        case AttemptError::kPeerSilent:
             return "the peer is stopped, or a firewall drops its port. Continue it, or open "
                    "btl_rdma_port_range";
         default:
@@ -49,76 +50,66 @@ const char* advice(Setback setback, ConnectorKind connector, PortKind port) {
 
 }  // namespace
 
-Setback setback_of(Ending ending) {
-    switch (ending) {
-        case Ending::kNoAnswer:
-            return Setback::kNoAnswer;
-        case Ending::kNobodyListens:
-            return Setback::kNobodyListens;
-        case Ending::kHungUp:
-            return Setback::kHungUp;
-        default:
-            return Setback::kLocalFault;
-    }
-}
-
 PathList::PathList(const Fabric& fabric, std::shared_ptr<const ModexEntry> modex,
-                   const std::vector<Path>& ways)
+                   const std::vector<Path>& paths)
     : fabric_(fabric), modex_(std::move(modex)) {
-    for (const Path& way : ways) stops_.emplace_back().way = way;
+    for (const Path& path : paths) entries_.emplace_back().path = path;
 }
 
-void PathList::note(Setback setback, const std::string& text) {
-    Stop& stop = stops_[current_];
-    stop.repeats = stop.setback == setback ? stop.repeats + 1 : 1;
-    stop.setback = setback;
-    stop.text = text;
+void PathList::note(AttemptError cause, const std::string& text) {
+    Entry& entry = entries_[current_];
+    entry.repeats = entry.cause == cause ? entry.repeats + 1 : 1;
+    entry.cause = cause;
+    entry.text = text;
 }
 
 bool PathList::advance() {
-    current_ = (current_ + 1) % stops_.size();
+    current_ = (current_ + 1) % entries_.size();
     if (current_ == 0) ++rounds_;
     return current_ == 0;
 }
 
-bool PathList::return_to_answering_way() {
-    const auto found = std::ranges::find(stops_, Setback::kPeerSilent, &Stop::setback);
-    if (found != stops_.end()) current_ = found - stops_.begin();
-    return found != stops_.end();
+bool PathList::return_to_answering_path() {
+    const auto found = std::ranges::find(entries_, AttemptError::kPeerSilent, &Entry::cause);
+    if (found != entries_.end()) current_ = found - entries_.begin();
+    return found != entries_.end();
 }
 
 std::optional<ConnectFailure::Cause> PathList::verdict() const {
-    const auto shows_life = [](const Stop& stop) {
-        return stop.setback == Setback::kPeerBusy || stop.setback == Setback::kPeerSilent;
+    const auto shows_life = [](const Entry& entry) {
+        return entry.cause == AttemptError::kPeerBusy || entry.cause == AttemptError::kPeerSilent;
     };
-    if (std::ranges::any_of(stops_, shows_life)) return std::nullopt;
-    // One refusal may be a full backlog, and that of a guess may come from a stranger.
-    const bool all_guesses = std::ranges::all_of(stops_, [](const Stop& stop) { return stop.way.is_guess; });
-    for (const Stop& stop : stops_) {
-        if (stop.repeats < 2 || (stop.way.is_guess && !all_guesses)) continue;
-        const bool is_iwarp = fabric_.ports[stop.way.route.local_port].kind == PortKind::kIwarp;
-        if (stop.setback == Setback::kNobodyListens && (!is_iwarp || stop.repeats >= kIwarpRefusalsOfTheDead))
+    if (std::ranges::any_of(entries_, shows_life)) return std::nullopt;
+    // A single refusal proves nothing, since the listener's backlog may be full. Nor do refusals on a guessed
+    // path, which may lead to another host.
+    const bool all_guesses =
+        std::ranges::all_of(entries_, [](const Entry& entry) { return entry.path.is_guess; });
+    for (const Entry& entry : entries_) {
+        if (entry.repeats < 2 || (entry.path.is_guess && !all_guesses)) continue;
+        const bool is_iwarp = fabric_.ports[entry.path.route.local_port].kind == PortKind::kIwarp;
+        if (entry.cause == AttemptError::kNobodyListens &&
+            (!is_iwarp || entry.repeats >= kIwarpRefusalsUntilGone))
             return ConnectFailure::Cause::kPeerGone;
-        if (stop.setback == Setback::kRefused) return ConnectFailure::Cause::kRefused;
+        if (entry.cause == AttemptError::kRefused) return ConnectFailure::Cause::kRefused;
     }
     return std::nullopt;
 }
 
-std::string PathList::describe(const Path& way) const {
-    return fabric_.ports[way.route.local_port].name() + " to " + modex_->ports[way.route.remote_port].name() +
-           " on " + modex_->host + " (connector " + to_string(way.connector->kind()) + ", " +
-           way.connector->describe(way, *modex_) + ")";
+std::string PathList::describe(const Path& path) const {
+    return fabric_.ports[path.route.local_port].name() + " to " +
+           modex_->ports[path.route.remote_port].name() + " on " + modex_->host + " (connector " +
+           to_string(path.connector->kind()) + ", " + path.connector->describe(path, *modex_) + ")";
 }
 
 std::string PathList::details() const {
     std::string text;
     std::string last_advice;
-    for (const Stop& stop : stops_) {
-        if (stop.setback == Setback::kNone && &stop != &stops_[current_]) continue;
+    for (const Entry& entry : entries_) {
+        if (entry.cause == AttemptError::kNone && &entry != &entries_[current_]) continue;
         if (!text.empty()) text += '\n';
-        text += describe(stop.way) + ": " + (stop.text.empty() ? "no answer" : stop.text) + ".";
-        const std::string next_advice =
-            advice(stop.setback, stop.way.connector->kind(), fabric_.ports[stop.way.route.local_port].kind);
+        text += describe(entry.path) + ": " + (entry.text.empty() ? "no answer" : entry.text) + ".";
+        const std::string next_advice = advice(entry.cause, entry.path.connector->kind(),
+                                               fabric_.ports[entry.path.route.local_port].kind);
         if (next_advice != last_advice) text += " Likely cause: " + next_advice + ".";
         last_advice = next_advice;
     }

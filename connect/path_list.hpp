@@ -1,4 +1,5 @@
-// The ways to one peer: which is next, how each last failed, and what that adds up to.
+// The paths to one peer: which is tried next, how each last failed, and whether more attempts are worth
+// making.
 #pragma once
 
 #include <memory>
@@ -10,53 +11,42 @@
 
 namespace btl_rdma::cpc {
 
-enum class Setback {
-    kNone,
-    kLocalFault,
-    kNoAnswer,
-    kNobodyListens,
-    kHungUp,
-    kRefused,     // wrong token or version
-    kPeerBusy,    // the process answered, but would not connect
-    kPeerSilent,  // its host answers, but the process does not
-};
-
-Setback setback_of(Ending ending);
-
 class PathList {
   public:
-    // `ways` is not empty.
-    PathList(const Fabric& fabric, std::shared_ptr<const ModexEntry> modex, const std::vector<Path>& ways);
+    // `paths` is not empty.
+    PathList(const Fabric& fabric, std::shared_ptr<const ModexEntry> modex, const std::vector<Path>& paths);
 
     [[nodiscard]] const ModexEntry& modex() const { return *modex_; }
-    [[nodiscard]] const Path& way() const { return stops_[current_].way; }
-    [[nodiscard]] std::string describe_way() const { return describe(way()); }
-    // How often all ways have been tried.
+    [[nodiscard]] const Path& path() const { return entries_[current_].path; }
+    [[nodiscard]] std::string describe_path() const { return describe(path()); }
+    // How often all paths have been tried.
     [[nodiscard]] unsigned rounds() const { return rounds_; }
 
-    void note(Setback setback, const std::string& text);
-    // Moves to the next way. Returns whether that began a new round.
+    // Records how the current path failed.
+    void note(AttemptError cause, const std::string& text);
+    // Moves to the next path. Returns whether that began a new round.
     bool advance();
-    // Moves to a way on which the host answered when last tried, if there is one.
-    bool return_to_answering_way();
+    // Moves to a path on which the peer's host answered when last tried, if there is one.
+    bool return_to_answering_path();
 
-    // Set once more attempts are pointless.
+    // Why more attempts are pointless, or nothing while one might still succeed.
     [[nodiscard]] std::optional<ConnectFailure::Cause> verdict() const;
+    // For the user: each path that was tried, with its last error, the likely cause and the remedy.
     [[nodiscard]] std::string details() const;
 
   private:
-    struct Stop {
-        Path way;
-        Setback setback = Setback::kNone;
-        unsigned repeats = 0;  // of that setback, in a row
+    struct Entry {
+        Path path;
+        AttemptError cause = AttemptError::kNone;
+        unsigned repeats = 0;  // how often in a row the path failed with that cause
         std::string text;
     };
 
-    [[nodiscard]] std::string describe(const Path& way) const;
+    [[nodiscard]] std::string describe(const Path& path) const;
 
     const Fabric& fabric_;
     std::shared_ptr<const ModexEntry> modex_;
-    std::vector<Stop> stops_;
+    std::vector<Entry> entries_;
     std::size_t current_ = 0;
     unsigned rounds_ = 0;
 };

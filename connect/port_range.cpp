@@ -10,11 +10,12 @@
 namespace btl_rdma::cpc {
 namespace {
 
-// On iWARP, a service that the connection manager picks may turn out to be taken by a TCP socket.
+// How often to ask for any port. On iWARP, a port number that the connection manager picks may turn out to be
+// taken by a TCP socket.
 constexpr unsigned kTriesForAny = 16;
 
-// 0 if it is none.
-unsigned parse_service(std::string_view text) {
+// Returns 0 if the text is no port number.
+unsigned parse_port_number(std::string_view text) {
     while (text.starts_with(' ')) text.remove_prefix(1);
     while (text.ends_with(' ')) text.remove_suffix(1);
     std::uint16_t value = 0;
@@ -27,8 +28,8 @@ unsigned parse_service(std::string_view text) {
 PortRange::PortRange(const std::string& text) {
     if (text.find_first_not_of(' ') == std::string::npos) return;
     const std::size_t dash = text.find('-');
-    first_ = parse_service(std::string_view(text).substr(0, dash));
-    last_ = dash == std::string::npos ? first_ : parse_service(std::string_view(text).substr(dash + 1));
+    first_ = parse_port_number(std::string_view(text).substr(0, dash));
+    last_ = dash == std::string::npos ? first_ : parse_port_number(std::string_view(text).substr(dash + 1));
     if (first_ == 0 || last_ < first_) {
         throw ParameterError("port_range", text,
                              "FIRST-LAST with 1 <= FIRST <= LAST <= 65535, or empty for any port");
@@ -37,7 +38,7 @@ PortRange::PortRange(const std::string& text) {
 
 std::uint16_t PortRange::claim(const std::function<std::uint16_t(std::uint16_t)>& listen) const {
     const unsigned count = first_ == 0 ? kTriesForAny : last_ - first_ + 1;
-    // The ranks of a node start at different places.
+    // The ranks of a node start at different port numbers, so that they seldom collide.
     const auto start = static_cast<unsigned>(getpid());
     for (unsigned step = 0; step < count; ++step) {
         try {

@@ -6,14 +6,14 @@
 
 namespace btl_rdma::cpc {
 
-// The services, or port numbers, on which listeners may sit.
+// The port numbers that listeners may take: btl_rdma_port_range.
 class PortRange {
   public:
-    // "FIRST-LAST", one number, or empty for any. Throws ParameterError.
+    // `text` is "FIRST-LAST", one number, or empty for any port. Throws ParameterError.
     explicit PortRange(const std::string& text);
 
-    // Calls `listen` with one service after another, or with 0 for any, until it does not throw EADDRINUSE.
-    // Returns what it returns.
+    // Calls `listen` with one port number after another, or with 0 for any, until it does not throw
+    // EADDRINUSE. Returns what `listen` returns.
     std::uint16_t claim(const std::function<std::uint16_t(std::uint16_t)>& listen) const;
 
   private:

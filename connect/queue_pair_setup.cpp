@@ -5,8 +5,9 @@
 namespace btl_rdma::cpc {
 namespace {
 
-// 0.12 ms. The kernel's default, 655 ms, would make each empty shared receive queue a long stall.
-constexpr std::uint8_t kReceiverNotReadyDelay = 7;
+// The code for an RNR delay of 0.12 ms. The kernel's default, 655 ms, would make each empty shared receive
+// queue a long stall.
+constexpr std::uint8_t kMinRnrTimer = 7;
 
 void move(ibv_qp* queue_pair, Transition& transition, ibv_qp_state state, const char* action) {
     transition.attributes.qp_state = state;
@@ -26,10 +27,11 @@ void move_to_init(ibv_qp* queue_pair, Transition transition, const Port& port) {
 void move_to_receive(ibv_qp* queue_pair, Transition transition, const Handshake& reply,
                      const ConnectSettings& settings) {
     ibv_qp_attr& attributes = transition.attributes;
-    // RDMA CM takes a RoCE path's MTU from the caller's port alone.
+    // RDMA CM takes a RoCE path's MTU from the initiator's port alone, which may be more than the acceptor's
+    // allows.
     attributes.path_mtu = std::min(attributes.path_mtu, reply.mtu);
     attributes.max_dest_rd_atomic = reply.read_depth;
-    attributes.min_rnr_timer = kReceiverNotReadyDelay;
+    attributes.min_rnr_timer = kMinRnrTimer;
     if (settings.service_level != 0) attributes.ah_attr.sl = settings.service_level;
     if (settings.traffic_class != 0) attributes.ah_attr.grh.traffic_class = settings.traffic_class;
     transition.mask |= IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;

@@ -12,13 +12,14 @@ struct Transition {
     int mask = IBV_QP_STATE;
 };
 
-// Each adds to what the connector has filled in. They throw Error.
+// Each of these adds its attributes to those that the connector has filled in, and then modifies the queue
+// pair. They throw Error.
 void move_to_init(ibv_qp* queue_pair, Transition transition, const Port& port);
 void move_to_receive(ibv_qp* queue_pair, Transition transition, const Handshake& reply,
                      const ConnectSettings& settings);
 void move_to_send(ibv_qp* queue_pair, Transition transition, const Handshake& reply,
                   const ConnectSettings& settings);
 
-constexpr std::uint8_t kRetryForEver = 7;  // when the receiver is not ready
+constexpr std::uint8_t kRetryForEver = 7;  // as rnr_retry: never give up on a receiver that is not ready
 
 }  // namespace btl_rdma::cpc

@@ -21,8 +21,8 @@ bin_PROGRAMS += tools/btl-rdma-check
 dist_man_MANS += tools/check/btl-rdma-check.1
 endif
 tools_btl_rdma_check_SOURCES = \
-    tools/check/endpoint.cpp \
-    tools/check/endpoint.hpp \
+    tools/check/check_qp.cpp \
+    tools/check/check_qp.hpp \
     tools/check/flow.cpp \
     tools/check/flow.hpp \
     tools/check/launch.cpp \
@@ -31,11 +31,11 @@ tools_btl_rdma_check_SOURCES = \
     tools/check/link_report.hpp \
     tools/check/links.cpp \
     tools/check/links.hpp \
+    tools/check/local_node.cpp \
+    tools/check/local_node.hpp \
     tools/check/main.cpp \
     tools/check/pattern.hpp \
     tools/check/progress.hpp \
-    tools/check/station.cpp \
-    tools/check/station.hpp \
     tools/check/stress.cpp \
     tools/check/stress.hpp
 tools_btl_rdma_check_CPPFLAGS = $(AM_CPPFLAGS) $(PMIX_CPPFLAGS)

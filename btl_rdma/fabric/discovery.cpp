@@ -4,10 +4,10 @@
 #include <cstdlib>
 #include <tuple>
 
-#include "btl_rdma/fabric/locality.hpp"
+#include "btl_rdma/fabric/host/locality.hpp"
+#include "btl_rdma/fabric/host/sysfs.hpp"
 #include "btl_rdma/fabric/name_list.hpp"
 #include "btl_rdma/fabric/port_choice.hpp"
-#include "btl_rdma/fabric/sysfs.hpp"
 #include "btl_rdma/verbs/pipe_signal.hpp"
 
 namespace btl_rdma {
@@ -66,7 +66,7 @@ void adopt(Fabric& fabric, Port port, Devices& spare) {
 
 }  // namespace
 
-// Sorted by name, because the library's order differs from boot to boot.
+// The devices are sorted by name, because the library's order differs from boot to boot.
 Devices open_devices(std::vector<SkippedPort>& skipped) {
     int count = 0;
     const DeviceList list(ibv_get_device_list(&count));

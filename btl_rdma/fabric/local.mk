@@ -1,14 +1,15 @@
 libbtl_rdma_core_la_SOURCES += \
     btl_rdma/fabric/discovery.cpp \
     btl_rdma/fabric/discovery.hpp \
-    btl_rdma/fabric/interfaces.cpp \
-    btl_rdma/fabric/interfaces.hpp \
-    btl_rdma/fabric/ip_address.cpp \
-    btl_rdma/fabric/ip_address.hpp \
-    btl_rdma/fabric/kernel_routes.cpp \
-    btl_rdma/fabric/kernel_routes.hpp \
-    btl_rdma/fabric/locality.cpp \
-    btl_rdma/fabric/locality.hpp \
+    btl_rdma/fabric/host/interfaces.cpp \
+    btl_rdma/fabric/host/interfaces.hpp \
+    btl_rdma/fabric/host/ip_address.cpp \
+    btl_rdma/fabric/host/ip_address.hpp \
+    btl_rdma/fabric/host/kernel_routes.cpp \
+    btl_rdma/fabric/host/kernel_routes.hpp \
+    btl_rdma/fabric/host/locality.cpp \
+    btl_rdma/fabric/host/locality.hpp \
+    btl_rdma/fabric/host/sysfs.hpp \
     btl_rdma/fabric/name_list.cpp \
     btl_rdma/fabric/name_list.hpp \
     btl_rdma/fabric/pairing.cpp \
@@ -22,8 +23,7 @@ libbtl_rdma_core_la_SOURCES += \
     btl_rdma/fabric/port_facts.cpp \
     btl_rdma/fabric/port_facts.hpp \
     btl_rdma/fabric/port_filter.cpp \
-    btl_rdma/fabric/port_filter.hpp \
-    btl_rdma/fabric/sysfs.hpp
+    btl_rdma/fabric/port_filter.hpp
 
 test_unit_units_SOURCES += test/unit/fabric_test.cpp test/unit/pairing_test.cpp
 test_unit_sim_units_SOURCES += test/unit/devices_test.cpp

@@ -9,7 +9,7 @@ namespace {
 // Why two ports are thought to reach each other, best first.
 enum class Reach { kItself, kSubnet, kRouted, kLinkLocal, kInfiniBandRouter };
 
-// Nothing shows that these are wired at all.
+// Whether nothing shows that the two ports are wired to each other at all.
 bool is_guess(Reach reach) { return reach >= Reach::kLinkLocal; }
 
 const Gid& identity(const PortDescription& port, std::uint8_t address) {
@@ -22,7 +22,8 @@ struct Candidate {
     const Port* local;
     const PortDescription* remote;
 
-    // Less is better, here and in `order`. Both give the same answer at the peer's end.
+    // A smaller value is better, here and in `order`. The peer computes the same values for this pair of
+    // ports.
     [[nodiscard]] auto quality() const {
         const std::int64_t speed = std::min(local->megabits_per_second, remote->megabits_per_second);
         return std::tuple(reach, local->distance + remote->distance, -speed, local->kind);
@@ -93,7 +94,7 @@ class Search {
         for (std::size_t mine = 0; mine < here.addresses.size(); ++mine) {
             for (std::size_t theirs = 0; theirs < there.addresses.size(); ++theirs) {
                 const IpAddress& destination = there.addresses[theirs];
-                // Such an address would lead back to this host.
+                // A loopback address, or one that this host has too, would lead back to this host.
                 const bool is_own =
                     destination.is_loopback() || destination.bytes == here.addresses[mine].bytes;
                 if ((is_own && !options_.same_host) || !fits(mine, destination)) continue;

@@ -5,11 +5,12 @@
 #include <span>
 #include <vector>
 
-#include "btl_rdma/fabric/kernel_routes.hpp"
+#include "btl_rdma/fabric/host/kernel_routes.hpp"
 #include "btl_rdma/fabric/port.hpp"
 
 namespace btl_rdma {
 
+// A pair of ports, one here and one at the peer, that may be able to reach each other.
 struct Route {
     std::uint8_t local_port = 0;
     std::uint8_t remote_port = 0;
@@ -25,7 +26,7 @@ struct PairingOptions {
     bool ethernet_loopback = true;
     // Rotates equally good rails, so that the ranks of a node spread over them.
     std::uint32_t spread = 0;
-    // Asked only about addresses in different subnets.
+    // Asks the routing table. It is called only for addresses in different subnets, and tests replace it.
     decltype(&kernel_has_route) has_route = kernel_has_route;
 };
 

@@ -8,16 +8,17 @@
 #include <string>
 #include <vector>
 
-#include "btl_rdma/fabric/ip_address.hpp"
+#include "btl_rdma/fabric/host/ip_address.hpp"
 #include "btl_rdma/verbs/capabilities.hpp"
 #include "btl_rdma/verbs/handles.hpp"
 
 namespace btl_rdma {
 
-// Both are part of the wire format. On a host with more, the nearest are used.
+// The most devices and ports that a process uses; on a host with more, the nearest are taken. Both limits are
+// part of the wire format.
 constexpr std::size_t kMaxDevices = 8;
 constexpr std::size_t kMaxPorts = 16;
-// Of one port. Every process publishes them, so they are few.
+// The most IP addresses of one port. Every process publishes them, so they are few.
 constexpr std::size_t kMaxPortAddresses = 4;
 
 // A partition key's top bit. Two ports can talk only if one of them has it.
@@ -28,7 +29,7 @@ enum class PortKind : std::uint8_t { kInfiniBand = 1, kRoce = 2, kIwarp = 3 };
 
 const char* to_string(PortKind kind);  // "InfiniBand", "RoCE" or "iWARP"
 
-constexpr int bytes_of_mtu(int code) { return 128 << code; }  // of an ibv_mtu
+constexpr int bytes_of_mtu(int code) { return 128 << code; }  // `code` is an ibv_mtu
 
 using Gid = std::array<std::uint8_t, 16>;
 
@@ -68,7 +69,8 @@ struct PortDescription {
     [[nodiscard]] std::string name() const;  // "mlx5_0:1"
 };
 
-// If not, packets between two InfiniBand ports need a router and a global route header.
+// Whether two InfiniBand GIDs have the same subnet prefix. Between subnets, packets need a router and a
+// global route header.
 bool in_same_subnet(const Gid& one, const Gid& other);
 
 // What only this host knows of one of a port's addresses.

@@ -17,7 +17,8 @@ bool carries(const NetworkInterface& interface, const GidEntry& entry, PortKind 
     const std::vector<std::uint8_t>& link = interface.link_address;
     switch (kind) {
         case PortKind::kInfiniBand:
-            // Only the port's GUID: the interface may still show an earlier subnet prefix.
+            // Only the GUID half of the GID is compared, since the interface may still show an earlier subnet
+            // prefix.
             return link.size() == kIpoibAddressBytes &&
                    std::equal(link.end() - 8, link.end(), entry.gid.end() - 8);
         case PortKind::kRoce:
@@ -36,7 +37,7 @@ bool carries(const NetworkInterface& interface, const GidEntry& entry, PortKind 
     return false;
 }
 
-// RoCE v2 wins because only it can be routed.
+// The GID table entry for an address. RoCE v2 is preferred, because only it can be routed.
 const GidEntry* best_gid(const PortFacts& port, const NetworkInterface& interface, const IpAddress& address) {
     const GidEntry* best = nullptr;
     for (const GidEntry& entry : port.gids) {

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "btl_rdma/fabric/interfaces.hpp"
+#include "btl_rdma/fabric/host/interfaces.hpp"
 #include "btl_rdma/fabric/port_facts.hpp"
 
 namespace btl_rdma {
@@ -16,15 +16,16 @@ struct PortAddress {
     int gid_index = 0;
 };
 
-// Includes those that are down or have no address.
+// The network interfaces of a port, including those that are down or have no address.
 std::vector<const NetworkInterface*> interfaces_of(const PortFacts& port,
                                                    std::span<const NetworkInterface> all);
 
-// On RoCE, each address comes once, with its best GID; or only that of `gid_index`, if one is given.
+// The IP addresses of a port. On RoCE each comes once, with its best GID; if `gid_index` is given, only that
+// entry's address comes.
 std::vector<PortAddress> addresses_of(const PortFacts& port, std::span<const NetworkInterface> all,
                                       std::optional<int> gid_index);
 
-// At most kMaxPortAddresses, best first, from as many subnets as possible.
+// Picks at most kMaxPortAddresses of the addresses, best first, from as many subnets as possible.
 std::vector<PortAddress> best_addresses(std::span<const PortAddress> addresses);
 
 }  // namespace btl_rdma

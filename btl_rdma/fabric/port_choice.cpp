@@ -75,7 +75,7 @@ std::optional<std::uint16_t> wanted_pkey(const PortFacts& facts, std::span<const
     return std::nullopt;
 }
 
-// Returns what is wrong, if anything.
+// Fills in the port's GID, LID and partition key. Returns why the port cannot be used, if it cannot.
 std::optional<std::string> address_infiniband(Port& port, const PortFacts& facts,
                                               std::optional<std::uint16_t> pkey,
                                               std::optional<int> gid_index) {

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "btl_rdma/fabric/sysfs.hpp"
+#include "btl_rdma/fabric/host/sysfs.hpp"
 #include "btl_rdma_config.h"
 
 namespace btl_rdma {
@@ -84,7 +84,7 @@ std::optional<PortKind> classify(ibv_transport_type transport, std::uint8_t link
 }
 
 std::uint32_t megabits_per_second(const ibv_port_attr& attributes) {
-    // Each field has one bit set; these are indexed by its position.
+    // `active_width` and `active_speed` each have one bit set. The tables are indexed by that bit's position.
     constexpr std::array<std::uint32_t, 5> kLanes{1, 4, 8, 12, 2};
     constexpr std::array<std::uint32_t, 8> kLaneRates{2500, 5000, 10000, 10000, 14000, 25000, 50000, 100000};
     constexpr std::uint32_t kGuess = 10000;

@@ -31,8 +31,8 @@ struct PortFacts {
 std::optional<PortKind> classify(ibv_transport_type transport, std::uint8_t link_layer);
 std::uint32_t megabits_per_second(const ibv_port_attr& attributes);
 
-// A port that cannot be queried is reported as down. Each partition key costs a file read, so without
-// `all_pkeys` the table ends at the first full membership.
+// The facts of each port of the device. A port that cannot be queried is reported as down. Each partition key
+// costs a file read, so without `all_pkeys` the table ends at the first full membership.
 std::vector<PortFacts> query_ports(const Device& device, bool all_pkeys);
 
 }  // namespace btl_rdma

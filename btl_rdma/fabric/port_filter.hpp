@@ -1,4 +1,4 @@
-// btl_rdma_if_include and btl_rdma_if_exclude.
+// Which ports and addresses the parameters btl_rdma_if_include and btl_rdma_if_exclude allow.
 #pragma once
 
 #include <optional>
@@ -24,8 +24,9 @@ class PortFilter {
     // Whether the include list picks the interface by name or by address.
     [[nodiscard]] bool asks_for(const NetworkInterface& interface) const;
 
-    // Throws ParameterError if an include list selects nothing here. Other unknown names may be meant for
-    // other hosts, and yield a warning. `closed_devices` are those that could not be opened.
+    // Checks the list's names against this host. Throws ParameterError if an include list selects nothing
+    // here. Other unknown names may be meant for other hosts, and yield the warning that is returned.
+    // `closed_devices` are those that could not be opened.
     [[nodiscard]] std::optional<std::string> check_names(std::span<const PortFacts> ports,
                                                          std::span<const std::string> closed_devices,
                                                          std::span<const NetworkInterface> interfaces) const;

@@ -9,7 +9,7 @@ class Accelerator {
   public:
     virtual ~Accelerator() = default;
     [[nodiscard]] virtual bool owns(const void* address) const noexcept = 0;
-    // Either side may be GPU memory. False if the GPU's runtime fails.
+    // Copies between buffers, either of which may be GPU memory. Returns false if the GPU's runtime fails.
     [[nodiscard]] virtual bool copy(void* to, const void* from, std::size_t size) const noexcept = 0;
 };
 

@@ -1,4 +1,5 @@
-// What cannot be pinned at all is copied through one block, which is set aside at the start.
+// The bounce buffer: one pinned block, set aside at the start, through which buffers that cannot be pinned
+// are copied.
 #pragma once
 
 #include "btl_rdma/base/error.hpp"

@@ -8,7 +8,8 @@
 namespace btl_rdma {
 namespace {
 
-// Users' buffers leave this part of the budget free, so that their messages can still be copied.
+// Users' buffers leave one part in so many of the budget free, so that the transport can still pin blocks to
+// copy their messages through.
 constexpr std::size_t kBlockShare = 16;
 
 unsigned with_implied(unsigned access, bool has_iwarp) {
@@ -39,7 +40,8 @@ bool RegistrationCache::is_kernel_unmapping() const noexcept {
     return watch != nullptr && watch->is_unmapping();
 }
 
-// Threads that unmap without pause could keep this false for ever, so it waits only a little.
+// Whether the unmap log has heard of every unmapping that has begun. Threads that unmap without pause could
+// keep that false for ever, so this waits only a little.
 bool RegistrationCache::is_log_complete() const noexcept {
     constexpr int kAttempts = 4;
     for (int attempt = 0; attempt < kAttempts; ++attempt) {
@@ -49,8 +51,9 @@ bool RegistrationCache::is_log_complete() const noexcept {
     return false;
 }
 
-// A large buffer that was registered piece by piece is asked for whole at each use, which takes no lock.
-bool RegistrationCache::is_known_in_pieces(AddressRange range, unsigned access) noexcept {
+// Whether the cache holds only the first part of the range. A large buffer that was registered in parts is
+// still looked up whole at each use, and this answers that look-up without the lock.
+bool RegistrationCache::is_registered_in_parts(AddressRange range, unsigned access) noexcept {
     const Entry* first = threaded_ ? nullptr : recent(range, access).load(std::memory_order_acquire);
     return first != nullptr && (first->state.load() & kCached) != 0 &&
            first->range.contains({range.begin, range.begin + 1}) && first->range.end < range.end;
@@ -61,8 +64,9 @@ const Keys* RegistrationCache::hold_slowly(AddressRange range, unsigned access, 
         empty_.state.fetch_add(1);
         return &empty_;
     }
-    if (!may_register && is_known_in_pieces(range, access)) return nullptr;
-    // A driver for peer memory would take it, but nothing tells the cache when GPU memory is freed.
+    if (!may_register && is_registered_in_parts(range, access)) return nullptr;
+    // GPU memory is never registered. A peer-memory driver would accept it, but nothing tells the cache when
+    // it is freed.
     if (may_register && accelerator_ != nullptr && accelerator_->owns(range.address())) return nullptr;
     const unsigned rights = rights_for_[access % kAccessSets];
     const bool may_reuse = is_log_complete();
@@ -83,15 +87,16 @@ const Keys* RegistrationCache::hold_slowly(AddressRange range, unsigned access, 
     return entry;
 }
 
-// A buffer that is both sent and received is pinned once, with the rights that its pages had anyway.
-// The range is never widened: its neighbours' pages may be on their way out.
+// Registers the pages with the wanted rights plus those of any cached entry for the same pages, so that a
+// buffer that is both sent and received is pinned once. Only the rights are widened, never the range:
+// neighbouring pages may be about to be unmapped.
 RegistrationCache::Entry* RegistrationCache::add_widened(AddressRange pages, unsigned rights) noexcept {
     unsigned widened = rights;
     cached_.for_each({pages.begin, pages.begin + 1}, [&](const Entry& each) {
         if (each.range == pages) widened |= each.rights;
     });
     Entry* entry = add(pages, widened);
-    // The pages may have become read-only since.
+    // The wider rights may be refused, if the pages have become read-only since the earlier registration.
     return entry != nullptr || widened == rights ? entry : add(pages, rights);
 }
 
@@ -127,7 +132,8 @@ RegistrationCache::Entry* RegistrationCache::add(AddressRange pages, unsigned ri
     return nullptr;
 }
 
-// False if the pages must not be cached. What the kernel cannot watch still is, under the hooks alone.
+// Asks the kernel to report when the pages are unmapped. Returns false if they must not be cached. Memory
+// that the kernel cannot watch is still cached, and relies on Open MPI's memory hooks alone.
 bool RegistrationCache::watch(AddressRange pages) {
     if (std::exchange(should_start_watch_, false)) {
         watch_ = KernelWatch::start(log_);
@@ -143,7 +149,8 @@ int RegistrationCache::pin(Regions& regions, AddressRange pages, unsigned access
     if (pinned_bytes_ > room && pinned_bytes_ - idle_bytes() <= room) evict(pinned_bytes_ - room, 0);
     if (pinned_bytes_ > room) return last_error_ = EDQUOT;
 
-    // Others in the process pin memory too, and a device's tables can fill first.
+    // Registration can fail within the budget, since other libraries pin memory too and a device's tables can
+    // fill. Each such failure evicts twice as many entries as the last.
     for (std::size_t entries = 1;; entries *= 2) {
         const int error = regions.pin(devices_, pages, access, keys);
         if (error == 0) break;
@@ -160,7 +167,8 @@ std::size_t RegistrationCache::idle_bytes() noexcept {
     return bytes;
 }
 
-// Evicts the least recently used, at least so many bytes and so many entries. False if none was idle.
+// Evicts idle entries, least recently used first, until at least `bytes` and `entries` are freed. Returns
+// false if none was idle.
 bool RegistrationCache::evict(std::size_t bytes, std::size_t entries) noexcept {
     by_age_.clear();
     for (Entry& entry : entries_) {
@@ -177,7 +185,7 @@ bool RegistrationCache::evict(std::size_t bytes, std::size_t entries) noexcept {
     return pinned_bytes_ < before;
 }
 
-// Nobody finds the entry from now on. It goes when its last holder lets go.
+// Takes the entry out of the cache. It is deregistered when its last holder releases it.
 void RegistrationCache::retire(Entry& entry) noexcept {
     cached_.erase(&entry);
     if (entry.state.fetch_and(~kCached) == kCached) discard(entry);

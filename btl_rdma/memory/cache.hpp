@@ -1,4 +1,5 @@
-// Registrations of users' buffers, and the account of all pinned memory, since making room means evicting.
+// The cache of registrations of users' buffers. It also keeps the account of all pinned memory, since room
+// for any new registration is made by evicting cached ones.
 #pragma once
 
 #include <array>
@@ -15,14 +16,16 @@
 
 namespace btl_rdma {
 
-// A buffer that was used lately is found and released without the lock, whichever threads are about.
+// Any thread may use the cache. A buffer that was used lately is found and released without taking the lock.
 class RegistrationCache {
   public:
-    // Bounds the devices' tables and the time that eviction takes.
+    // The most cached registrations. This bounds the devices' tables and the time that eviction takes.
     static constexpr std::size_t kMaxEntries = 16384;
 
     RegistrationCache(std::vector<const Device*> devices, const MemorySettings& settings, std::size_t budget);
 
+    // Finds a registration that covers the range, or makes one if `may_register`, and keeps it from eviction
+    // until `release`. Returns null if there is none.
     [[gnu::always_inline]] const Keys* hold(AddressRange range, unsigned access, bool may_register) noexcept {
         if (Entry* entry = hold_recent(range, access)) [[likely]] {
             return entry;
@@ -36,7 +39,8 @@ class RegistrationCache {
         }
     }
 
-    // For the transport's own memory. Returns 0 or an error number; EDQUOT if the budget is spent.
+    // Registers a block of the transport's own memory. Returns 0 or an error number; EDQUOT if the budget is
+    // spent.
     int pin_block(Regions& regions, AddressRange range, unsigned access, Keys& keys, Claim claim) noexcept;
     void unpin_block(Regions& regions, AddressRange range, Claim claim) noexcept;
     void reserve(std::size_t bytes) noexcept;
@@ -44,13 +48,14 @@ class RegistrationCache {
     [[nodiscard]] bool could_make_room_for(std::size_t bytes) noexcept;
 
     void note_unmapped(AddressRange range) noexcept { log_.note(range); }
+    // Drops the registrations of all memory that has been unmapped.
     void collect() noexcept;
 
     [[nodiscard]] std::size_t budget() const { return budget_; }
     [[nodiscard]] std::size_t unevictable_bytes() noexcept;
     // The least budget under which a user's buffer may bring what is pinned to so many bytes.
     [[nodiscard]] std::size_t budget_for_buffers(std::size_t bytes) noexcept;
-    // Why the latest refusal was made.
+    // The error number of the latest registration that failed.
     [[nodiscard]] int last_error() const { return last_error_; }
     [[nodiscard]] static bool is_shortage(int error) {
         return error == ENOMEM || error == EAGAIN || error == ENOSPC;
@@ -60,12 +65,16 @@ class RegistrationCache {
   private:
     // Set in `state` while an entry can be found. The other bits count its holders.
     static constexpr std::uint32_t kCached = 1U << 31;
-    // As a right, the bit of kRelaxedOrder means the opposite, so that more rights always serve fewer.
+    // An entry's `rights` are its Access bits with the kRelaxedOrder bit inverted, so that this bit means
+    // "writes land in order". A registration with ordered writes can serve a request that allows relaxed
+    // order, but not the reverse. With the bit inverted, one subset test covers that rule and all other
+    // rights.
     static constexpr unsigned kInOrder = kRelaxedOrder;
     static constexpr unsigned kAccessSets = 2 * kRelaxedOrder;
     static constexpr unsigned kRecentBits = 10;
 
-    // Entries are reused but never freed, so a stale pointer to one is safe to try.
+    // One registration. Entries are reused but never freed, so a thread without the lock may safely examine
+    // one through a stale pointer.
     struct Entry : Keys {
         std::atomic<std::uint32_t> state{0};
         unsigned rights = 0;
@@ -80,11 +89,13 @@ class RegistrationCache {
         [[nodiscard]] bool is_idle() const { return state.load(std::memory_order_relaxed) == kCached; }
     };
 
+    // The place in a direct-mapped table that holds the entry last used for this start page and access.
     [[gnu::always_inline]] std::atomic<Entry*>& recent(AddressRange range, unsigned access) {
         constexpr std::uint64_t kScatter = 0x9e3779b97f4a7c15;
         return recent_[((range.begin >> 12 << 6) + access) * kScatter >> (64 - kRecentBits)];
     }
 
+    // The look-up without the lock. It gives up while any unmapping has not yet been applied to the cache.
     [[gnu::always_inline]] Entry* hold_recent(AddressRange range, unsigned access) noexcept {
         if ((threaded_ && is_kernel_unmapping()) || log_.has_news()) return nullptr;
         Entry* entry = recent(range, access).load(std::memory_order_acquire);
@@ -111,11 +122,11 @@ class RegistrationCache {
 
     [[nodiscard]] bool is_kernel_unmapping() const noexcept;
     [[nodiscard]] bool is_log_complete() const noexcept;
-    [[nodiscard]] bool is_known_in_pieces(AddressRange range, unsigned access) noexcept;
+    [[nodiscard]] bool is_registered_in_parts(AddressRange range, unsigned access) noexcept;
     const Keys* hold_slowly(AddressRange range, unsigned access, bool may_register) noexcept;
     void lock_and_discard(Entry& entry) noexcept;
 
-    // These need the lock.
+    // The functions below must be called with `mutex_` held.
     [[nodiscard]] std::size_t unclaimed_reserve() const noexcept;
     [[nodiscard]] std::size_t ceiling_for_buffers() const noexcept;
     void forget_unmapped() noexcept;
@@ -147,7 +158,7 @@ class RegistrationCache {
     std::atomic<int> last_error_{ENOMEM};
     std::atomic<bool> was_short_{false};
     std::size_t block_bytes_ = 0;
-    std::size_t essential_bytes_ = 0;  // of those
+    std::size_t essential_bytes_ = 0;  // the part of `block_bytes_` with Claim::kEssential
     std::size_t reserved_bytes_ = 0;   // for essential blocks, pinned or not
     std::deque<Entry> entries_;
     Entry* spare_ = nullptr;
@@ -155,7 +166,7 @@ class RegistrationCache {
     RangeIndex<Entry> cached_;
     std::vector<std::pair<std::uint64_t, Entry*>> by_age_;  // eviction's scratch space
     std::unique_ptr<KernelWatch> watch_;
-    std::atomic<const KernelWatch*> started_watch_{nullptr};  // for those without the lock
+    std::atomic<const KernelWatch*> started_watch_{nullptr};  // `watch_`, for threads without the lock
 };
 
 }  // namespace btl_rdma

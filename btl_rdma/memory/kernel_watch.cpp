@@ -20,7 +20,7 @@
 namespace btl_rdma {
 namespace {
 
-// Spelt out, since the running kernel may be newer than the headers.
+// These kernel constants are spelt out, since the running kernel may be newer than the headers.
 constexpr int kUserModeOnly = 1;                     // what an ordinary user may ask for; Linux 5.11
 constexpr std::uint64_t kAnyKindOfMemory = 1 << 15;  // UFFD_FEATURE_WP_ASYNC; Linux 6.7
 struct WriteProtect {
@@ -29,11 +29,11 @@ struct WriteProtect {
 };
 constexpr unsigned long kWriteProtectRequest = _IOWR(UFFDIO, 6, WriteProtect);
 
-// Each request earns so many lines of the listing, which keeps its mean cost apart from the number of
-// mappings.
+// Each call of `watch` earns the right to read so many lines of /proc/self/maps. That keeps its mean cost
+// independent of the number of mappings.
 constexpr std::int64_t kLookUpLinesPerRequest = 1024;
 constexpr std::int64_t kMostLineCredit = 256 * kLookUpLinesPerRequest;
-constexpr std::uint64_t kReviewLinesPerRequest = 16;
+constexpr std::uint64_t kReclaimLinesPerRequest = 16;
 
 UniqueFd open_events() {
     constexpr std::uint64_t kEvents =
@@ -91,12 +91,14 @@ KernelWatch::~KernelWatch() {
     listener_.join();
 }
 
-// A child's copy would keep the watch alive after its end here, and unmapping would wait for a reader.
+// A forked child's copy of the userfaultfd would keep the watch alive after the parent has ended it, and the
+// parent's unmapping would then wait for a reader that never comes.
 void KernelWatch::close_in_child() {
     if (KernelWatch* watch = the_watch.exchange(nullptr)) watch->events_ = UniqueFd();
 }
 
-// Whoever unmaps waits for this thread, perhaps inside `free`. So it takes no lock and allocates nothing.
+// The listener thread. A thread that unmaps watched memory waits for it, perhaps inside `free`, so it takes
+// no lock and allocates nothing.
 void KernelWatch::listen() noexcept {
     std::array<pollfd, 2> sources{{{events_.get(), POLLIN, 0}, {stop_.get(), POLLIN, 0}}};
     std::array<uffd_msg, 16> messages{};
@@ -115,11 +117,13 @@ void KernelWatch::listen() noexcept {
         unmappings = 0;
         stop_if_fragmented();
     }
-    // An ending thread discards its stack, which may lie in a watched mapping.
+    // The userfaultfd is closed before this thread ends. An ending thread discards its stack, which may lie
+    // in a watched mapping, and it would then wait for itself.
     events_ = UniqueFd();
 }
 
-// This is the listener's work, since a program may go on unmapping for ever without calling MPI.
+// Ends all watches if they have split too many mappings. The listener thread does this, since a program may
+// go on unmapping for ever without calling MPI.
 void KernelWatch::stop_if_fragmented() noexcept {
     if (listener_mappings_.count_fragments() <= kMostFragments) return;
     is_fragmented_ = true;
@@ -135,11 +139,12 @@ void KernelWatch::stop_if_fragmented() noexcept {
 KernelWatch::Outcome KernelWatch::watch(AddressRange range) {
     if (!mappings_.is_available()) return Outcome::kUnwatchable;
     if (is_known_to_be_watched(range)) return Outcome::kWatched;
-    review_if_due();
+    reclaim_edges_if_due();
     const std::size_t most_edges = allowance_.limit_for(range);
     line_credit_ = std::min(line_credit_ + kLookUpLinesPerRequest, kMostLineCredit);
     if (is_fragmented_ || line_credit_ < 0) return Outcome::kDeclined;
-    // A buffer that may never come again is not worth reading the listing for, just to see if it is watched.
+    // For a buffer that may never be used again, it is not worth reading /proc/self/maps just to see whether
+    // it is already watched.
     const bool is_first_use = most_edges < WatchAllowance::kMostEdges;
     if (is_first_use && !mappings_.can_query() && allowance_.edges() + 2 > most_edges)
         return Outcome::kDeclined;
@@ -148,7 +153,8 @@ KernelWatch::Outcome KernelWatch::watch(AddressRange range) {
 
 bool KernelWatch::is_known_to_be_watched(AddressRange range) {
     constexpr std::size_t kRemembered = 32;
-    // In the order in which news of an unmapping travels, so that none slips between the questions.
+    // The kernel, the listener and the log are asked in the order in which news of an unmapping travels, so
+    // that none slips between the questions.
     const bool is_changing = is_unmapping() || log_.expects_late_notes();
     const std::uint64_t changes = log_.changes();
     if (changes != std::exchange(changes_seen_, changes) || is_changing || watched_.size() == kRemembered)
@@ -157,14 +163,14 @@ bool KernelWatch::is_known_to_be_watched(AddressRange range) {
                        [&](AddressRange known) { return known.contains(range); });
 }
 
-void KernelWatch::review_if_due() {
-    if (requests_until_review_ > 0) --requests_until_review_;
+void KernelWatch::reclaim_edges_if_due() {
+    if (requests_until_reclaim_ > 0) --requests_until_reclaim_;
     const bool is_short = is_fragmented_ || allowance_.edges() + 2 > WatchAllowance::kEdgesAtFirstUse;
-    if (requests_until_review_ > 0 || !is_short) return;
+    if (requests_until_reclaim_ > 0 || !is_short) return;
     const std::uint64_t lines_before = mappings_.lines_read();
     allowance_.reclaim(mappings_);
     if (is_fragmented_ && mappings_.count_fragments() <= kMostFragments) is_fragmented_ = false;
-    requests_until_review_ = (mappings_.lines_read() - lines_before) / kReviewLinesPerRequest;
+    requests_until_reclaim_ = (mappings_.lines_read() - lines_before) / kReclaimLinesPerRequest;
 }
 
 KernelWatch::Outcome KernelWatch::start_watching(AddressRange range, std::size_t most_edges) {
@@ -187,7 +193,8 @@ KernelWatch::Outcome KernelWatch::start_watching(AddressRange range, std::size_t
 }
 
 bool KernelWatch::is_unmapping() const noexcept {
-    // The kernel turns the request away for that reason before it sees that the range is empty.
+    // The kernel answers any write-protect request with EAGAIN during an unmapping, before it sees that the
+    // range is empty.
     WriteProtect nothing{};
     return ioctl(events_.get(), kWriteProtectRequest, &nothing) != 0 && errno == EAGAIN;
 }

@@ -22,19 +22,20 @@ class KernelWatch {
         kDeclined,     // it could be watched but is not, so no registration of it may be reused
     };
 
-    // Holes in watched memory cost mappings that no allowance has granted. Beyond so many fragments, all
-    // watching stops until there are fewer again.
+    // Unmapping a part of watched memory splits a mapping, which WatchAllowance cannot prevent. Beyond so
+    // many such fragments, all watching stops until there are fewer again.
     static constexpr std::size_t kMostFragments = 12288;
+    // The fragments are counted once in so many unmappings.
     static constexpr std::size_t kUnmappingsPerCount = 1024;
 
-    // Null where userfaultfd is missing or denied.
+    // Starts the watch and its listener thread. Returns null where userfaultfd is missing or denied.
     static std::unique_ptr<KernelWatch> start(UnmapLog& log) noexcept;
 
     KernelWatch(UnmapLog& log, UniqueFd events);
     ~KernelWatch();
 
-    // Watches the whole mappings around the range: a part would be split off, and mremap refuses a range
-    // that spans two. One caller at a time.
+    // Watches the whole mappings around the range. Watching only a part would split a mapping in two, and
+    // mremap refuses a range that spans two. Only one thread at a time may call this.
     Outcome watch(AddressRange range);
 
     // Whether some thread is inside a call that unmaps watched memory. Its addresses may have been handed
@@ -47,7 +48,7 @@ class KernelWatch {
     static void close_in_child();
 
     bool is_known_to_be_watched(AddressRange range);
-    void review_if_due();
+    void reclaim_edges_if_due();
     Outcome start_watching(AddressRange range, std::size_t most_edges);
 
     UnmapLog& log_;
@@ -60,8 +61,8 @@ class KernelWatch {
     std::vector<AddressRange> watched_;  // some of the ranges watched since the last unmapping
     std::uint64_t changes_seen_ = 0;
     WatchAllowance allowance_;
-    std::uint64_t requests_until_review_ = 0;
-    std::int64_t line_credit_ = 0;  // how much of the listing look-ups may still read
+    std::uint64_t requests_until_reclaim_ = 0;
+    std::int64_t line_credit_ = 0;  // how many lines of /proc/self/maps look-ups may still read
     std::thread listener_;
 };
 

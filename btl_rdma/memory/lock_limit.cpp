@@ -8,13 +8,13 @@
 #include <algorithm>
 #include <array>
 
-#include "btl_rdma/fabric/sysfs.hpp"
+#include "btl_rdma/fabric/host/sysfs.hpp"
 
 namespace btl_rdma {
 namespace {
 
 constexpr std::size_t kKiB = 1024;
-constexpr std::size_t kPartsPerLimit = 8;  // one is left to the queues
+constexpr std::size_t kPartsPerLimit = 8;  // one part of the limit is left to the devices' queues
 
 bool is_exempt() {
     __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};

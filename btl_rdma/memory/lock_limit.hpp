@@ -13,10 +13,12 @@ constexpr const char* kHowToRaiseLockLimit =
     "daemon that systemd starts and that launches ranks (slurmd, sshd), put LimitMEMLOCK=infinity in its "
     "unit and restart it; for a container, pass --ulimit memlock=-1";
 
-// Raises the soft limit to the hard one, and returns it. kUnlimited also if the process is exempt.
+// Raises the soft limit to the hard one, and returns it. Returns kUnlimited also if the process is exempt
+// from the limit.
 std::size_t raise_lock_limit();
 
-// The kernel charges a range once for each device, and charges the devices' queues too.
+// How many bytes may be registered under a locked-memory limit. The kernel charges a range once for each
+// device, and charges the devices' queues too.
 std::size_t budget_within(std::size_t limit, std::size_t devices);
 // The least limit whose budget is `bytes`, in whole KiB.
 std::size_t limit_for_budget(std::size_t bytes, std::size_t devices);

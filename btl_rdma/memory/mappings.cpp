@@ -68,11 +68,11 @@ std::optional<Mapping> Mappings::Listing::next() {
     std::array<char, 128> line{};  // all but the path
     for (std::size_t length = 0;;) {
         if (unread_.empty()) {
-            const ssize_t count = pread(mappings_.listing_.get(), piece_.data(), piece_.size(), offset_);
+            const ssize_t count = pread(mappings_.listing_.get(), buffer_.data(), buffer_.size(), offset_);
             is_complete_ = count == 0;
             if (count <= 0) return std::nullopt;
             offset_ += count;
-            unread_ = {piece_.data(), static_cast<std::size_t>(count)};
+            unread_ = {buffer_.data(), static_cast<std::size_t>(count)};
         }
         const std::size_t available = unread_.size();
         const std::string_view part = take_field(unread_, '\n');

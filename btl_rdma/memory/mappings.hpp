@@ -21,7 +21,7 @@ struct Mapping {
     bool operator==(const Mapping&) const = default;
 };
 
-// Nothing here allocates. One thread at a time may use an object.
+// Looks up the process's mappings, and allocates nothing. Only one thread at a time may use an object.
 class Mappings {
   public:
     // One pass over /proc/self/maps, in the order of addresses.
@@ -33,7 +33,7 @@ class Mappings {
 
       private:
         const Mappings& mappings_;
-        std::array<char, 4096> piece_{};
+        std::array<char, 4096> buffer_{};
         std::string_view unread_;
         off_t offset_ = 0;
         bool is_complete_ = false;
@@ -42,7 +42,8 @@ class Mappings {
     Mappings();
 
     [[nodiscard]] bool is_available() const { return static_cast<bool>(listing_); }
-    // Since Linux 6.11. Before that, each look-up reads the listing from its start.
+    // Whether the kernel has the PROCMAP_QUERY ioctl of Linux 6.11. Without it, each look-up reads
+    // /proc/self/maps from its start.
     [[nodiscard]] bool can_query() const { return can_query_; }
     [[nodiscard]] std::uint64_t lines_read() const { return lines_read_; }
 

@@ -39,29 +39,34 @@ class PinnedBlock {
     Keys keys;
 };
 
-// Every member may be called from any thread. The fabric must outlive this, and this its blocks.
+// All pinned memory of the process. Any thread may call any member. The fabric must outlive this object, and
+// this object must outlive its blocks.
 class Memory {
   public:
     Memory(const Fabric& fabric, const MemorySettings& settings);
     ~Memory();
 
-    // Evicts idle registrations if it must. Null if the memory cannot be pinned.
+    // Allocates and registers a block, evicting idle registrations if it must. Returns null if the memory
+    // cannot be pinned.
     std::unique_ptr<PinnedBlock> allocate(std::size_t size, unsigned access,
                                           Claim claim = Claim::kOptional) noexcept;
-    // From now on, everything else leaves room for so many more bytes of essential blocks.
+    // Sets aside `bytes` of the budget for future essential blocks. Users' buffers and optional blocks leave
+    // that room.
     void reserve(std::size_t bytes) noexcept;
     // Whether a user's buffer or an essential block has been refused for want of room since the last call.
     bool take_shortage() noexcept;
-    // The limit, the need and how to raise the limit, for when `need` bytes could not be pinned.
+    // The message for when `need` bytes could not be pinned: the limit, the need and how to raise the limit.
     [[nodiscard]] std::string explain_shortage(std::size_t need) const;
-    // What can be pinned in all, for one device's view of it; SIZE_MAX if there is no limit.
+    // The most bytes that can be pinned, counting each range once however many devices there are; SIZE_MAX if
+    // there is no limit.
     [[nodiscard]] std::size_t budget() const noexcept;
 
     // Registers a user's buffer, or finds it registered. Null if it cannot be. A hit allocates nothing.
     const Keys* acquire(const void* address, std::size_t size, unsigned access) noexcept;
-    // As explain_shortage, for when that has failed.
+    // The message for when `acquire` has failed for this buffer.
     [[nodiscard]] std::string explain_refusal(const void* address, std::size_t size) const;
-    // Whether that refusal might be lifted if the transport gave up its optional blocks.
+    // Whether `acquire`, having failed for this buffer, might succeed if the transport freed its optional
+    // blocks.
     [[nodiscard]] bool could_make_room_for(const void* address, std::size_t size) const noexcept;
     // As acquire, but never registers, and may overlook a registration that is slow to find.
     const Keys* find(const void* address, std::size_t size, unsigned access) noexcept;
@@ -75,12 +80,14 @@ class Memory {
     WindowTable& windows() noexcept;
 
     [[nodiscard]] bool is_on_accelerator(const void* address) const noexcept;
-    // Either side may be a GPU's memory. False if its runtime fails.
+    // Copies between buffers, either of which may be a GPU's. Returns false if the GPU's runtime fails.
     [[nodiscard]] bool copy(void* to, const void* from, std::size_t size) const noexcept;
 
-    // The range is about to lose its pages. Safe inside `free` and signal handlers: no lock, no allocation.
+    // Tells the cache that the range is about to lose its pages. It takes no lock and allocates nothing, so
+    // it is safe inside `free` and signal handlers.
     void note_unmapped(const void* address, std::size_t size) noexcept;
-    // Unpins what has been unmapped. Two loads if there is nothing. `acquire` and `find` do this too.
+    // Deregisters cached memory that has been unmapped, at the cost of two loads if there is none. `acquire`
+    // and `find` do this too.
     void collect() noexcept;
 
     [[nodiscard]] MemoryCounters counters() const noexcept;

@@ -6,7 +6,7 @@
 
 #include <array>
 
-#include "btl_rdma/fabric/sysfs.hpp"
+#include "btl_rdma/fabric/host/sysfs.hpp"
 
 namespace btl_rdma {
 namespace {
@@ -49,7 +49,7 @@ Pages::Pages(std::size_t size, int numa_node) noexcept {
     range_ =
         map_aligned(AddressRange{0, size}.whole_pages().size(), is_huge ? huge_page_size() : page_size());
     if (range_.size() == 0) return;
-    // Each of these only helps, so a refusal is no failure.
+    // The advice below only improves speed or saves memory, so a refusal is no failure.
     if (is_huge) madvise(range_.address(), range_.size(), MADV_HUGEPAGE);
     madvise(range_.address(), range_.size(), MADV_DONTFORK);
     prefer_node(range_, numa_node);

@@ -14,7 +14,7 @@ struct AddressRange {
     std::uintptr_t begin = 0;
     std::uintptr_t end = 0;
 
-    // Stops at the end of the address space.
+    // The range of a buffer, cut off at the end of the address space.
     static AddressRange of(const void* address, std::size_t size) {
         const auto begin = reinterpret_cast<std::uintptr_t>(address);
         return {begin, begin + size < begin ? UINTPTR_MAX : begin + size};

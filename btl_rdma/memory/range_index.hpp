@@ -39,10 +39,10 @@ class RangeIndex {
         return nullptr;
     }
 
-    template <class Visit>
-    void for_each(AddressRange range, const Visit& visit) {
+    template <class Action>
+    void for_each(AddressRange range, const Action& action) {
         find(range, [&](Item& item) {
-            visit(item);
+            action(item);
             return false;
         });
     }

@@ -8,12 +8,14 @@
 
 namespace btl_rdma {
 
+// The ibv_access_flags that give a set of Access bits on this device.
 unsigned verbs_access(const Device& device, unsigned access);
 
 // One range's memory regions, one on each device.
 class Regions {
   public:
-    // Returns 0, or an error number with nothing registered.
+    // Registers the range on every device and fills in `keys`. Returns 0, or an error number with nothing
+    // registered.
     int pin(std::span<const Device* const> devices, AddressRange range, unsigned access, Keys& keys) noexcept;
     void unpin() noexcept { regions_ = {}; }
 

@@ -20,19 +20,21 @@ enum Access : unsigned {
     kRelaxedOrder = 32,  // nobody polls this memory, so the device may reorder its writes
 };
 
-// Crosses hosts as it is. Indexed by Device::index of the memory's owner.
+// A range's rkey on each device, indexed by Device::index at the memory's owner. It is sent to peers byte for
+// byte.
 using RemoteKeys = std::array<Le32, kMaxDevices>;
 using LocalKeys = std::array<std::uint32_t, kMaxDevices>;
 
-// Names a window to its owner's processor, as remote keys name it to the devices. Crosses hosts as it is.
+// Identifies a window in its owner's WindowTable, for accesses that the owner's processor carries out in
+// place of a device. It is sent to peers byte for byte.
 struct WindowKey {
     // In `served`: the window is the receive buffer of one message, which could not be pinned.
     static constexpr unsigned kForMessage = 0x100;
 
     Le32 slot;
     Le16 generation;  // 0 if the memory is no window
-    // kRemoteRead and kRemoteWrite, for what the devices cannot do to this memory. The owner does it by
-    // copying, and where it does the writes it also does the atomics.
+    // Holds kRemoteRead and kRemoteWrite for the accesses that the devices cannot make to this memory. The
+    // owner serves those by copying, and where it serves the writes it also serves the atomics.
     Le16 served;
 
     [[nodiscard]] bool exists() const { return generation != 0; }
@@ -42,19 +44,20 @@ struct WindowKey {
 
 // The keys of one range on every device, so that any rail can carry it.
 struct Keys {
-    // These two come first: Open MPI copies a handle's leading bytes to the peer.
+    // `remote` and `window` come first, because Open MPI copies a handle's leading bytes to the peer.
     RemoteKeys remote{};
     WindowKey window{};
     LocalKeys local{};
 };
 
-// osc/rdma lays its locks out behind handles, so this keeps them aligned.
+// How many bytes of Keys a peer gets. osc/rdma puts its locks directly behind such handles, so the size must
+// keep them aligned.
 constexpr std::size_t kPublishedKeyBytes = offsetof(Keys, local);
 static_assert(kPublishedKeyBytes % sizeof(std::uint64_t) == 0);
 
 // What a pinned block is for.
 enum class Claim : std::uint8_t {
-    kEssential,  // the start, or a connection: it may take what is reserved for those
+    kEssential,  // needed to start or to connect, so it may use the reserved part of the budget
     kOptional,   // the transport can do without it
 };
 

@@ -28,14 +28,14 @@ bool UnmapLog::is_of_interest(AddressRange range) const noexcept {
     return false;
 }
 
-bool UnmapLog::shelve(AddressRange range) noexcept {
-    for (Shelf& shelf : shelves_) {
-        for (std::uint64_t claimed = shelf.claimed.load(); claimed != UINT64_MAX;) {
+bool UnmapLog::append(AddressRange range) noexcept {
+    for (Batch& batch : batches_) {
+        for (std::uint64_t claimed = batch.claimed.load(); claimed != UINT64_MAX;) {
             const int place = std::countr_one(claimed);
             const std::uint64_t bit = std::uint64_t{1} << place;
-            if (!shelf.claimed.compare_exchange_weak(claimed, claimed | bit)) continue;
-            shelf.ranges[place] = range;
-            shelf.filled.fetch_or(bit);
+            if (!batch.claimed.compare_exchange_weak(claimed, claimed | bit)) continue;
+            batch.ranges[place] = range;
+            batch.filled.fetch_or(bit);
             return true;
         }
     }
@@ -45,7 +45,7 @@ bool UnmapLog::shelve(AddressRange range) noexcept {
 void UnmapLog::note(AddressRange range) noexcept {
     changes_.fetch_add(1);
     if (range.size() == 0 || !is_of_interest(range)) return;
-    if (!shelve(range)) overflowed_.store(true);
+    if (!append(range)) overflowed_.store(true);
     noted_.fetch_add(1);
 }
 
@@ -56,7 +56,7 @@ void UnmapLog::begin_late_notes() noexcept {
 
 void UnmapLog::wait_for_late_notes() const noexcept {
     const std::uint64_t round = late_round_.load();
-    // A real-time thread would not yield to the writer, so it comes to sleeping.
+    // A real-time reader would never yield to the writer, so after so many yields the reader sleeps instead.
     constexpr int kYields = 64;
     for (int turn = 0; round % 2 == 1 && late_round_.load() == round; ++turn) {
         turn < kYields ? sched_yield() : usleep(1);

@@ -10,27 +10,30 @@
 
 namespace btl_rdma {
 
-// Any number of writers, which never wait or allocate, and one reader at a time.
+// The log has any number of writers, which never wait or allocate, and one reader at a time.
 class UnmapLog {
   public:
     static constexpr std::size_t kCapacity = 256;
 
-    // Ranges far from all interests are not logged, so that unrelated frees cannot fill the log.
+    // The cache declares an interest in each range that it holds. Ranges far from all of those are not
+    // logged, so that unrelated frees cannot fill the log.
     void add_interest(AddressRange range) noexcept { count_interest(range, 1); }
     void remove_interest(AddressRange range) noexcept { count_interest(range, -1); }
 
-    // If the log is full, the reader is told that everything was unmapped.
+    // Logs an unmapped range. If the log is full, the reader is told that everything was unmapped.
     void note(AddressRange range) noexcept;
 
-    // For the one writer that learns of a range only as its unmapping returns: `drain` waits for the end.
+    // The userfaultfd listener learns of a range only as the unmapping thread is released. It brackets its
+    // notes with these two calls, and `drain` waits for the second, so that no such note is missed.
     void begin_late_notes() noexcept;
     void end_late_notes() noexcept { late_round_.fetch_add(1); }
     [[nodiscard]] bool expects_late_notes() const noexcept { return late_round_.load() % 2 == 1; }
 
-    // Counts the notes, also those of no interest.
+    // How many ranges have been noted, including those of no interest.
     [[nodiscard]] std::uint64_t changes() const noexcept { return changes_.load(); }
 
-    // Stays true until `drain` has returned, so that other threads do not trust what it is still removing.
+    // Whether there are ranges to drain. This stays true until `drain` has returned, so that other threads do
+    // not trust entries that it is still removing.
     [[nodiscard]] bool has_news() const noexcept {
         return noted_.load(std::memory_order_acquire) != drained_.load(std::memory_order_acquire);
     }
@@ -40,19 +43,20 @@ class UnmapLog {
         const std::uint64_t noted = noted_.load();
         wait_for_late_notes();
         if (overflowed_.exchange(false)) forget(AddressRange::everything());
-        for (Shelf& shelf : shelves_) {
-            if (shelf.filled.load() == 0) continue;
-            const std::uint64_t filled = shelf.filled.exchange(0);
+        for (Batch& batch : batches_) {
+            if (batch.filled.load() == 0) continue;
+            const std::uint64_t filled = batch.filled.exchange(0);
             for (std::uint64_t rest = filled; rest != 0; rest &= rest - 1)
-                forget(shelf.ranges[std::countr_zero(rest)]);
-            shelf.claimed.fetch_and(~filled);
+                forget(batch.ranges[std::countr_zero(rest)]);
+            batch.claimed.fetch_and(~filled);
         }
         drained_.store(noted, std::memory_order_release);
     }
 
   private:
-    // A bit for each range. A writer that is interrupted halfway holds up nobody.
-    struct Shelf {
+    // Room for 64 ranges. A writer sets a range's bit in `claimed`, stores the range, and sets the bit in
+    // `filled`, so a writer that is interrupted halfway holds up nobody.
+    struct Batch {
         static constexpr std::size_t kRanges = 64;
         std::atomic<std::uint64_t> claimed{0};
         std::atomic<std::uint64_t> filled{0};
@@ -62,16 +66,17 @@ class UnmapLog {
 
     void count_interest(AddressRange range, std::int32_t change) noexcept;
     [[nodiscard]] bool is_of_interest(AddressRange range) const noexcept;
-    bool shelve(AddressRange range) noexcept;
+    bool append(AddressRange range) noexcept;
     void wait_for_late_notes() const noexcept;
 
     std::atomic<std::uint64_t> noted_{0};
     std::atomic<std::uint64_t> drained_{0};
-    std::atomic<std::uint64_t> late_round_{0};  // odd during one
+    std::atomic<std::uint64_t> late_round_{0};  // odd between begin_late_notes and end_late_notes
     std::atomic<std::uint64_t> changes_{0};
     std::atomic<bool> overflowed_{false};
-    std::array<Shelf, kCapacity / Shelf::kRanges> shelves_;
-    std::array<std::atomic<std::int32_t>, kZones> interests_{};  // by zone, modulo their number
+    std::array<Batch, kCapacity / Batch::kRanges> batches_;
+    // The number of interests in each zone of the address space. Zones share a counter modulo kZones.
+    std::array<std::atomic<std::int32_t>, kZones> interests_{};
 };
 
 }  // namespace btl_rdma

@@ -1,4 +1,4 @@
-// Bounds the mappings that watching adds to the process.
+// Bounds the mappings that watching memory with userfaultfd adds to the process.
 #pragma once
 
 #include <cstddef>
@@ -14,7 +14,8 @@ namespace btl_rdma {
 // never will. So each edge may cost a mapping for as long as one begins or ends there, and edges are counted.
 class WatchAllowance {
   public:
-    // Beyond the first number, only a buffer that is used again gets new edges.
+    // A buffer's first use may add edges up to kEdgesAtFirstUse in all. Only a buffer that is used again may
+    // add more, up to kMostEdges.
     static constexpr std::size_t kEdgesAtFirstUse = 128;
     static constexpr std::size_t kMostEdges = 8192;
     static constexpr std::size_t kMostBuffersRemembered = 16384;
@@ -32,8 +33,8 @@ class WatchAllowance {
   private:
     [[nodiscard]] bool has_edge(std::uintptr_t address) const;
 
-    std::vector<std::uintptr_t> edges_;        // in order
-    std::unordered_set<std::uintptr_t> used_;  // where buffers begin
+    std::vector<std::uintptr_t> edges_;        // sorted by address
+    std::unordered_set<std::uintptr_t> used_;  // the start addresses of buffers that have been used
 };
 
 }  // namespace btl_rdma

@@ -43,7 +43,7 @@ bool is_writable(AddressRange range) noexcept {
     return true;
 }
 
-WindowTable::Window* WindowTable::take_slot() noexcept {
+WindowTable::Window* WindowTable::take_entry() noexcept {
     if (closed_ != nullptr) return std::exchange(closed_, closed_->next_closed);
     const std::uint32_t slot = slots_.load(std::memory_order_relaxed);
     const std::size_t chunk = slot / std::tuple_size_v<Chunk>;
@@ -60,7 +60,7 @@ const Keys* WindowTable::open(AddressRange range, const Keys* registration, unsi
     const bool is_on_accelerator =
         registration == nullptr && accelerator_ != nullptr && accelerator_->owns(range.address());
     const std::lock_guard lock(mutex_);
-    Window* window = take_slot();
+    Window* window = take_entry();
     if (window == nullptr) return nullptr;
     const auto generation = static_cast<std::uint16_t>(window->last_generation % UINT16_MAX + 1);
     const WindowKey key{window->window.slot, generation, static_cast<std::uint16_t>(served)};
@@ -68,7 +68,8 @@ const Keys* WindowTable::open(AddressRange range, const Keys* registration, unsi
     window->window = key;
     window->last_generation = generation;
     window->is_on_accelerator = is_on_accelerator;
-    // As a device would allow. osc/rdma rounds small operands to whole words, also at a window's ends.
+    // The window covers whole pages, as a device's registration would. osc/rdma rounds small operands to
+    // whole words, also at a window's ends.
     window->range = range.whole_pages();
     window->registration = registration;
     window->open_generation.store(generation, std::memory_order_release);

@@ -24,13 +24,14 @@ enum class Refusal : std::uint8_t {
     kAcceleratorFailed = 4,
 };
 
-// A sentence about the target, "it", with the remedy.
+// A sentence for the origin's error message, with the remedy. It calls the target "it".
 const char* describe(Refusal refusal);
 
 // Whether every page of the range can be written now. Changes no byte.
 bool is_writable(AddressRange range) noexcept;
 
-// Opening and closing take a lock. Accesses take none, except atomics on GPU memory.
+// Any thread may use the table. Opening and closing a window take a lock; accesses take none, except atomics
+// on GPU memory.
 class WindowTable {
   public:
     struct AtomicResult {
@@ -40,9 +41,10 @@ class WindowTable {
 
     explicit WindowTable(const Accelerator* accelerator) : accelerator_(accelerator) {}
 
-    // `registration` is null if nothing is pinned, and `served` is as in WindowKey. Null if there is no room.
+    // Opens a window. `registration` is null if nothing is pinned, and `served` is as in WindowKey. Returns
+    // null if the table is full.
     const Keys* open(AddressRange range, const Keys* registration, unsigned served) noexcept;
-    // Returns the registration that the window was opened with.
+    // Closes a window, and returns the registration that it was opened with.
     const Keys* close(const Keys* keys) noexcept;
 
     Refusal read(const WindowKey& key, std::uint64_t address, std::span<std::byte> to) noexcept;
@@ -64,7 +66,7 @@ class WindowTable {
     using Chunk = std::array<Window, 256>;
     static constexpr std::size_t kChunks = 1024;
 
-    Window* take_slot() noexcept;
+    Window* take_entry() noexcept;
     [[nodiscard]] const Window* find(const WindowKey& key, AddressRange range) const noexcept;
     static Refusal check_write(const Window* window, AddressRange range) noexcept;
     Refusal copy(const Window& window, void* to, const void* from, std::size_t size) const noexcept;
@@ -74,7 +76,8 @@ class WindowTable {
     const Accelerator* accelerator_;
     std::mutex mutex_;
     std::mutex accelerator_atomics_;
-    std::atomic<std::uint32_t> slots_{0};  // publishes their chunks
+    // The number of entries in use or closed. Storing it publishes their chunks to other threads.
+    std::atomic<std::uint32_t> slots_{0};
     Window* closed_ = nullptr;
     std::array<std::unique_ptr<Chunk>, kChunks> chunks_;
 };

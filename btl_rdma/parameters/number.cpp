@@ -10,7 +10,7 @@
 namespace btl_rdma {
 namespace {
 
-// Holds 64 bits times a unit times the denominator of a fraction.
+// An integer wide enough for a 64-bit number times a unit times the denominator of a fraction.
 using Wide = unsigned __int128;
 constexpr std::size_t kMostDecimals = 9;
 

@@ -23,7 +23,7 @@ enum class Quantity {
 // Open MPI reads 010 as eight, and the tools' options read it as ten. Existing settings rely on both.
 enum class LeadingZero { kOctal, kDecimal };
 
-// Stands for this and every larger number, up to SIZE_MAX.
+// The value for "no limit". Every larger number, up to SIZE_MAX, is read as this one.
 constexpr std::int64_t kNoLimit = std::numeric_limits<std::int64_t>::max();
 
 struct NamedNumber {
@@ -38,9 +38,9 @@ struct NumberFormat {
     std::span<const NamedNumber> names = {};
     LeadingZero leading_zero = LeadingZero::kOctal;
 
-    // Nothing unless all of the text is a whole number in the range, or the name of one.
+    // Returns nothing unless all of the text is a whole number in the range, or the name of one.
     [[nodiscard]] std::optional<std::int64_t> parse(std::string_view text) const;
-    // "1 to 3600 seconds"
+    // The range for a message, as in "1 to 3600 seconds".
     [[nodiscard]] std::string range() const;
     // The range, and how to write it, for a message that refuses this text.
     [[nodiscard]] std::string allowed_in_place_of(std::string_view text) const;

@@ -32,24 +32,24 @@ struct Parameter {
     ParameterType type;
     NumberFormat format = {};
 
-    // Open MPI declares the standard parameters of a BTL, and the module holds their defaults. They have none
-    // of these.
+    // The last three members are empty for a standard parameter of a BTL, which Open MPI declares and whose
+    // default the module holds.
     std::optional<ParameterValue> default_value = {};
     int level = 0;  // of ompi_info, 1 to 9
     const char* help = nullptr;
 
     [[nodiscard]] bool is_standard() const { return !default_value; }
-    // Empty unless the type says what is allowed.
+    // The allowed values, for help and messages. Empty for words and paths.
     [[nodiscard]] std::string allowed() const;
-    // Nothing if the text asks for the default. Throws ParameterError.
+    // Reads a value. Returns nothing if the text asks for the default. Throws ParameterError.
     [[nodiscard]] std::optional<ParameterValue> parse(std::string_view text) const;
 };
 
 std::span<const Parameter> parameter_table();
-// Null if there is none.
+// The parameter of that name, given without the prefix; null if there is none.
 const Parameter* find_parameter(std::string_view name);
 
-// As ompi_info and the manual write it.
+// A value as ompi_info and the manual write it.
 std::string to_string(const ParameterValue& value);
 
 }  // namespace btl_rdma

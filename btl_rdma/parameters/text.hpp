@@ -8,7 +8,7 @@ namespace btl_rdma {
 
 // Drops the blanks, line ends and pairs of quotes around the text.
 std::string_view unquoted(std::string_view text);
-// Also drops a comment after it, which Open MPI takes for a part of the value.
+// As `unquoted`, and also drops a trailing comment, which Open MPI takes for a part of the value.
 std::string_view without_comment(std::string_view text);
 
 // Writes control characters as \xNN, so that a message stays one line and cannot steer a terminal.

@@ -16,7 +16,7 @@ namespace {
 // Open MPI gives these to every component.
 constexpr std::array<std::string_view, 3> kVersionNames{"major_version", "minor_version", "release_version"};
 
-// Levenshtein's.
+// The Levenshtein distance between two names.
 std::size_t edit_distance(std::string_view from, std::string_view to) {
     std::vector<std::size_t> row(to.size() + 1);
     std::iota(row.begin(), row.end(), 0);

@@ -13,8 +13,8 @@ void ParameterValues::set(const Parameter& parameter, std::string_view text) {
             values_.emplace(parameter.name, std::move(*value));
     } catch (const ParameterError& error) {
         refuse(error.what());
-        // A refusal makes the plugin step aside, which is just what whoever set this one may have wanted to
-        // rule out.
+        // A refused value makes the plugin step aside, which is what btl_rdma_required is meant to rule out.
+        // So a refused value of that parameter counts as true.
         if (parameter.name == std::string_view("required")) values_.emplace(parameter.name, true);
     }
 }

@@ -14,13 +14,14 @@ class ParameterValues {
   public:
     // Takes what was typed. A text that is refused leaves the default, and is kept for `error`.
     void set(const Parameter& parameter, std::string_view text);
-    // For what only the caller can check.
+    // Records an error that `set` cannot see, because only the caller can check it.
     void refuse(const std::string& message);
     // Why the first refused value was refused. Empty if there is none.
     [[nodiscard]] const std::string& error() const { return error_; }
 
     [[nodiscard]] bool is_set(std::string_view name) const { return values_.contains(name); }
-    // What it is set to, or else its default. A standard parameter must be set.
+    // The parameter's value, or else its default. A standard parameter has no default here, so it must have
+    // been set.
     [[nodiscard]] const ParameterValue& get(std::string_view name) const;
     [[nodiscard]] bool truth(std::string_view name) const { return std::get<bool>(get(name)); }
     [[nodiscard]] std::int64_t number(std::string_view name) const {

@@ -16,23 +16,23 @@ struct Layout {
     std::array<char, 4> magic;
     HandshakeBytes handshake;
     Le32 queue_pair;
-    Le32 sequence;
+    Le32 psn;
     Gid gid;
     Le16 lid;
     std::uint8_t target_port;
     std::uint8_t target_address;
     std::uint8_t service_level;
     std::uint8_t rate;
-    Le16 hangs_up;
+    Le16 closes_socket;
 };
 static_assert(sizeof(Layout) == kFrameBytes);
 
 }  // namespace
 
 FrameBytes encode(const Frame& frame) {
-    return std::bit_cast<FrameBytes>(Layout{kMagic, encode(frame.handshake), frame.queue_pair, frame.sequence,
+    return std::bit_cast<FrameBytes>(Layout{kMagic, encode(frame.handshake), frame.queue_pair, frame.psn,
                                             frame.gid, frame.lid, frame.target_port, frame.target_address,
-                                            frame.service_level, frame.rate, frame.hangs_up});
+                                            frame.service_level, frame.rate, frame.closes_socket});
 }
 
 std::optional<Frame> parse_frame(std::span<const std::uint8_t> bytes) {
@@ -40,15 +40,21 @@ std::optional<Frame> parse_frame(std::span<const std::uint8_t> bytes) {
     if (bytes.size() != sizeof wire) return std::nullopt;
     std::memcpy(&wire, bytes.data(), sizeof wire);
     const std::optional<Handshake> handshake = parse_handshake(wire.handshake);
-    if (wire.magic != kMagic || !handshake || wire.queue_pair > kLargest24Bits ||
-        wire.sequence > kLargest24Bits)
+    if (wire.magic != kMagic || !handshake || wire.queue_pair > kLargest24Bits || wire.psn > kLargest24Bits)
         return std::nullopt;
     if (wire.target_port >= kMaxPorts || wire.target_address >= kMaxPortAddresses) return std::nullopt;
-    if (wire.service_level > kLargestServiceLevel || wire.rate > kLargestRate || wire.hangs_up > 1)
+    if (wire.service_level > kLargestServiceLevel || wire.rate > kLargestRate || wire.closes_socket > 1)
         return std::nullopt;
-    return Frame{wire.target_port,   wire.target_address, wire.service_level, wire.rate,
-                 wire.queue_pair,    wire.sequence,       wire.lid,           wire.gid,
-                 wire.hangs_up != 0, *handshake};
+    return Frame{wire.target_port,
+                 wire.target_address,
+                 wire.service_level,
+                 wire.rate,
+                 wire.queue_pair,
+                 wire.psn,
+                 wire.lid,
+                 wire.gid,
+                 wire.closes_socket != 0,
+                 *handshake};
 }
 
 }  // namespace btl_rdma::cpc

@@ -1,4 +1,5 @@
-// What crosses the side channel: a frame each way, then one byte with which the caller confirms.
+// What crosses the oob connector's TCP connection: a frame each way, then one byte with which the initiator
+// confirms.
 #pragma once
 
 #include "connect/handshake.hpp"
@@ -10,19 +11,19 @@ using FrameBytes = std::array<std::uint8_t, kFrameBytes>;
 constexpr std::uint8_t kConfirmation = 0x01;
 
 struct Frame {
-    // Of a request: where its queue pair is to point, as indices into the acceptor's modex entry, and by what
-    // path.
+    // In a request: the port and address to connect to, as indices into the acceptor's modex entry, and the
+    // service level and rate of the path.
     std::uint8_t target_port = 0;
     std::uint8_t target_address = 0;
     std::uint8_t service_level = 0;
     std::uint8_t rate = 0;
     // The sender's queue pair.
     std::uint32_t queue_pair = 0;
-    std::uint32_t sequence = 0;
+    std::uint32_t psn = 0;
     std::uint16_t lid = 0;
     Gid gid{};
     // The sender is short of descriptors. The socket closes after the handshake, and that is no disconnect.
-    bool hangs_up = false;
+    bool closes_socket = false;
     Handshake handshake;
 
     bool operator==(const Frame&) const = default;
@@ -32,7 +33,7 @@ struct Frame {
 constexpr std::uint32_t kLargest24Bits = 0xffffff;
 
 FrameBytes encode(const Frame& frame);
-// Nothing if malformed, or of another length.
+// Returns nothing if the bytes are malformed, or are not kFrameBytes long.
 std::optional<Frame> parse_frame(std::span<const std::uint8_t> bytes);
 
 }  // namespace btl_rdma::cpc

@@ -6,7 +6,7 @@
 #include <random>
 
 #include "btl_rdma/base/unique_fd.hpp"
-#include "connect/oob/oob_call.hpp"
+#include "connect/oob/oob_attempt.hpp"
 #include "connect/oob/side_addresses.hpp"
 #include "connect/port_range.hpp"
 
@@ -15,12 +15,13 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Callers that have not yet said who they are. A real one does so at once, and tries again if it is dropped.
-constexpr std::size_t kMostVisitors = 128;
-constexpr Clock::duration kLongestVisit = 5s;
-// Fewer than kMostVisitors, so that each is read before the next can push it out.
+// Limits on accepted sockets that have not yet brought a request. A real peer sends its request at once, and
+// tries again if it is dropped.
+constexpr std::size_t kMostIncoming = 128;
+constexpr Clock::duration kLongestWaitForRequest = 5s;
+// This is less than kMostIncoming, so that each socket is read before later ones can push it out.
 constexpr int kAcceptsPerTurn = 16;
-constexpr Clock::duration kRestWithoutDescriptors = 100ms;
+constexpr Clock::duration kPauseWithoutDescriptors = 100ms;
 
 std::uint16_t listen_at(const UniqueFd& socket, sockaddr_storage address) {
     const int yes = 1;
@@ -30,16 +31,16 @@ std::uint16_t listen_at(const UniqueFd& socket, sockaddr_storage address) {
     check(listen(socket.get(), SOMAXCONN), "cannot listen");
     check(getsockname(socket.get(), reinterpret_cast<sockaddr*>(&address), &length),
           "cannot learn the listener's port");
-    return ntohs(reinterpret_cast<sockaddr_in&>(address).sin_port);  // at the same place for IPv6
+    return ntohs(reinterpret_cast<sockaddr_in&>(address).sin_port);  // sin6_port lies at the same offset
 }
 
 class OobConnector final : public Connector {
   public:
-    explicit OobConnector(const Surroundings& surroundings)
-        : surroundings_(surroundings),
+    explicit OobConnector(const CpcContext& context)
+        : context_(context),
           interfaces_(list_interfaces()),
-          sequences_(std::random_device()()),
-          rest_(surroundings.loop) {}
+          random_psn_(std::random_device()()),
+          accept_pause_(context.loop) {}
     ~OobConnector() override { stop_listening(); }
 
     [[nodiscard]] ConnectorKind kind() const override { return ConnectorKind::kOob; }
@@ -50,15 +51,15 @@ class OobConnector final : public Connector {
     }
 
     void stop_listening() override {
-        rest_.cancel();
+        accept_pause_.cancel();
         unwatch_listeners();
         listeners_.clear();
-        visitors_.clear();
+        incoming_.clear();
     }
 
-    [[nodiscard]] std::vector<Path> ways(const Route& route, const ModexEntry& peer) override {
+    [[nodiscard]] std::vector<Path> paths(const Route& route, const ModexEntry& peer) override {
         std::vector<Path> found;
-        const ModexEntry& own = surroundings_.modex;
+        const ModexEntry& own = context_.modex;
         if (!own.listen_ports[route.local_port].oob || !peer.listen_ports[route.remote_port].oob)
             return found;
         for (const std::uint8_t channel :
@@ -68,49 +69,49 @@ class OobConnector final : public Connector {
         return found;
     }
 
-    [[nodiscard]] std::string describe(const Path& way, const ModexEntry& peer) const override {
-        const SideChannel& channel = peer.side_channels[way.side_channel];
-        return "side channel " + channel.address.to_string() + " port " + std::to_string(channel.service);
+    [[nodiscard]] std::string describe(const Path& path, const ModexEntry& peer) const override {
+        const SideChannel& channel = peer.side_channels[path.side_channel];
+        return "side channel " + channel.address.to_string() + " port " + std::to_string(channel.port_number);
     }
 
-    std::unique_ptr<Call> dial(const Path& way, const ModexEntry& peer) override {
-        const SideChannel& channel = peer.side_channels[way.side_channel];
-        const sockaddr_storage address = channel.address.to_socket_address(channel.service, link_scope_);
-        std::unique_ptr<OobCall> call = make_call(way.route, address);
-        call->dial(address, way.route, peer.ports[way.route.remote_port]);
-        return call;
+    std::unique_ptr<Attempt> resolve(const Path& path, const ModexEntry& peer) override {
+        const SideChannel& channel = peer.side_channels[path.side_channel];
+        const sockaddr_storage address = channel.address.to_socket_address(channel.port_number, link_scope_);
+        std::unique_ptr<OobAttempt> attempt = make_attempt(path.route, address);
+        attempt->resolve(address, path.route, peer.ports[path.route.remote_port]);
+        return attempt;
     }
 
-    std::unique_ptr<Call> probe(const Path& way, const ModexEntry& peer) override {
+    std::unique_ptr<Attempt> probe_host(const Path& path, const ModexEntry& peer) override {
         const sockaddr_storage address =
-            peer.side_channels[way.side_channel].address.to_socket_address(0, link_scope_);
-        std::unique_ptr<OobCall> call = make_call(way.route, address);
-        call->probe(address);
-        return call;
+            peer.side_channels[path.side_channel].address.to_socket_address(0, link_scope_);
+        std::unique_ptr<OobAttempt> attempt = make_attempt(path.route, address);
+        attempt->probe(address);
+        return attempt;
     }
 
   private:
-    struct Visitor {
-        explicit Visitor(EventLoop& loop) : timer(loop) {}
+    // An accepted socket whose request has not yet been handed to the state machine.
+    struct Incoming {
+        explicit Incoming(EventLoop& loop) : timer(loop) {}
 
         std::unique_ptr<Stream> stream;
         std::unique_ptr<sa::PathLookup> lookup;
         Timer timer;
     };
 
-    std::unique_ptr<OobCall> make_call(const Route& route, const sockaddr_storage& address) {
-        return std::make_unique<OobCall>(surroundings_, surroundings_.fabric.ports[route.local_port],
-                                         route.local_address, sequences_(),
-                                         std::make_unique<Stream>(surroundings_.loop, open_socket(address)));
+    std::unique_ptr<OobAttempt> make_attempt(const Route& route, const sockaddr_storage& address) {
+        return std::make_unique<OobAttempt>(context_, context_.fabric.ports[route.local_port],
+                                            route.local_address, random_psn_(),
+                                            std::make_unique<Stream>(context_.loop, open_socket(address)));
     }
 
     void open_listeners(ModexEntry& modex) {
-        const PortRange range(surroundings_.settings.port_range);
+        const PortRange range(context_.settings.port_range);
         std::string failure = "the host has no IP address";
-        for (const SideAddress& side :
-             choose_side_addresses(interfaces_, surroundings_.settings.oob_if_include)) {
+        for (const SideAddress& side : choose_side_addresses(interfaces_, context_.settings.oob_if_include)) {
             try {
-                const std::uint16_t service = range.claim([&](std::uint16_t wanted) {
+                const std::uint16_t port_number = range.claim([&](std::uint16_t wanted) {
                     const sockaddr_storage address =
                         side.address.to_socket_address(wanted, side.interface_index);
                     UniqueFd socket = open_socket(address);
@@ -119,10 +120,10 @@ class OobConnector final : public Connector {
                     return taken;
                 });
                 if (modex.side_channels.empty()) link_scope_ = side.interface_index;
-                modex.side_channels.push_back({side.address, service});
+                modex.side_channels.push_back({side.address, port_number});
             } catch (const Error& error) {
                 failure = side.address.to_string() + ": " + error.what();
-                surroundings_.log.explain("oob does not listen on " + failure);
+                context_.log.explain("oob does not listen on " + failure);
             }
         }
         if (listeners_.empty()) throw Error(failure);
@@ -131,86 +132,88 @@ class OobConnector final : public Connector {
 
     void watch_listeners() {
         for (const UniqueFd& listener : listeners_) {
-            surroundings_.loop.watch(listener.get(), EventLoop::Readiness::kReadable,
-                                     [this, number = listener.get()] { admit(number); });
+            context_.loop.watch(listener.get(), EventLoop::Readiness::kReadable,
+                                [this, number = listener.get()] { accept_sockets(number); });
         }
     }
     void unwatch_listeners() {
-        for (const UniqueFd& listener : listeners_) surroundings_.loop.unwatch(listener.get());
+        for (const UniqueFd& listener : listeners_) context_.loop.unwatch(listener.get());
     }
 
-    void admit(int listener) {
+    void accept_sockets(int listener) {
         for (int count = 0; count < kAcceptsPerTurn; ++count) {
             UniqueFd socket(accept4(listener, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
             if (!socket) {
                 if (errno == EAGAIN || errno == ECONNABORTED) return;
-                // The listener stays readable, and would keep the thread spinning.
+                // The process is out of descriptors. The listener stays readable, and would keep the thread
+                // spinning.
                 unwatch_listeners();
-                return rest_.set(kRestWithoutDescriptors, [this] { watch_listeners(); });
+                return accept_pause_.set(kPauseWithoutDescriptors, [this] { watch_listeners(); });
             }
-            if (visitors_.size() == kMostVisitors)
-                turn_away(visitors_.begin()->first, "too many are waiting");
-            const std::uint64_t number = ++last_visitor_;
-            Visitor& visitor = visitors_.try_emplace(number, surroundings_.loop).first->second;
-            visitor.timer.set(kLongestVisit, [this, number] { turn_away(number, "it is too slow"); });
-            visitor.stream = std::make_unique<Stream>(surroundings_.loop, std::move(socket));
-            visitor.stream->expect(
+            if (incoming_.size() == kMostIncoming)
+                drop_incoming(incoming_.begin()->first, "too many are waiting");
+            const std::uint64_t number = ++last_incoming_;
+            Incoming& incoming = incoming_.try_emplace(number, context_.loop).first->second;
+            incoming.timer.set(kLongestWaitForRequest,
+                               [this, number] { drop_incoming(number, "it is too slow"); });
+            incoming.stream = std::make_unique<Stream>(context_.loop, std::move(socket));
+            incoming.stream->expect(
                 kFrameBytes, [this, number](auto bytes) { on_frame(number, bytes); },
-                [this, number](const CallError& error) { turn_away(number, error.what()); });
+                [this, number](const AttemptFailed& error) { drop_incoming(number, error.what()); });
         }
     }
 
-    void turn_away(std::uint64_t number, const std::string& reason) {
-        surroundings_.log.trace("dropped a caller on the side channel: " + reason);
-        visitors_.erase(number);
+    void drop_incoming(std::uint64_t number, const std::string& reason) {
+        context_.log.trace("dropped a connection on the side channel: " + reason);
+        incoming_.erase(number);
     }
 
     void on_frame(std::uint64_t number, std::span<const std::uint8_t> bytes) {
         const std::optional<Frame> frame = parse_frame(bytes);
-        const ModexEntry& own = surroundings_.modex;
-        if (!frame) return turn_away(number, "its request is malformed");
-        // A stranger gets its reject from the state machine, whatever port it names.
-        const bool is_stranger = frame->handshake.token != own.token;
-        if (is_stranger) return hand_over(number, first_served_port(), 0, *frame, std::nullopt);
+        const ModexEntry& own = context_.modex;
+        if (!frame) return drop_incoming(number, "its request is malformed");
+        // A request with the wrong token gets its reject from the state machine, whatever port it names.
+        const bool has_wrong_token = frame->handshake.token != own.token;
+        if (has_wrong_token) return hand_over(number, first_served_port(), 0, *frame, std::nullopt);
         if (frame->target_port >= own.ports.size() || !own.listen_ports[frame->target_port].oob)
-            return turn_away(number, "it names no port of ours");
+            return drop_incoming(number, "it names no port of ours");
 
-        const Port& port = surroundings_.fabric.ports[frame->target_port];
+        const Port& port = context_.fabric.ports[frame->target_port];
         const bool is_infiniband = port.kind == PortKind::kInfiniBand;
         if (!is_infiniband && frame->target_address >= port.addresses.size())
-            return turn_away(number, "it names no address of ours");
+            return drop_incoming(number, "it names no address of ours");
         if (!is_infiniband || in_same_subnet(port.gid, frame->gid))
             return hand_over(number, port, frame->target_address, *frame, std::nullopt);
-        visitors_.at(number).lookup =
-            std::make_unique<sa::PathLookup>(surroundings_.paths.of(port), frame->gid,
-                                             [this, number, &port, request = *frame](const auto& path) {
-                                                 hand_over(number, port, 0, request, path);
+        incoming_.at(number).lookup =
+            std::make_unique<sa::PathLookup>(context_.path_caches.of(port), frame->gid,
+                                             [this, number, &port, request = *frame](const auto& record) {
+                                                 hand_over(number, port, 0, request, record);
                                              });
     }
 
     [[nodiscard]] const Port& first_served_port() const {
         std::size_t index = 0;
-        while (!surroundings_.modex.listen_ports.at(index).oob) ++index;
-        return surroundings_.fabric.ports[index];
+        while (!context_.modex.listen_ports.at(index).oob) ++index;
+        return context_.fabric.ports[index];
     }
 
     void hand_over(std::uint64_t number, const Port& port, std::uint8_t address, const Frame& request,
-                   const std::optional<sa::PathRecord>& path) {
-        auto call = std::make_unique<OobCall>(surroundings_, port, address, sequences_(),
-                                              std::move(visitors_.at(number).stream));
-        visitors_.erase(number);
-        call->take(request, path);
-        surroundings_.events.on_request(std::move(call), request.handshake);
+                   const std::optional<sa::PathRecord>& record) {
+        auto attempt = std::make_unique<OobAttempt>(context_, port, address, random_psn_(),
+                                                    std::move(incoming_.at(number).stream));
+        incoming_.erase(number);
+        attempt->take(request, record);
+        context_.events.on_request(std::move(attempt), request.handshake);
     }
 
-    const Surroundings& surroundings_;
+    const CpcContext& context_;
     const std::vector<NetworkInterface> interfaces_;
-    unsigned link_scope_ = 0;  // the interface through which link-local addresses are called
-    std::minstd_rand sequences_;
+    unsigned link_scope_ = 0;  // the interface through which link-local addresses are reached
+    std::minstd_rand random_psn_;
     std::vector<UniqueFd> listeners_;
-    Timer rest_;
-    std::uint64_t last_visitor_ = 0;
-    std::map<std::uint64_t, Visitor> visitors_;  // oldest first
+    Timer accept_pause_;
+    std::uint64_t last_incoming_ = 0;
+    std::map<std::uint64_t, Incoming> incoming_;  // oldest first
 };
 
 }  // namespace
@@ -220,8 +223,8 @@ void try_oob(const ConnectSettings& settings) {
         throw Error("the host has no IP address");
 }
 
-std::unique_ptr<Connector> make_oob(const Surroundings& surroundings) {
-    return std::make_unique<OobConnector>(surroundings);
+std::unique_ptr<Connector> make_oob(const CpcContext& context) {
+    return std::make_unique<OobConnector>(context);
 }
 
 }  // namespace btl_rdma::cpc

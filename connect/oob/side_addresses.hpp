@@ -1,11 +1,11 @@
-// Which IP addresses the side channel uses.
+// Which IP addresses the oob connector uses for its TCP side channel.
 #pragma once
 
 #include <span>
 #include <string>
 #include <vector>
 
-#include "btl_rdma/fabric/interfaces.hpp"
+#include "btl_rdma/fabric/host/interfaces.hpp"
 #include "connect/modex_entry.hpp"
 
 namespace btl_rdma::cpc {
@@ -18,7 +18,7 @@ struct SideAddress {
 // Throws ParameterError if an item of btl_rdma_oob_if_include is neither a name nor a subnet.
 void validate_side_interfaces(const std::string& oob_if_include);
 
-// Where to listen, best first. Throws ParameterError if the list selects nothing.
+// The addresses to listen on, best first. Throws ParameterError if btl_rdma_oob_if_include selects nothing.
 std::vector<SideAddress> choose_side_addresses(std::span<const NetworkInterface> interfaces,
                                                const std::string& oob_if_include);
 

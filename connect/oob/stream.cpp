@@ -10,8 +10,8 @@
 namespace btl_rdma::cpc {
 namespace {
 
-CallError socket_error(const std::string& action, int error_number) {
-    return {ending_of(error_number), Error(action, error_number).what()};
+AttemptFailed socket_error(const std::string& action, int error_number) {
+    return {cause_of(error_number), Error(action, error_number).what()};
 }
 
 }  // namespace
@@ -65,9 +65,9 @@ void Stream::read(const OnBytes& on_bytes, const OnEnd& on_end) {
 
     loop_.unwatch(socket_.get());
     if (count < 0) return on_end(socket_error("the side channel broke", error_number));
-    if (count == 0) return on_end({Ending::kHungUp, "the peer disconnected"});
+    if (count == 0) return on_end({AttemptError::kDisconnected, "the peer disconnected"});
     if (received_ > expected_)
-        return on_end({Ending::kHungUp, "the side channel brought more bytes than are due"});
+        return on_end({AttemptError::kDisconnected, "the side channel brought more bytes than are due"});
     const auto copy = buffer_;
     on_bytes(std::span(copy).first(expected_));
 }
@@ -79,7 +79,7 @@ void Stream::send(std::span<const std::uint8_t> bytes) {
 }
 
 bool Stream::is_scarce() const {
-    // The kernel hands out the lowest free number.
+    // The kernel hands out the lowest free descriptor, so this socket's number shows how many are in use.
     rlimit limit{};
     return getrlimit(RLIMIT_NOFILE, &limit) == 0 && static_cast<rlim_t>(socket_.get()) >= limit.rlim_cur / 2;
 }

@@ -10,7 +10,7 @@
 
 namespace btl_rdma::cpc {
 
-// Throws Error.
+// A non-blocking TCP socket of the address's family. Throws Error.
 UniqueFd open_socket(const sockaddr_storage& address);
 socklen_t length_of(const sockaddr_storage& address);
 
@@ -18,19 +18,20 @@ socklen_t length_of(const sockaddr_storage& address);
 class Stream {
   public:
     using OnBytes = std::function<void(std::span<const std::uint8_t>)>;
-    using OnEnd = std::function<void(const CallError&)>;
+    using OnEnd = std::function<void(const AttemptFailed&)>;
 
     Stream(EventLoop& loop, UniqueFd socket);
     Stream(const Stream&) = delete;
     Stream& operator=(const Stream&) = delete;
     ~Stream();
 
-    // Throws CallError.
+    // Throws AttemptFailed.
     void connect(const sockaddr_storage& address, EventLoop::Handler on_connected, OnEnd on_end);
-    // Waits for exactly that many bytes, at most kFrameBytes. Any more end the stream. With 0, only the end
-    // comes.
+    // Waits for exactly `count` bytes, at most kFrameBytes; any more end the stream. With a count of 0 it
+    // waits only for the stream's end.
     void expect(std::size_t count, OnBytes on_bytes, OnEnd on_end);
-    // Throws CallError. The socket's buffer always has room for a whole handshake.
+    // Sends all bytes at once, since the socket's buffer always has room for a whole handshake. Throws
+    // AttemptFailed.
     void send(std::span<const std::uint8_t> bytes);
 
     // Whether the process has used up half of its descriptors.

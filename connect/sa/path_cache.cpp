@@ -13,12 +13,12 @@ constexpr std::chrono::seconds kLongestWait{1};
 PathCache::PathCache(const Port& port, EventLoop& loop, Log& log)
     : port_(port), loop_(loop), log_(log), retry_(loop) {
     try {
-        administrator_ = open_administrator(querier_for(port));
-        loop_.watch(administrator_->descriptor(), EventLoop::Readiness::kReadable, [this] {
-            if (std::optional<PathAnswer> answer = administrator_->receive({})) on_answer(std::move(*answer));
+        client_ = open_sa_client(query_source_for(port));
+        loop_.watch(client_->descriptor(), EventLoop::Readiness::kReadable, [this] {
+            if (std::optional<PathAnswer> answer = client_->receive({})) on_answer(std::move(*answer));
         });
     } catch (const Error& error) {
-        administrator_.reset();
+        client_.reset();
         log_.explain("no path records on " + port.name() + ": " + error.what());
     }
 }
@@ -26,8 +26,8 @@ PathCache::PathCache(const Port& port, EventLoop& loop, Log& log)
 PathCache::~PathCache() { close(); }
 
 void PathCache::close() {
-    if (administrator_) loop_.unwatch(administrator_->descriptor());
-    administrator_.reset();
+    if (client_) loop_.unwatch(client_->descriptor());
+    client_.reset();
 }
 
 void PathCache::forget(const Gid& destination) {
@@ -41,19 +41,19 @@ std::optional<PathRecord> PathCache::find(const Gid& destination) const {
     return *found;
 }
 
-void PathCache::ask_next() {
-    if (is_asking_ || waiting_.empty()) return;
-    is_asking_ = true;
+void PathCache::send_next_query() {
+    if (is_query_out_ || waiting_.empty()) return;
+    is_query_out_ = true;
     tries_ = 0;
-    question_.reset();
-    if (std::exchange(has_asked_for_table_, true)) question_ = waiting_.front()->destination_;
-    ask();
+    queried_gid_.reset();
+    if (std::exchange(has_queried_table_, true)) queried_gid_ = waiting_.front()->destination_;
+    send_query();
 }
 
-void PathCache::ask() {
+void PathCache::send_query() {
     ++tries_;
     try {
-        administrator_->ask(question_);
+        client_->send_query(queried_gid_);
     } catch (const Error& error) {
         retry_.set({}, [this, fault = std::string(error.what())] {
             on_answer({0, PathAnswer::Status::kFailed, fault, {}});
@@ -62,17 +62,19 @@ void PathCache::ask() {
 }
 
 void PathCache::on_answer(PathAnswer answer) {
-    if (!is_asking_) return;
+    if (!is_query_out_) return;
     const auto delay = retry_delay(tries_);
-    if (answer.status == PathAnswer::Status::kTryAgain && delay) return retry_.set(*delay, [this] { ask(); });
-    is_asking_ = is_slow_ = false;
+    if (answer.status == PathAnswer::Status::kTryAgain && delay)
+        return retry_.set(*delay, [this] { send_query(); });
+    is_query_out_ = is_slow_ = false;
     retry_.cancel();
     if (answer.status != PathAnswer::Status::kAnswered) {
         log_.explain("no path records on " + port_.name() +
                      " from the subnet administrator: " + answer.fault);
-        // One that will not give a whole table may still give single paths.
-        if (question_) close();
-    } else if (!question_) {
+        // An SA that will not give a whole table may still give single records, so only the failure of a
+        // single query closes the client.
+        if (queried_gid_) close();
+    } else if (!queried_gid_) {
         log_.explain("the subnet administrator gave " + std::to_string(answer.paths.size()) + " paths from " +
                      port_.name());
     }
@@ -81,32 +83,31 @@ void PathCache::on_answer(PathAnswer answer) {
     std::ranges::inplace_merge(paths_, added, {}, &PathRecord::destination);
 
     std::erase_if(waiting_, [this](PathLookup* lookup) {
-        const bool is_settled =
-            !administrator_ || lookup->destination_ == question_ || find(lookup->destination_);
-        if (is_settled) lookup->finish();
-        return is_settled;
+        const bool is_done = !client_ || lookup->destination_ == queried_gid_ || find(lookup->destination_);
+        if (is_done) lookup->deliver();
+        return is_done;
     });
-    ask_next();
+    send_next_query();
 }
 
 PathLookup::PathLookup(PathCache& cache, const Gid& destination, Handler handler)
     : cache_(cache), destination_(destination), handler_(std::move(handler)), timer_(cache.loop_) {
-    if (!cache.administrator_ || cache.is_slow_ || cache.find(destination)) {
-        finish();
+    if (!cache.client_ || cache.is_slow_ || cache.find(destination)) {
+        deliver();
         return;
     }
     timer_.set(kLongestWait, [this] {
-        cache_.is_slow_ = cache_.is_asking_;
+        cache_.is_slow_ = cache_.is_query_out_;
         cache_.waiting_.remove(this);
-        finish();
+        deliver();
     });
     cache.waiting_.push_back(this);
-    cache.ask_next();
+    cache.send_next_query();
 }
 
 PathLookup::~PathLookup() { cache_.waiting_.remove(this); }
 
-void PathLookup::finish() {
+void PathLookup::deliver() {
     timer_.set({}, [handler = std::move(handler_), path = cache_.find(destination_)] { handler(path); });
 }
 

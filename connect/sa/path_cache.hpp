@@ -1,4 +1,5 @@
-// The paths from one port: one table query on first use, then a single query for each port that it lacks.
+// A cache of the path records from one port. It queries the whole table on first use, and later a single
+// record for each destination that the table lacks.
 #pragma once
 
 #include <functional>
@@ -7,7 +8,7 @@
 
 #include "btl_rdma/base/log.hpp"
 #include "btl_rdma/base/timer.hpp"
-#include "connect/sa/administrator.hpp"
+#include "connect/sa/sa_client.hpp"
 
 namespace btl_rdma::sa {
 
@@ -20,34 +21,36 @@ class PathCache {
     PathCache& operator=(const PathCache&) = delete;
     ~PathCache();
 
-    // For a path that may have gone stale. The next lookup asks for it again.
+    // Drops a record that may have gone stale. The next lookup asks for it again.
     void forget(const Gid& destination);
 
   private:
     friend class PathLookup;
 
     [[nodiscard]] std::optional<PathRecord> find(const Gid& destination) const;
-    void ask_next();
-    void ask();
+    void send_next_query();
+    void send_query();
     void on_answer(PathAnswer answer);
     void close();
 
     const Port& port_;
     EventLoop& loop_;
     Log& log_;
-    std::unique_ptr<Administrator> administrator_;  // null if it cannot be reached
-    std::vector<PathRecord> paths_;                 // by destination
+    std::unique_ptr<SaClient> client_;  // null if the SA cannot be reached
+    std::vector<PathRecord> paths_;     // sorted by destination
     std::list<PathLookup*> waiting_;
-    bool has_asked_for_table_ = false;
-    bool is_asking_ = false;
-    bool is_slow_ = false;  // a lookup has tired of the question that is out
-    std::optional<Gid> question_;
+    bool has_queried_table_ = false;
+    bool is_query_out_ = false;
+    // A lookup has timed out on the query that is out, so later lookups do not wait for it.
+    bool is_slow_ = false;
+    // The destination of the query that is out; nothing for the whole table.
+    std::optional<Gid> queried_gid_;
     unsigned tries_ = 0;
     Timer retry_;
 };
 
-// Calls the handler once, from the loop, within a second: with nothing if there is no path to be had by then.
-// Destroying it cancels that. The handler may destroy it.
+// One request for a path record. It calls the handler once, from the event loop, within a second; with no
+// record if there is none by then. Destroying the lookup cancels that call, and the handler may destroy it.
 class PathLookup {
   public:
     using Handler = std::function<void(const std::optional<PathRecord>&)>;
@@ -60,7 +63,7 @@ class PathLookup {
   private:
     friend class PathCache;
 
-    void finish();
+    void deliver();
 
     PathCache& cache_;
     Gid destination_;
@@ -68,7 +71,7 @@ class PathLookup {
     Timer timer_;
 };
 
-// One for each port that has needed one.
+// The PathCache of each port that has needed one.
 class PathCaches {
   public:
     PathCaches(EventLoop& loop, Log& log) : loop_(loop), log_(log) {}

@@ -14,9 +14,9 @@ constexpr std::uint32_t kServicesQueuePair = 1;
 constexpr std::uint32_t kServicesQkey = 0x80010000;
 
 // A datagram behind the kernel's header.
-class Envelope {
+class MadBuffer {
   public:
-    explicit Envelope(std::size_t room) : words_((umad_size() + room + 7) / 8) {}
+    explicit MadBuffer(std::size_t room) : words_((umad_size() + room + 7) / 8) {}
     ib_user_mad* header() { return reinterpret_cast<ib_user_mad*>(words_.data()); }
     std::uint8_t* datagram() { return static_cast<std::uint8_t*>(umad_get_mad(header())); }
 
@@ -24,11 +24,11 @@ class Envelope {
     std::vector<std::uint64_t> words_;
 };
 
-class UmadPort final : public Administrator {
+class UmadPort final : public SaClient {
   public:
-    explicit UmadPort(Querier querier)
-        : querier_(std::move(querier)),
-          descriptor_(umad_open_port(querier_.device_name.c_str(), querier_.port_number)) {
+    explicit UmadPort(QuerySource source)
+        : source_(std::move(source)),
+          descriptor_(umad_open_port(source_.device_name.c_str(), source_.port_number)) {
         if (descriptor_ < 0)
             throw Error("cannot open the port's umad device", errno != 0 ? errno : -descriptor_);
         fcntl(descriptor_, F_SETFD, FD_CLOEXEC);
@@ -45,27 +45,27 @@ class UmadPort final : public Administrator {
 
     [[nodiscard]] int descriptor() const override { return descriptor_; }
 
-    void ask(const std::optional<Gid>& destination) override {
-        const Datagram query = encode(PathQuery{++transaction_, querier_.gid, destination, querier_.pkey});
-        Envelope envelope(query.size());
-        std::memcpy(envelope.datagram(), query.data(), query.size());
-        ib_mad_addr_t& address = envelope.header()->addr;
-        address.lid = htobe16(querier_.sm_lid);
-        address.sl = querier_.sm_service_level;
+    void send_query(const std::optional<Gid>& destination) override {
+        const Datagram query = encode(PathQuery{++transaction_, source_.gid, destination, source_.pkey});
+        MadBuffer buffer(query.size());
+        std::memcpy(buffer.datagram(), query.data(), query.size());
+        ib_mad_addr_t& address = buffer.header()->addr;
+        address.lid = htobe16(source_.sm_lid);
+        address.sl = source_.sm_service_level;
         address.qpn = htobe32(kServicesQueuePair);
         address.qkey = htobe32(kServicesQkey);
-        umad_set_pkey(envelope.header(), querier_.default_pkey_index);
-        check(umad_send(descriptor_, agent_, envelope.header(), query.size(), kAnswerMilliseconds, 0),
+        umad_set_pkey(buffer.header(), source_.default_pkey_index);
+        check(umad_send(descriptor_, agent_, buffer.header(), query.size(), kAnswerMilliseconds, 0),
               "cannot send a path query");
     }
 
     std::optional<PathAnswer> receive(std::chrono::milliseconds wait) override {
         int length = kDatagramBytes;
-        Envelope envelope(length);
-        int result = umad_recv(descriptor_, envelope.header(), &length, static_cast<int>(wait.count()));
+        MadBuffer buffer(length);
+        int result = umad_recv(descriptor_, buffer.header(), &length, static_cast<int>(wait.count()));
         if (result == -ENOSPC) {  // the table is still there, and `length` is now its size
-            envelope = Envelope(length);
-            result = umad_recv(descriptor_, envelope.header(), &length, 0);
+            buffer = MadBuffer(length);
+            result = umad_recv(descriptor_, buffer.header(), &length, 0);
         }
         if (result == -ETIMEDOUT || result == -EWOULDBLOCK || result == -EINTR) return std::nullopt;
         if (result < 0)
@@ -74,16 +74,16 @@ class UmadPort final : public Administrator {
                               Error("cannot read its answer", -result).what(),
                               {}};
 
-        PathAnswer answer = parse_answer({envelope.datagram(), static_cast<std::size_t>(length)});
+        PathAnswer answer = parse_answer({buffer.datagram(), static_cast<std::size_t>(length)});
         if (answer.transaction != transaction_) return std::nullopt;
         // The kernel hands back the head of a query that got no answer.
-        if (envelope.header()->status != 0)
+        if (buffer.header()->status != 0)
             return PathAnswer{transaction_, PathAnswer::Status::kTryAgain, "it does not answer", {}};
         return answer;
     }
 
   private:
-    Querier querier_;
+    QuerySource source_;
     int descriptor_;
     int agent_ = -1;
     std::uint32_t transaction_ = 0;
@@ -91,9 +91,9 @@ class UmadPort final : public Administrator {
 
 }  // namespace
 
-std::unique_ptr<Administrator> open_umad_port(const Querier& querier) {
+std::unique_ptr<SaClient> open_umad_port(const QuerySource& source) {
     errno = 0;
-    return std::make_unique<UmadPort>(querier);
+    return std::make_unique<UmadPort>(source);
 }
 
 }  // namespace btl_rdma::sa

@@ -1,5 +1,5 @@
 // A modex entry either is refused with an Error, or stays the same through encoding.
-// sources: connect/modex_entry.cpp btl_rdma/fabric/ip_address.cpp btl_rdma/fabric/name_list.cpp
+// sources: connect/modex_entry.cpp btl_rdma/fabric/host/ip_address.cpp btl_rdma/fabric/name_list.cpp
 #include <cstdlib>
 
 #include "connect/modex_entry.hpp"

@@ -6,7 +6,7 @@
 #include <iostream>
 
 #include "btl_rdma/fabric/discovery.hpp"
-#include "connect/sa/administrator.hpp"
+#include "connect/sa/sa_client.hpp"
 
 namespace {
 
@@ -18,14 +18,14 @@ Gid parse_gid(const std::string& text) {
     return gid;
 }
 
-sa::Querier choose_querier(const std::vector<std::string>& arguments) {
+sa::QuerySource choose_source(const std::vector<std::string>& arguments) {
     if (!arguments.empty()) {
         return {arguments.at(0), static_cast<std::uint8_t>(std::stoi(arguments.at(1))),
                 parse_gid(arguments.at(2)), 0xffff, static_cast<std::uint16_t>(std::stoi(arguments.at(3)))};
     }
     const Fabric fabric = discover({});
     for (const Port& port : fabric.ports) {
-        if (port.kind == PortKind::kInfiniBand) return sa::querier_for(port);
+        if (port.kind == PortKind::kInfiniBand) return sa::query_source_for(port);
     }
     throw Error("there is no InfiniBand port");
 }
@@ -35,7 +35,7 @@ sa::Querier choose_querier(const std::vector<std::string>& arguments) {
 int main(int argc, char** argv) try {
     const std::vector<std::string> arguments(argv + 1, argv + argc);
     const auto destination = arguments.size() > 4 ? std::optional(parse_gid(arguments[4])) : std::nullopt;
-    for (const sa::PathRecord& path : sa::query_paths(choose_querier(arguments), destination))
+    for (const sa::PathRecord& path : sa::query_paths(choose_source(arguments), destination))
         std::cout << to_string(path) << '\n';
     return 0;
 } catch (const std::exception& error) {

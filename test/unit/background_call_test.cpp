@@ -1,4 +1,4 @@
-#include "connect/rdmacm/background_call.hpp"
+#include "connect/cm/background_call.hpp"
 #include "btl_rdma/base/unique_fd.hpp"
 
 #include <gtest/gtest.h>

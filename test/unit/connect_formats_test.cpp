@@ -223,8 +223,8 @@ TEST(ConnectSettingsCheck, NamesTheParameterAndItsValue) {
 TEST(ListenerPorts, TriesEachOfTheRangeOnce) {
     std::multiset<int> tried;
     const std::string text = error_of([&] {
-        PortRange(" 65533 - 65535").claim([&](std::uint16_t service) -> std::uint16_t {
-            tried.insert(service);
+        PortRange(" 65533 - 65535").claim([&](std::uint16_t port_number) -> std::uint16_t {
+            tried.insert(port_number);
             throw Error("bind", EADDRINUSE);
         });
     });
@@ -254,7 +254,7 @@ TEST(SideAddresses, ListenOnThoseThatCarryFurthest) {
     EXPECT_THROW(chosen("eth1"), ParameterError);
 }
 
-TEST(SideAddresses, CallTheSharedSubnetFirstAndNeverOurOwnBridge) {
+TEST(SideAddresses, TryTheSharedSubnetFirstAndNeverOurOwnBridge) {
     const std::vector<SideChannel> theirs{
         {ip("172.17.0.1/16"), 1}, {ip("192.168.0.2/24"), 1}, {ip("10.0.0.2/24"), 1}};
     EXPECT_EQ(rank_side_channels(interfaces(), theirs, false), (Bytes{2, 1}));

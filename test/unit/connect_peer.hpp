@@ -1,4 +1,5 @@
-// A whole process, as far as connections go: devices, service thread, and links that can carry one word.
+// A whole process, as far as connections go: devices, service thread, and connections that can carry one
+// word.
 #pragma once
 
 #include <atomic>
@@ -13,9 +14,10 @@ namespace btl_rdma::test {
 
 class ConnectPeer final : public ConnectionOwner, public Log {
   public:
-    struct WordLink final : Connection {
-        WordLink(ConnectPeer& peer, const ConnectionKey& link_key, const ConnectionEnds& link_ends)
-            : owner(peer), key(link_key), ends(link_ends) {
+    struct WordConnection final : Connection {
+        WordConnection(ConnectPeer& peer, const ConnectionKey& connection_key,
+                       const ConnectionEnds& connection_ends)
+            : owner(peer), key(connection_key), ends(connection_ends) {
             const Device& device = *ends.local_port->device;
             region.reset(checked(
                 ibv_reg_mr(device.domain.get(), &words, sizeof words, IBV_ACCESS_LOCAL_WRITE), "register"));
@@ -26,10 +28,10 @@ class ConnectPeer final : public ConnectionOwner, public Log {
             shape.cap = {2, 2, 1, 1, 0};
             shape.qp_type = IBV_QPT_RC;
             pair.reset(checked(ibv_create_qp(device.domain.get(), &shape), "create QP"));
-            owner.links[key] = this;
+            owner.connections_by_key[key] = this;
             ++owner.opened;
         }
-        ~WordLink() override { owner.links.erase(key); }
+        ~WordConnection() override { owner.connections_by_key.erase(key); }
 
         ibv_qp* queue_pair() override { return pair.get(); }
         PrivateData local_private_data() override {
@@ -128,14 +130,17 @@ class ConnectPeer final : public ConnectionOwner, public Log {
         });
     }
     bool has_exchanged(PeerName peer) {
-        return on_loop([&] { return links.contains({peer, 0}) && links.at({peer, 0})->has_exchanged(); });
+        return on_loop([&] {
+            return connections_by_key.contains({peer, 0}) &&
+                   connections_by_key.at({peer, 0})->has_exchanged();
+        });
     }
     void drop(PeerName peer) {
-        on_loop([&] { connections->drop({peer, 0}, links.at({peer, 0})->ends.id); });
+        on_loop([&] { connections->drop({peer, 0}, connections_by_key.at({peer, 0})->ends.id); });
     }
 
     std::unique_ptr<Connection> open(const ConnectionKey& key, const ConnectionEnds& ends) override {
-        return std::make_unique<WordLink>(*this, key, ends);
+        return std::make_unique<WordConnection>(*this, key, ends);
     }
     void lost(const ConnectionKey& /*key*/, const std::string& /*reason*/) override { ++losses; }
     void failed(const ConnectionKey& /*key*/, const ConnectFailure& given) override {
@@ -153,7 +158,7 @@ class ConnectPeer final : public ConnectionOwner, public Log {
     static inline bool is_verbose = false;
     PeerName name;
     Fabric fabric;
-    std::map<ConnectionKey, WordLink*> links;  // the loop's
+    std::map<ConnectionKey, WordConnection*> connections_by_key;  // the loop's
     std::atomic<int> opened = 0;
     std::atomic<int> losses = 0;
     std::atomic<bool> has_failed = false;

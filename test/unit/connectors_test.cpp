@@ -46,7 +46,7 @@ bool exchange(ConnectPeer& one, ConnectPeer& other) {
     });
 }
 
-TEST(Connectors, JoinCrossedCallersAndTellOfADisconnect) {
+TEST(Connectors, JoinCrossedInitiatorsAndTellOfADisconnect) {
     with_each_connector([](const ConnectSettings& settings) {
         ConnectPeer first(0, settings);
         ConnectPeer second(1, settings);
@@ -76,13 +76,13 @@ TEST(Connectors, GiveTheQueuePairItsSettings) {
         ConnectPeer peer(0, settings);
         peer.connect(peer.name.loopback_name(), peer.modex());
         ASSERT_TRUE(exchange(peer, peer));
-        for (const auto& [key, link] : peer.on_loop([&] { return peer.links; })) {
+        for (const auto& [key, connection] : peer.on_loop([&] { return peer.connections_by_key; })) {
             ibv_qp_attr is{};
             ibv_qp_init_attr shape{};
-            ASSERT_EQ(ibv_query_qp(link->queue_pair(), &is, ~0, &shape), 0);
+            ASSERT_EQ(ibv_query_qp(connection->queue_pair(), &is, ~0, &shape), 0);
             EXPECT_GT(is.max_rd_atomic, 1);
             EXPECT_GT(is.max_dest_rd_atomic, 1);
-            if (link->ends.local_port->kind == PortKind::kIwarp) continue;
+            if (connection->ends.local_port->kind == PortKind::kIwarp) continue;
             EXPECT_EQ(is.qp_access_flags & ~IBV_ACCESS_LOCAL_WRITE,
                       IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC);
             EXPECT_EQ(std::vector<int>({is.retry_cnt, is.timeout, is.rnr_retry, is.min_rnr_timer}),
@@ -93,24 +93,24 @@ TEST(Connectors, GiveTheQueuePairItsSettings) {
 
 TEST(Connectors, RefuseAWrongToken) {
     with_each_connector([](const ConnectSettings& settings) {
-        ConnectPeer caller(0, settings);
+        ConnectPeer initiator(0, settings);
         ConnectPeer acceptor(1, settings);
         ModexEntry modex = acceptor.modex();
         modex.token ^= 1;
-        caller.connect(acceptor.name, modex);
-        ASSERT_TRUE(eventually([&] { return caller.has_failed.load(); }));
-        EXPECT_EQ(caller.failure.cause, Cause::kRefused) << caller.failure.details;
+        initiator.connect(acceptor.name, modex);
+        ASSERT_TRUE(eventually([&] { return initiator.has_failed.load(); }));
+        EXPECT_EQ(initiator.failure.cause, Cause::kRefused) << initiator.failure.details;
         EXPECT_EQ(acceptor.opened, 0);
     });
 }
 
 TEST(Connectors, FindAPeerGone) {
     with_each_connector([](const ConnectSettings& settings) {
-        ConnectPeer caller(0, settings);
+        ConnectPeer initiator(0, settings);
         const ModexEntry of_the_departed = ConnectPeer(1, settings).modex();
-        caller.connect({1, 1}, of_the_departed);
-        ASSERT_TRUE(eventually([&] { return caller.has_failed.load(); }));
-        EXPECT_EQ(caller.failure.cause, Cause::kPeerGone) << caller.failure.details;
+        initiator.connect({1, 1}, of_the_departed);
+        ASSERT_TRUE(eventually([&] { return initiator.has_failed.load(); }));
+        EXPECT_EQ(initiator.failure.cause, Cause::kPeerGone) << initiator.failure.details;
     });
 }
 
@@ -119,31 +119,32 @@ TEST(Connectors, ListenWithinThePortRange) {
         settings.port_range = "21000-21099";
         const ModexEntry modex = ConnectPeer(0, settings).modex();
         const ListenPorts& listening = modex.listen_ports.front();
-        const int service = listening.oob ? modex.side_channels.front().service
-                                          : listening.ibcm_service + listening.rdmacm_services[0];
-        EXPECT_EQ(service / 100, 210);
+        const int port_number = listening.oob ? modex.side_channels.front().port_number
+                                              : listening.ibcm_port + listening.rdmacm_ports[0];
+        EXPECT_EQ(port_number / 100, 210);
     });
 }
 
-UniqueFd call_side_channel(const ModexEntry& modex, const std::vector<std::uint8_t>& bytes) {
+UniqueFd connect_to_side_channel(const ModexEntry& modex, const std::vector<std::uint8_t>& bytes) {
     const SideChannel& channel = modex.side_channels.front();
-    const sockaddr_storage address = channel.address.to_socket_address(channel.service, 0);
-    UniqueFd caller(socket(address.ss_family, SOCK_STREAM, 0));
-    EXPECT_EQ(connect(caller.get(), reinterpret_cast<const sockaddr*>(&address), cpc::length_of(address)), 0);
-    EXPECT_EQ(send(caller.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL), std::ssize(bytes));
-    return caller;
+    const sockaddr_storage address = channel.address.to_socket_address(channel.port_number, 0);
+    UniqueFd initiator(socket(address.ss_family, SOCK_STREAM, 0));
+    EXPECT_EQ(connect(initiator.get(), reinterpret_cast<const sockaddr*>(&address), cpc::length_of(address)),
+              0);
+    EXPECT_EQ(send(initiator.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL), std::ssize(bytes));
+    return initiator;
 }
 
-bool is_dropped(const UniqueFd& caller) {
+bool is_dropped(const UniqueFd& initiator) {
     char byte = 0;
     return eventually([&] {
-        const ssize_t count = recv(caller.get(), &byte, 1, MSG_DONTWAIT);
+        const ssize_t count = recv(initiator.get(), &byte, 1, MSG_DONTWAIT);
         return count == 0 || (count < 0 && errno == ECONNRESET);
     });
 }
 
 void expect_strays_are_dropped(const ConnectSettings& settings) {
-    ConnectPeer caller(0, settings);
+    ConnectPeer initiator(0, settings);
     ConnectPeer acceptor(1, settings);
     const ModexEntry modex = acceptor.modex();
     cpc::Frame frame;
@@ -155,22 +156,22 @@ void expect_strays_are_dropped(const ConnectSettings& settings) {
         bytes.resize(size);
         return bytes;
     };
-    const UniqueFd slow = call_side_channel(modex, bytes_of(10));
-    EXPECT_TRUE(is_dropped(call_side_channel(modex, bytes_of(4000))));
-    EXPECT_TRUE(is_dropped(call_side_channel(modex, std::vector<std::uint8_t>(cpc::kFrameBytes, 'x'))));
+    const UniqueFd slow = connect_to_side_channel(modex, bytes_of(10));
+    EXPECT_TRUE(is_dropped(connect_to_side_channel(modex, bytes_of(4000))));
+    EXPECT_TRUE(is_dropped(connect_to_side_channel(modex, std::vector<std::uint8_t>(cpc::kFrameBytes, 'x'))));
     frame.target_port = kMaxPorts - 1;
-    EXPECT_TRUE(is_dropped(call_side_channel(modex, bytes_of(cpc::kFrameBytes))));
+    EXPECT_TRUE(is_dropped(connect_to_side_channel(modex, bytes_of(cpc::kFrameBytes))));
     std::vector<UniqueFd> silent(200);
-    for (UniqueFd& each : silent) each = call_side_channel(modex, {});
+    for (UniqueFd& each : silent) each = connect_to_side_channel(modex, {});
     EXPECT_TRUE(is_dropped(slow));
     EXPECT_EQ(acceptor.opened, 0);
 
-    caller.connect(acceptor.name, modex);
-    EXPECT_TRUE(exchange(caller, acceptor));
+    initiator.connect(acceptor.name, modex);
+    EXPECT_TRUE(exchange(initiator, acceptor));
 }
 
 void expect_descriptors_are_spared(const ConnectSettings& settings) {
-    ConnectPeer caller(0, settings);
+    ConnectPeer initiator(0, settings);
     ConnectPeer acceptor(1, settings);
     std::vector<UniqueFd> ballast(100);
     for (UniqueFd& each : ballast) each = UniqueFd(dup(STDERR_FILENO));
@@ -179,20 +180,20 @@ void expect_descriptors_are_spared(const ConnectSettings& settings) {
     const rlimit tight{static_cast<rlim_t>(ballast.back().get()) + 20, before.rlim_max};
     setrlimit(RLIMIT_NOFILE, &tight);
     for (std::uint16_t slot = 0; slot < 38; ++slot) {
-        caller.on_loop([&] {
+        initiator.on_loop([&] {
             const auto modex = std::make_shared<const ModexEntry>(acceptor.modex());
-            caller.connections->connect({acceptor.name, slot}, modex,
-                                        caller.connections->routes(acceptor.name, *modex, true));
+            initiator.connections->connect({acceptor.name, slot}, modex,
+                                           initiator.connections->routes(acceptor.name, *modex, true));
         });
         const auto has_started = [&] {
-            const auto found = acceptor.links.find({caller.name, slot});
-            return found != acceptor.links.end() && found->second->is_started;
+            const auto found = acceptor.connections_by_key.find({initiator.name, slot});
+            return found != acceptor.connections_by_key.end() && found->second->is_started;
         };
         if (!eventually([&] { return acceptor.on_loop(has_started); }, 5s)) break;
     }
     setrlimit(RLIMIT_NOFILE, &before);
     EXPECT_EQ(acceptor.opened, 38);
-    EXPECT_EQ(acceptor.losses + caller.losses, 0);
+    EXPECT_EQ(acceptor.losses + initiator.losses, 0);
 }
 
 TEST(Connectors, AreNotDisturbedByStraysOrAShortageOfDescriptors) {

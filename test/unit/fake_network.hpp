@@ -49,8 +49,8 @@ class Loop final : public EventLoop {
 };
 
 struct Process;
-struct FakeCall;
-struct FakeLink;
+struct FakeAttempt;
+struct FakeConnection;
 
 struct Network {
     explicit Network(unsigned seed = 1) : random(seed) {}
@@ -70,9 +70,9 @@ struct Network {
         for (int copies = chance(repetition) ? 2 : 1; copies > 0; --copies)
             loop.after(up_to(chance(lateness) ? 8s : 2ms), arrive);
     }
-    void tell(int route, std::uint64_t call, const std::function<void(FakeCall&)>& event) {
+    void tell(int route, std::uint64_t attempt, const std::function<void(FakeAttempt&)>& event) {
         carry(route, [=, this] {
-            if (calls.contains(call)) event(*calls.at(call));
+            if (attempts.contains(attempt)) event(*attempts.at(attempt));
         });
     }
 
@@ -88,21 +88,22 @@ struct Network {
     bool drops_connects = false;  // as a firewall that lets only probes through to Soft-iWARP
     std::set<int> dead_routes;    // by local port
     std::uint64_t last_id = 0;
-    std::map<std::uint64_t, FakeCall*> calls;
-    std::map<std::uint64_t, FakeLink*> links;
+    std::map<std::uint64_t, FakeAttempt*> attempts;
+    std::map<std::uint64_t, FakeConnection*> connections_by_key;
     std::map<std::string, Process*> hosts;
 };
 
-struct FakeLink final : Connection {
-    FakeLink(Process& process, const ConnectionKey& link_key, const ConnectionEnds& link_ends);
-    ~FakeLink() override;
+struct FakeConnection final : Connection {
+    FakeConnection(Process& process, const ConnectionKey& connection_key,
+                   const ConnectionEnds& connection_ends);
+    ~FakeConnection() override;
 
     ibv_qp* queue_pair() override { return nullptr; }
     PrivateData local_private_data() override {
         return std::bit_cast<PrivateData>(std::array<std::uint64_t, 3>{id});
     }
     bool accept_private_data(const PrivateData& private_data) override {
-        EXPECT_EQ(partner, 0U) << "met twice";
+        EXPECT_EQ(partner, 0U) << "got private data twice";
         partner = std::bit_cast<std::array<std::uint64_t, 3>>(private_data)[0];
         return true;
     }
@@ -121,9 +122,9 @@ struct FakeLink final : Connection {
     bool may_end = false;
 };
 
-struct FakeCall final : Call {
-    FakeCall(Process& process, int route);
-    ~FakeCall() override;
+struct FakeAttempt final : Attempt {
+    FakeAttempt(Process& process, int route);
+    ~FakeAttempt() override;
 
     void attach(ibv_qp* /*queue_pair*/) override {}
     void request(const Handshake& request) override;
@@ -133,7 +134,7 @@ struct FakeCall final : Call {
     [[nodiscard]] bool can_withdraw() const override { return network.can_withdraw || !asked; }
     [[nodiscard]] bool is_request_sent() const override { return !network.drops_connects; }
     void answer(const Handshake& handshake);
-    void end_later(Ending ending);
+    void end_later(AttemptError cause);
 
     Process& owner;
     Network& network;
@@ -176,15 +177,15 @@ struct Process final : Connector, ConnectionOwner, Log {
     void connect(const Process& peer) {
         connect(&peer == this ? name.loopback_name() : peer.name, peer.modex);
     }
-    [[nodiscard]] FakeLink* link_to(PeerName peer) const {
-        return links.contains({peer, 0}) ? links.at({peer, 0}) : nullptr;
+    [[nodiscard]] FakeConnection* connection_to(PeerName peer) const {
+        return connections_by_key.contains({peer, 0}) ? connections_by_key.at({peer, 0}) : nullptr;
     }
     [[nodiscard]] bool is_joined_to(PeerName peer) const {
-        return link_to(peer) != nullptr && link_to(peer)->is_healthy();
+        return connection_to(peer) != nullptr && connection_to(peer)->is_healthy();
     }
     void drop(PeerName peer) {
-        link_to(peer)->may_end = true;
-        machine->drop({peer, 0}, link_to(peer)->ends.id);
+        connection_to(peer)->may_end = true;
+        machine->drop({peer, 0}, connection_to(peer)->ends.id);
     }
     void when_running(const std::function<void()>& action) {
         network.loop.after(std::max(stopped_until - network.loop.now(), Clock::duration{}), action);
@@ -193,35 +194,35 @@ struct Process final : Connector, ConnectionOwner, Log {
     [[nodiscard]] ConnectorKind kind() const override { return ConnectorKind::kRdmacm; }
     void listen(const Port& /*port*/, ModexEntry& /*modex*/) override {}
     void stop_listening() override {}
-    std::vector<Path> ways(const Route& /*route*/, const ModexEntry& /*peer*/) override { return {}; }
-    [[nodiscard]] std::string describe(const Path& /*way*/, const ModexEntry& /*peer*/) const override {
+    std::vector<Path> paths(const Route& /*route*/, const ModexEntry& /*peer*/) override { return {}; }
+    [[nodiscard]] std::string describe(const Path& /*path*/, const ModexEntry& /*peer*/) const override {
         return "here to there";
     }
-    std::unique_ptr<Call> dial(const Path& way, const ModexEntry& peer) override {
-        auto call = std::make_unique<FakeCall>(*this, way.route.local_port);
-        call->host = peer.host;
-        network.tell(-1, call->id, [this](FakeCall& same) { machine->on_dialed(same); });
-        ++dials;
-        return call;
+    std::unique_ptr<Attempt> resolve(const Path& path, const ModexEntry& peer) override {
+        auto attempt = std::make_unique<FakeAttempt>(*this, path.route.local_port);
+        attempt->host = peer.host;
+        network.tell(-1, attempt->id, [this](FakeAttempt& same) { machine->on_resolved(same); });
+        ++resolutions;
+        return attempt;
     }
-    std::unique_ptr<Call> probe(const Path& way, const ModexEntry& /*peer*/) override {
-        auto call = std::make_unique<FakeCall>(*this, way.route.local_port);
-        call->end_later(Ending::kNobodyListens);
-        return call;
+    std::unique_ptr<Attempt> probe_host(const Path& path, const ModexEntry& /*peer*/) override {
+        auto attempt = std::make_unique<FakeAttempt>(*this, path.route.local_port);
+        attempt->end_later(AttemptError::kNobodyListens);
+        return attempt;
     }
 
     std::unique_ptr<Connection> open(const ConnectionKey& key, const ConnectionEnds& ends) override {
         if (network.chance(network.shortage)) throw Error("no queue pair");
         ++opened;
-        return std::make_unique<FakeLink>(*this, key, ends);
+        return std::make_unique<FakeConnection>(*this, key, ends);
     }
     void lost(const ConnectionKey& key, const std::string& /*reason*/) override {
-        EXPECT_FALSE(links.contains(key));
+        EXPECT_FALSE(connections_by_key.contains(key));
         ++losses;
         if (on_lost) on_lost(key.peer);
     }
     void failed(const ConnectionKey& key, const ConnectFailure& failure) override {
-        EXPECT_FALSE(links.contains(key));
+        EXPECT_FALSE(connections_by_key.contains(key));
         failures.push_back(failure);
     }
     void explain(const std::string& /*line*/) override {}
@@ -233,13 +234,13 @@ struct Process final : Connector, ConnectionOwner, Log {
     Device device;
     Fabric fabric;
     std::shared_ptr<ModexEntry> modex = std::make_shared<ModexEntry>();
-    std::map<ConnectionKey, FakeLink*> links;
+    std::map<ConnectionKey, FakeConnection*> connections_by_key;
     std::function<void(PeerName)> on_lost;
     std::vector<ConnectFailure> failures;
     std::vector<std::string> warnings;
     std::vector<Handshake> requests;
     Handshake last_reply;
-    int dials = 0;
+    int resolutions = 0;
     int opened = 0;
     int losses = 0;
     bool is_exiting = false;
@@ -247,55 +248,57 @@ struct Process final : Connector, ConnectionOwner, Log {
     std::unique_ptr<StateMachine> machine;
 };
 
-inline FakeLink::FakeLink(Process& process, const ConnectionKey& link_key, const ConnectionEnds& link_ends)
-    : owner(process), key(link_key), ends(link_ends), id(++process.network.last_id) {
-    EXPECT_TRUE(owner.links.emplace(key, this).second) << "two links for one key";
-    owner.network.links[id] = this;
+inline FakeConnection::FakeConnection(Process& process, const ConnectionKey& connection_key,
+                                      const ConnectionEnds& connection_ends)
+    : owner(process), key(connection_key), ends(connection_ends), id(++process.network.last_id) {
+    EXPECT_TRUE(owner.connections_by_key.emplace(key, this).second) << "two connections for one key";
+    owner.network.connections_by_key[id] = this;
 }
 
-inline FakeLink::~FakeLink() {
-    EXPECT_TRUE(!is_healthy() || may_end || owner.is_exiting) << "a healthy link was replaced";
-    owner.links.erase(key);
-    owner.network.links.erase(id);
+inline FakeConnection::~FakeConnection() {
+    EXPECT_TRUE(!is_healthy() || may_end || owner.is_exiting) << "a healthy connection was replaced";
+    owner.connections_by_key.erase(key);
+    owner.network.connections_by_key.erase(id);
 }
 
-inline bool FakeLink::is_healthy() const {
-    const auto found = owner.network.links.find(partner);
-    return is_started && found != owner.network.links.end() && found->second->is_started &&
+inline bool FakeConnection::is_healthy() const {
+    const auto found = owner.network.connections_by_key.find(partner);
+    return is_started && found != owner.network.connections_by_key.end() && found->second->is_started &&
            found->second->partner == id;
 }
 
-inline FakeCall::FakeCall(Process& process, int route)
-    : Call(ConnectorKind::kRdmacm, process.fabric.ports[route]),
+inline FakeAttempt::FakeAttempt(Process& process, int route)
+    : Attempt(ConnectorKind::kRdmacm, process.fabric.ports[route]),
       owner(process),
       network(process.network),
       id(++network.last_id) {
-    network.calls[id] = this;
+    network.attempts[id] = this;
 }
 
-inline FakeCall::~FakeCall() {
+inline FakeAttempt::~FakeAttempt() {
     if (!can_withdraw() && !owner.is_exiting) {
-        EXPECT_GE(network.loop.now() - *asked, 10s) << "hung up on a request that cannot be withdrawn";
+        EXPECT_GE(network.loop.now() - *asked, 10s) << "cancelled a request that cannot be withdrawn";
     }
-    network.calls.erase(id);
+    network.attempts.erase(id);
     if (has_rejected) return;
-    network.tell(port.index, other_end, [from = id](FakeCall& other) {
-        if (other.other_end == from) other.owner.machine->on_ended(other, Ending::kHungUp, "hung up");
+    network.tell(port.index, other_end, [from = id](FakeAttempt& other) {
+        if (other.other_end == from)
+            other.owner.machine->on_ended(other, AttemptError::kDisconnected, "disconnected");
     });
 }
 
-inline void FakeCall::end_later(Ending ending) {
-    network.tell(port.index, id, [ending](FakeCall& same) {
+inline void FakeAttempt::end_later(AttemptError cause) {
+    network.tell(port.index, id, [cause](FakeAttempt& same) {
         same.asked.reset();
-        same.owner.machine->on_ended(same, ending, "nobody listens");
+        same.owner.machine->on_ended(same, cause, "nobody listens");
     });
 }
 
-inline void FakeCall::request(const Handshake& request) {
+inline void FakeAttempt::request(const Handshake& request) {
     if (network.drops_connects) {
-        network.loop.after(1300ms, [&net = network, call = id] {
-            net.tell(-1, call, [](FakeCall& same) {
-                same.owner.machine->on_ended(same, Ending::kNoAnswer, "timed out");
+        network.loop.after(1300ms, [&net = network, attempt = id] {
+            net.tell(-1, attempt, [](FakeAttempt& same) {
+                same.owner.machine->on_ended(same, AttemptError::kNoAnswer, "timed out");
             });
         });
         return;
@@ -303,29 +306,29 @@ inline void FakeCall::request(const Handshake& request) {
     asked = network.loop.now();
     owner.requests.push_back(request);
     Process& target = *network.hosts.at(host);
-    if (!target.machine) return end_later(Ending::kNobodyListens);
+    if (!target.machine) return end_later(AttemptError::kNobodyListens);
     network.carry(port.index, [&target, route = port.index, from = id, bytes = encode(request)] {
         target.when_running([=, &target] {
             if (!target.machine) return;
-            auto call = std::make_unique<FakeCall>(target, route);
-            call->other_end = from;
-            target.machine->on_request(std::move(call), parse_handshake(bytes).value_or(Handshake{}));
+            auto attempt = std::make_unique<FakeAttempt>(target, route);
+            attempt->other_end = from;
+            target.machine->on_request(std::move(attempt), parse_handshake(bytes).value_or(Handshake{}));
         });
     });
 }
 
-inline void FakeCall::answer(const Handshake& handshake) {
+inline void FakeAttempt::answer(const Handshake& handshake) {
     has_rejected = handshake.kind == Handshake::Kind::kReject;
-    network.tell(port.index, other_end, [from = id, bytes = encode(handshake)](FakeCall& caller) {
-        if (std::exchange(caller.asked, std::nullopt)) caller.other_end = from;
-        caller.owner.machine->on_answer(caller, parse_handshake(bytes).value_or(Handshake{}));
+    network.tell(port.index, other_end, [from = id, bytes = encode(handshake)](FakeAttempt& initiator) {
+        if (std::exchange(initiator.asked, std::nullopt)) initiator.other_end = from;
+        initiator.owner.machine->on_answer(initiator, parse_handshake(bytes).value_or(Handshake{}));
     });
 }
 
-inline void FakeCall::confirm(const Handshake& reply) {
+inline void FakeAttempt::confirm(const Handshake& reply) {
     owner.last_reply = reply;
     network.tell(port.index, other_end,
-                 [](FakeCall& acceptor) { acceptor.owner.machine->on_confirmed(acceptor); });
+                 [](FakeAttempt& acceptor) { acceptor.owner.machine->on_confirmed(acceptor); });
 }
 
 }  // namespace btl_rdma::cpc::fake

@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <random>
 
-#include "btl_rdma/fabric/locality.hpp"
+#include "btl_rdma/fabric/host/locality.hpp"
 #include "btl_rdma_config.h"
 
 #if BTL_RDMA_HAVE_HWLOC

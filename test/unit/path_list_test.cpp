@@ -10,7 +10,8 @@ int refusals_until_given_up(PortKind kind) {
     fabric.ports.emplace_back().kind = kind;
     PathList path_list(fabric, nullptr, {Path{}});
     int refusals = 0;
-    for (; !path_list.verdict() && refusals < 100; ++refusals) path_list.note(Setback::kNobodyListens, "");
+    for (; !path_list.verdict() && refusals < 100; ++refusals)
+        path_list.note(AttemptError::kNobodyListens, "");
     return refusals;
 }
 

@@ -39,10 +39,10 @@ TEST_F(StateMachineTest, ConnectsToItselfFromEitherName) {
         first.connect(peer, first.modex);
         network.loop.run_for(10ms);
         ASSERT_TRUE(first.is_joined_to(first.name));
-        EXPECT_TRUE(first.link_to(peer)->ends.initiator);
+        EXPECT_TRUE(first.connection_to(peer)->ends.initiator);
         first.drop(peer);
         network.loop.run_for(10ms);
-        EXPECT_TRUE(first.links.empty());
+        EXPECT_TRUE(first.connections_by_key.empty());
     }
 }
 
@@ -68,7 +68,7 @@ TEST_F(StateMachineTest, RejectsAWrongTokenBeforeOpeningAnything) {
     EXPECT_EQ(second.opened + second.losses, 0);
 }
 
-TEST_F(StateMachineTest, ANewerRequestReplacesAStaleLinkAndAnOlderOneDoesNot) {
+TEST_F(StateMachineTest, ANewerRequestReplacesAStaleConnectionAndAnOlderOneDoesNot) {
     first.connect(second);
     network.loop.run_for(10ms);
     network.loss = 1;
@@ -80,16 +80,16 @@ TEST_F(StateMachineTest, ANewerRequestReplacesAStaleLinkAndAnOlderOneDoesNot) {
     EXPECT_EQ(second.losses, 0);
 
     for (const Handshake& old : first.requests)
-        second.machine->on_request(std::make_unique<FakeCall>(second, 0), old);
+        second.machine->on_request(std::make_unique<FakeAttempt>(second, 0), old);
     network.loop.run_for(60s);
     EXPECT_TRUE(are_joined());
     EXPECT_EQ(second.opened, 2);
 }
 
-TEST_F(StateMachineTest, DroppingAnEarlierLinkLeavesTheNewOne) {
+TEST_F(StateMachineTest, DroppingAnEarlierConnectionLeavesTheNewOne) {
     first.connect(second);
     network.loop.run_for(10ms);
-    const std::uint64_t earlier = first.link_to(second.name)->ends.id;
+    const std::uint64_t earlier = first.connection_to(second.name)->ends.id;
     first.drop(second.name);
     first.connect(second);
     network.loop.run_for(10ms);
@@ -103,7 +103,7 @@ TEST_F(StateMachineTest, FallsBackToTheNextRoute) {
     first.connect(second);
     network.loop.run_for(4s);
     ASSERT_TRUE(are_joined());
-    EXPECT_EQ(first.link_to(second.name)->ends.local_port->index, 1);
+    EXPECT_EQ(first.connection_to(second.name)->ends.local_port->index, 1);
 }
 
 TEST_F(StateMachineTest, ADeadLinkFailsAtTheTimeoutAndSaysWhy) {
@@ -118,7 +118,7 @@ TEST_F(StateMachineTest, ADeadLinkFailsAtTheTimeoutAndSaysWhy) {
          {"fake0:1 to fake0:1 on host1", "fake1:1", "rdmacm", "here to there", "no answer", "link is down"}) {
         EXPECT_NE(first.failures[0].details.find(part), std::string::npos) << part;
     }
-    EXPECT_TRUE(network.calls.empty());
+    EXPECT_TRUE(network.attempts.empty());
     EXPECT_TRUE(network.loop.is_idle());
 }
 
@@ -184,7 +184,7 @@ TEST_F(StateMachineTest, ALastingShortageEndsInATimeoutWithFewAttempts) {
     network.loop.run_for(61s);
     ASSERT_EQ(first.failures.size(), 1U);
     EXPECT_NE(first.failures[0].details.find("no queue pair"), std::string::npos);
-    EXPECT_LT(first.dials, 150);
+    EXPECT_LT(first.resolutions, 150);
 }
 
 TEST_F(StateMachineTest, AbandonLeavesNothing) {
@@ -192,7 +192,7 @@ TEST_F(StateMachineTest, AbandonLeavesNothing) {
     first.connect(second);
     network.loop.run_for(2s);
     first.machine->abandon({second.name, 0});
-    EXPECT_TRUE(network.calls.empty());
+    EXPECT_TRUE(network.attempts.empty());
     EXPECT_TRUE(network.loop.is_idle());
     EXPECT_TRUE(first.failures.empty());
 }
@@ -205,20 +205,20 @@ TEST_F(StateMachineTest, CapsHandshakesButIsNotHeldUpByStoppedPeers) {
         first.connect(peer);
     }
     network.loop.run_for(500ms);
-    EXPECT_EQ(first.dials, StateMachine::kMaxInFlight);
+    EXPECT_EQ(first.resolutions, StateMachine::kMaxInFlight);
     network.loop.run_for(1s);
     EXPECT_TRUE(first.is_joined_to(peers.back().name));
     first.exit();
 }
 
-TEST_F(StateMachineTest, DoesNotAddToAStormByCallingAgain) {
+TEST_F(StateMachineTest, DoesNotAddToAStormByRetrying) {
     constexpr int kPeers = 400;
     network.bottleneck = 20ms;
     std::deque<Process> peers;
     for (int rank = 2; rank < 2 + kPeers; ++rank) first.connect(peers.emplace_back(network, rank));
     network.loop.run_for(60s);
     for (const Process& peer : peers) ASSERT_TRUE(first.is_joined_to(peer.name)) << peer.name.rank;
-    EXPECT_EQ(first.dials, kPeers);
+    EXPECT_EQ(first.resolutions, kPeers);
     first.exit();
 }
 
@@ -235,7 +235,7 @@ TEST_F(StateMachineTest, IsQuickToFallBackAgainAfterAStorm) {
     EXPECT_TRUE(are_joined());
 }
 
-// Three processes, each of which wants a link to the others and to itself, through 30 s of faults.
+// Three processes, each of which wants a connection to the others and to itself, through 30 s of faults.
 class Schedule {
   public:
     explicit Schedule(unsigned seed) : network_(seed) {
@@ -261,13 +261,13 @@ class Schedule {
         network_.loop.run_for(100s);
         each_key([](Process& process, PeerName peer) { EXPECT_TRUE(process.is_joined_to(peer)); });
         EXPECT_TRUE(network_.loop.is_idle());
-        EXPECT_EQ(network_.links.size(), 12U);
-        EXPECT_EQ(network_.calls.size(), 12U);
+        EXPECT_EQ(network_.connections_by_key.size(), 12U);
+        EXPECT_EQ(network_.attempts.size(), 12U);
         for (Process& process : processes_) {
             EXPECT_TRUE(process.failures.empty());
             process.exit();
         }
-        EXPECT_TRUE(network_.links.empty() && network_.calls.empty());
+        EXPECT_TRUE(network_.connections_by_key.empty() && network_.attempts.empty());
     }
 
   private:
@@ -281,8 +281,8 @@ class Schedule {
         process.connect(peer, processes_[peer.rank & ~PeerName::kLoopbackBit].modex);
     }
     void renew(Process& process, PeerName peer) {
-        const FakeLink* link = process.link_to(peer);
-        if (link != nullptr && link->is_started) process.drop(peer);
+        const FakeConnection* connection = process.connection_to(peer);
+        if (connection != nullptr && connection->is_started) process.drop(peer);
         connect(process, peer);
     }
 
@@ -290,7 +290,7 @@ class Schedule {
     std::deque<Process> processes_;
 };
 
-TEST(Schedules, AThousandEndWithOneLinkPerPairAndNoLeak) {
+TEST(Schedules, AThousandEndWithOneConnectionPerPairAndNoLeak) {
     for (unsigned seed = 0; seed < 1000; ++seed) {
         Schedule(seed).run();
         ASSERT_FALSE(HasFailure()) << "seed " << seed;

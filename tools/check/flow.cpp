@@ -12,7 +12,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr unsigned kMostControls = 4;
-constexpr std::uint64_t kReceiveBit = 1ULL << 63, kControlId = 1ULL << 62, kReadPieceId = 1ULL << 61;
+constexpr std::uint64_t kReceiveBit = 1ULL << 63, kControlId = 1ULL << 62, kPartialReadId = 1ULL << 61;
 constexpr std::uint64_t kReadableRequest = UINT32_MAX;  // whose pattern all reads find
 // A question is the number of requests sent, above a count that makes each repetition a change.
 constexpr unsigned kRepeatBits = 16;
@@ -42,16 +42,17 @@ void fill(std::span<std::uint64_t> words, Place place) {
 
 bool FlowPlan::has(Operation operation) const { return std::ranges::count(operations, operation) != 0; }
 
-std::uint32_t FlowPlan::pieces_of(Operation operation) const {
+std::uint32_t FlowPlan::work_requests_for(Operation operation) const {
     const std::uint32_t most = operation == Operation::kRead ? segments_per_read : segments_per_send;
     return (segments + most - 1) / most;
 }
 
 QueueShape FlowPlan::shape() const {
-    std::uint32_t pieces = 0;
-    for (const Operation operation : operations) pieces = std::max(pieces, pieces_of(operation));
-    return {is_reliable ? IBV_QPT_RC : IBV_QPT_UC, outstanding * pieces + kMostControls,
-            outstanding * (has(Operation::kSend) ? pieces_of(Operation::kSend) : 1),
+    std::uint32_t work_requests = 0;
+    for (const Operation operation : operations)
+        work_requests = std::max(work_requests, work_requests_for(operation));
+    return {is_reliable ? IBV_QPT_RC : IBV_QPT_UC, outstanding * work_requests + kMostControls,
+            outstanding * (has(Operation::kSend) ? work_requests_for(Operation::kSend) : 1),
             std::min(segments, std::max(segments_per_send, segments_per_read))};
 }
 
@@ -62,7 +63,7 @@ void FlowCounts::operator+=(const FlowCounts& other) {
     wrong += other.wrong;
 }
 
-Flow::Flow(const FlowPlan& plan, const Port& port, std::shared_ptr<Endpoint> endpoint)
+Flow::Flow(const FlowPlan& plan, const Port& port, std::shared_ptr<CheckQp> qp)
     : plan_(plan),
       segment_words_(plan.segment_bytes / 8),
       request_words_(segment_words_ * plan.segments),
@@ -75,8 +76,8 @@ Flow::Flow(const FlowPlan& plan, const Port& port, std::shared_ptr<Endpoint> end
                                    ? plan.outstanding * request_words_
                                    : 0)),
       region_(port, receivable_ + plan.shape().receives * receive_words_),
-      endpoint_(std::move(endpoint)),
-      spare_reads_(port.device->most_posted_reads(endpoint_->agreed_read_depth)),
+      qp_(std::move(qp)),
+      spare_reads_(port.device->most_posted_reads(qp_->agreed_read_depth)),
       announced_words_(plan.outstanding) {
     fill(region_.words().subspan(readable_, request_words_), {kReadableRequest, 0});
 }
@@ -90,7 +91,7 @@ void Flow::prepare(const FlowTarget& peer, bool initiates, bool waits) {
 
 bool Flow::step() {
     bool has_worked = false;
-    for (ibv_wc completion{}; endpoint_->poll(completion); has_worked = true) take_completion(completion);
+    for (ibv_wc completion{}; qp_->poll(completion); has_worked = true) take_completion(completion);
     has_worked = answer() || has_worked;
     return initiate() || has_worked;
 }
@@ -99,13 +100,13 @@ Operation Flow::operation_of(std::uint64_t request) const {
     return plan_.operations[request % plan_.operations.size()];
 }
 
-std::size_t Flow::slot_of(std::size_t area, std::uint64_t request) const {
+std::size_t Flow::offset_of(std::size_t area, std::uint64_t request) const {
     return area + request % plan_.outstanding * request_words_;
 }
 
-// In reverse order, so that the device really has to gather and scatter.
+// A request's segments lie in reverse order, so that the device really has to gather and scatter.
 std::size_t Flow::local_segment(std::uint64_t request, std::size_t segment) const {
-    return slot_of(local_, request) + (plan_.segments - 1 - segment) * segment_words_;
+    return offset_of(local_, request) + (plan_.segments - 1 - segment) * segment_words_;
 }
 
 std::uint64_t Flow::load(Word word) {
@@ -120,7 +121,7 @@ void Flow::tell(Word from, Word to, std::uint64_t value) {
     request.send_flags = IBV_SEND_SIGNALED;
     request.wr.rdma = {peer_.address + 8 * to, peer_.key};
     ibv_sge entry = region_.entry(from, 1);
-    endpoint_->post(request, {&entry, 1});
+    qp_->post(request, {&entry, 1});
     ++controls_in_flight_;
 }
 
@@ -131,8 +132,8 @@ bool Flow::initiate() {
         phase_ = Phase::kPosting;
     }
     if (posted_ < begun_) {
-        const bool has_posted = post_piece();
-        while (posted_ < begun_ && post_piece()) {
+        const bool has_posted = post_work_request();
+        while (posted_ < begun_ && post_work_request()) {
         }
         return has_posted;
     }
@@ -148,7 +149,7 @@ bool Flow::initiate() {
     return std::exchange(phase_, Phase::kAsking) == Phase::kPosting;
 }
 
-bool Flow::post_piece() {
+bool Flow::post_work_request() {
     const std::uint64_t request = posted_;
     const Operation operation = operation_of(request);
     const bool is_read = operation == Operation::kRead;
@@ -164,16 +165,16 @@ bool Flow::post_piece() {
         entries.push_back(region_.entry(start, segment_words_));
     }
     const bool is_last = end == plan_.segments;
-    const std::size_t remote = is_read ? readable_ : slot_of(writable_, request);
-    ibv_send_wr piece{};
-    piece.wr_id = is_read && !is_last ? kReadPieceId : request;
-    piece.opcode = operation == Operation::kWriteWithImmediate && !is_last
-                       ? IBV_WR_RDMA_WRITE
-                       : kOpcodes.at(static_cast<std::size_t>(operation));
-    piece.send_flags = is_last || is_read ? IBV_SEND_SIGNALED : 0;
-    piece.imm_data = htonl(static_cast<std::uint32_t>(request));
-    piece.wr.rdma = {peer_.address + 8 * (remote + first * segment_words_), peer_.key};
-    endpoint_->post(piece, entries);
+    const std::size_t remote = is_read ? readable_ : offset_of(writable_, request);
+    ibv_send_wr work_request{};
+    work_request.wr_id = is_read && !is_last ? kPartialReadId : request;
+    work_request.opcode = operation == Operation::kWriteWithImmediate && !is_last
+                              ? IBV_WR_RDMA_WRITE
+                              : kOpcodes.at(static_cast<std::size_t>(operation));
+    work_request.send_flags = is_last || is_read ? IBV_SEND_SIGNALED : 0;
+    work_request.imm_data = htonl(static_cast<std::uint32_t>(request));
+    work_request.wr.rdma = {peer_.address + 8 * (remote + first * segment_words_), peer_.key};
+    qp_->post(work_request, entries);
     if (is_read) --spare_reads_;
     if (is_last) ++posted_;
     next_segment_ = is_last ? 0 : end;
@@ -198,7 +199,7 @@ void Flow::take_completion(const ibv_wc& completion) {
         post_receive(completion.wr_id - kReceiveBit);
     } else if (completion.wr_id == kControlId) {
         --controls_in_flight_;
-    } else if (completion.wr_id == kReadPieceId) {
+    } else if (completion.wr_id == kPartialReadId) {
         ++spare_reads_;
     } else {
         ++counts_.requests;
@@ -209,8 +210,8 @@ void Flow::take_completion(const ibv_wc& completion) {
 }
 
 void Flow::post_receive(std::uint64_t index) {
-    endpoint_->post_receive(kReceiveBit + index,
-                            region_.entry(receivable_ + index * receive_words_, receive_words_));
+    qp_->post_receive(kReceiveBit + index,
+                      region_.entry(receivable_ + index * receive_words_, receive_words_));
 }
 
 void Flow::take_receive(const ibv_wc& completion) {
@@ -248,11 +249,12 @@ bool Flow::has_all_receives(std::uint64_t end) const {
 bool Flow::answer() {
     const std::uint64_t question = load(kAsked), end = question >> kRepeatBits;
     const bool is_next = end == std::min<std::uint64_t>(checked_until_ + plan_.outstanding, plan_.iterations);
-    // Any other value is a word that has landed in part.
+    // A question that fits neither this batch nor the last is a word that has landed only in part, and is
+    // ignored.
     if (question == last_question_ || (!is_next && end != checked_until_) ||
         controls_in_flight_ == kMostControls)
         return false;
-    for (ibv_wc completion{}; endpoint_->poll(completion);) take_completion(completion);
+    for (ibv_wc completion{}; qp_->poll(completion);) take_completion(completion);
     // A completion can show later than a write that followed it.
     if (plan_.is_reliable && counts_.wrong == 0 && !has_all_receives(end)) return false;
     while (checked_until_ < end) check_request(checked_until_++);
@@ -267,10 +269,11 @@ void Flow::check_request(std::uint64_t request) {
     const std::size_t announced = std::exchange(announced_words_[request % plan_.outstanding], 0);
     Comparison data;
     if (operation != Operation::kSend)
-        data = compare_and_clear(region_.words().subspan(slot_of(writable_, request), request_words_),
+        data = compare_and_clear(region_.words().subspan(offset_of(writable_, request), request_words_),
                                  {request, 0});
-    // An immediate vouches for its own work request.
-    const bool was_vouched_for = announced != 0 && plan_.pieces_of(operation) == 1;
+    // Immediate data proves the arrival of its own work request only, so it covers a request only if that was
+    // not split.
+    const bool was_vouched_for = announced != 0 && plan_.work_requests_for(operation) == 1;
     ++counts_.checked;
     if (data.wrong != 0 || announced > request_words_ || (data.missing != 0 && was_vouched_for)) {
         ++counts_.wrong;

@@ -8,7 +8,7 @@
 #include <memory>
 
 #include "btl_rdma/base/event_loop.hpp"
-#include "tools/check/endpoint.hpp"
+#include "tools/check/check_qp.hpp"
 
 namespace btl_rdma::tools {
 
@@ -26,13 +26,14 @@ struct FlowPlan {
     std::uint32_t segments_per_read = 1;
 
     [[nodiscard]] bool has(Operation operation) const;
-    [[nodiscard]] std::uint32_t pieces_of(Operation operation) const;
+    [[nodiscard]] std::uint32_t work_requests_for(Operation operation) const;
     [[nodiscard]] QueueShape shape() const;
 };
 
 struct FlowCounts {
     std::uint64_t requests = 0;  // completed by this end
-    std::uint64_t checked = 0;   // its own reads, and all else from the other end
+    // Verified by this end: its own reads, and all that the other end sent or wrote.
+    std::uint64_t checked = 0;
     std::uint64_t lost = 0;
     std::uint64_t wrong = 0;
 
@@ -47,15 +48,16 @@ struct FlowTarget {
 // All members throw Error.
 class Flow {
   public:
-    Flow(const FlowPlan& plan, const Port& port, std::shared_ptr<Endpoint> endpoint);
-    ~Flow() { endpoint_->stop(); }
+    Flow(const FlowPlan& plan, const Port& port, std::shared_ptr<CheckQp> qp);
+    ~Flow() { qp_->stop(); }
     Flow(const Flow&) = delete;
     Flow& operator=(const Flow&) = delete;
 
     [[nodiscard]] FlowTarget target() const { return {region_.address(), region_.remote_key()}; }
-    // Once connected, and before either end steps. An end that `waits` lets the other speak first.
+    // Call this once the queue pair is connected, and before either end steps. An end that `waits` sends
+    // nothing until it has heard from the other.
     void prepare(const FlowTarget& peer, bool initiates, bool waits);
-    // False if there was nothing to do.
+    // Polls and posts what is due. Returns false if there was nothing to do.
     bool step();
     [[nodiscard]] bool is_done() const { return begun_ == goal_ && phase_ == Phase::kIdle; }
     [[nodiscard]] const FlowCounts& counts() const { return counts_; }
@@ -66,14 +68,14 @@ class Flow {
     enum Word : std::size_t { kAsked, kAnswered, kOwnQuestion, kOwnAnswer, kControlWords = 8 };
 
     [[nodiscard]] Operation operation_of(std::uint64_t request) const;
-    [[nodiscard]] std::size_t slot_of(std::size_t area, std::uint64_t request) const;
+    [[nodiscard]] std::size_t offset_of(std::size_t area, std::uint64_t request) const;
     [[nodiscard]] std::size_t local_segment(std::uint64_t request, std::size_t segment) const;
     std::uint64_t load(Word word);
     void tell(Word from, Word to, std::uint64_t value);
 
     bool initiate();
-    // The next work request of the batch. False if it must wait for a read to complete.
-    bool post_piece();
+    // Posts the next work request of the batch. Returns false if that must wait for a read to complete.
+    bool post_work_request();
     void check_read(std::uint64_t request);
 
     bool answer();
@@ -88,7 +90,7 @@ class Flow {
     // Where each area of the region starts.
     std::size_t readable_, local_, writable_, receivable_;
     Region region_;
-    std::shared_ptr<Endpoint> endpoint_;
+    std::shared_ptr<CheckQp> qp_;
     FlowTarget peer_{};
     FlowCounts counts_;
     unsigned controls_in_flight_ = 0;
@@ -101,7 +103,8 @@ class Flow {
     Clock::time_point ask_again_;
 
     std::uint64_t checked_until_ = 0, last_question_ = 0;
-    std::vector<std::size_t> announced_words_;  // by slot, through receives
+    // For each outstanding request, how many words its receive completions have announced.
+    std::vector<std::size_t> announced_words_;
 };
 
 }  // namespace btl_rdma::tools

@@ -18,7 +18,8 @@ class LinkReport {
                                  [](const LinkResult& one) { return std::pair(one.from, one.to); });
     }
 
-    // Against the median of the links of the same fabric: half its bandwidth, or four times its latency.
+    // A link is slow if it has under half the median bandwidth of the links of its fabric, or over four times
+    // their median latency.
     void pick_out_slow_links(double least_megabytes_per_second) {
         std::map<PortKind, std::vector<LinkResult*>> by_kind;
         for (LinkResult& result : results_) {

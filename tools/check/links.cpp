@@ -24,13 +24,13 @@ struct Target {
 };
 
 // Drives one link from this end alone.
-class Probe {
+class LinkMeter {
   public:
-    Probe(Endpoint& endpoint, Region& local, const Target& target, Clock::duration patience)
-        : endpoint_(endpoint), local_(local), target_(target), patience_(patience) {}
-    ~Probe() { endpoint_.stop(); }
-    Probe(const Probe&) = delete;
-    Probe& operator=(const Probe&) = delete;
+    LinkMeter(CheckQp& qp, Region& local, const Target& target, Clock::duration timeout)
+        : qp_(qp), local_(local), target_(target), timeout_(timeout) {}
+    ~LinkMeter() { qp_.stop(); }
+    LinkMeter(const LinkMeter&) = delete;
+    LinkMeter& operator=(const LinkMeter&) = delete;
 
     double microseconds() {
         std::vector<double> times;
@@ -68,7 +68,7 @@ class Probe {
         request.send_flags = flags;
         request.wr.rdma = {target_.address + 8 * first_word, target_.key};
         ibv_sge entry = local_.entry(first_word, words);
-        endpoint_.post(request, {&entry, 1});
+        qp_.post(request, {&entry, 1});
     }
 
     // A small read follows writes, since on iWARP a write completes before it has arrived.
@@ -80,41 +80,42 @@ class Probe {
                  ends_in_read && block + 1 == blocks ? IBV_SEND_SIGNALED : 0);
         }
         if (!ends_in_read) post(IBV_WR_RDMA_READ, kWords, 1, IBV_SEND_SIGNALED);
-        for (ibv_wc completion{}; !endpoint_.poll(completion); sched_yield()) {
-            if (Clock::now() - start > patience_) throw Error("the peer's adapter stopped answering");
+        for (ibv_wc completion{}; !qp_.poll(completion); sched_yield()) {
+            if (Clock::now() - start > timeout_) throw Error("the peer's adapter stopped answering");
         }
         return std::chrono::duration<double>(Clock::now() - start).count();
     }
 
-    // So that what an earlier probe left in the target does not pass.
+    // The first round's number comes from the clock, so that data left in the target by an earlier
+    // measurement cannot pass the check.
     static inline std::uint64_t rounds = static_cast<std::uint32_t>(Clock::now().time_since_epoch().count());
 
-    Endpoint& endpoint_;
+    CheckQp& qp_;
     Region& local_;
     Target target_;
-    Clock::duration patience_;
+    Clock::duration timeout_;
 };
 
 void note_failure(LinkResult& result, const std::string& text) {
     text.copy(result.failure.data(), result.failure.size() - 1);
 }
 
-void measure_pair(Station& station, std::vector<Region>& regions, const std::vector<Target>& targets,
+void measure_pair(LocalNode& node, std::vector<Region>& regions, const std::vector<Target>& targets,
                   LinkResult pair, std::vector<LinkResult>& results) {
-    const Member& peer = station.members()[pair.to];
-    const std::vector<Route> rails = station.rails_to(peer);
+    const Member& peer = node.members()[pair.to];
+    const std::vector<Route> rails = node.rails_to(peer);
     if (rails.empty())
         note_failure(results.emplace_back(pair), "no port of one has a route to a port of the other");
-    for (const Route& rail : rails) station.call(peer, 1 + rail.local_port, rail);
+    for (const Route& rail : rails) node.connect(peer, 1 + rail.local_port, rail);
     for (const Route& rail : rails) {
         LinkResult& result = results.emplace_back(pair);
         result.route = rail;
         try {
-            const std::shared_ptr<Endpoint> endpoint = station.await(peer, 1 + rail.local_port);
-            Probe probe(*endpoint, regions.at(rail.local_port), targets.at(rail.remote_port),
-                        station.settings().timeout);
-            result.microseconds = probe.microseconds();
-            result.megabytes_per_second = probe.megabytes_per_second();
+            const std::shared_ptr<CheckQp> qp = node.await(peer, 1 + rail.local_port);
+            LinkMeter meter(*qp, regions.at(rail.local_port), targets.at(rail.remote_port),
+                            node.settings().timeout);
+            result.microseconds = meter.microseconds();
+            result.megabytes_per_second = meter.megabytes_per_second();
         } catch (const Error& error) {
             note_failure(result, error.what());
         }
@@ -138,15 +139,15 @@ std::vector<Pairing> plan_rounds(std::uint32_t hosts) {
     return rounds;
 }
 
-std::vector<LinkResult> measure_links(Launch& launch, Station& station) {
-    const std::vector<Member>& members = station.members();
-    const std::optional<std::size_t> self = station.self();
+std::vector<LinkResult> measure_links(Launch& launch, LocalNode& node) {
+    const std::vector<Member>& members = node.members();
+    const std::optional<std::size_t> self = node.self();
     // A host is in one pair at a time, so each port's region serves both as target and as source.
     std::vector<Region> regions;
     std::vector<Target> own;
     for (std::size_t port = 0; self && members[*self].modex && port < members[*self].modex->ports.size();
          ++port) {
-        const Region& region = regions.emplace_back(station.port(port), kWords + 1);
+        const Region& region = regions.emplace_back(node.port(port), kWords + 1);
         own.push_back({region.address(), region.remote_key()});
     }
     launch.share(pack(own));
@@ -159,7 +160,7 @@ std::vector<LinkResult> measure_links(Launch& launch, Station& station) {
                       std::to_string(round + 1) + " of " + std::to_string(rounds.size()));
         for (const auto& [from, to] : rounds[round]) {
             if (from == self)
-                measure_pair(station, regions, unpack<Target>(launch.fetch(members[to].rank)), {from, to, {}},
+                measure_pair(node, regions, unpack<Target>(launch.fetch(members[to].rank)), {from, to, {}},
                              results);
         }
         launch.barrier();

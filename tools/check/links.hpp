@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "tools/check/station.hpp"
+#include "tools/check/local_node.hpp"
 
 namespace btl_rdma::tools {
 
@@ -24,7 +24,7 @@ using Pairing = std::vector<std::pair<std::uint32_t, std::uint32_t>>;
 // Rounds in which no host is in two pairs. Up to 32 hosts they hold every pair, and above that a sample.
 std::vector<Pairing> plan_rounds(std::uint32_t hosts);
 
-// Collective. Only rank 0 gets the results.
-std::vector<LinkResult> measure_links(Launch& launch, Station& station);
+// Measures every link. All ranks must call this, and only rank 0 gets the results.
+std::vector<LinkResult> measure_links(Launch& launch, LocalNode& node);
 
 }  // namespace btl_rdma::tools

@@ -74,12 +74,12 @@ int run(const Options& options) {
     Launch launch;
     if (const std::string names = site.unknown_names(); !names.empty() && launch.rank() == 0)
         std::fprintf(stderr, "btl-rdma-check: %s\n", names.c_str());
-    Station station(launch, site, std::chrono::seconds(options.seconds));
+    LocalNode node(launch, site, std::chrono::seconds(options.seconds));
     int status = kHealthy;
     if (options.stresses) {
-        status = run_stress(launch, station, options.stress, options.as_json);
-    } else if (const std::vector<LinkResult> results = measure_links(launch, station); launch.rank() == 0) {
-        status = report_links(station.members(), results, options.least_bandwidth, options.as_json)
+        status = run_stress(launch, node, options.stress, options.as_json);
+    } else if (const std::vector<LinkResult> results = measure_links(launch, node); launch.rank() == 0) {
+        status = report_links(node.members(), results, options.least_bandwidth, options.as_json)
                      ? kHealthy
                      : kFaultFound;
     }

@@ -15,7 +15,7 @@ struct Place {
 constexpr std::uint64_t kScramble = 0x9e3779b97f4a7c15, kUnscramble = 0xf1de83e19937733d;
 static_assert(kScramble * kUnscramble == 1);
 
-// Never 0.
+// The word that belongs at a place. It is never 0, so cleared memory cannot pass for data.
 constexpr std::uint64_t pattern_at(Place place) {
     return ((place.request << Place::kWordBits) + place.word + 1) * kScramble;
 }

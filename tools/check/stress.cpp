@@ -40,10 +40,10 @@ struct SideResult {
 // One end of a pair. All ranks take each step together; after a failure the rest do nothing.
 class Side {
   public:
-    Side(Launch& launch, Station& station, StressOptions options)
-        : launch_(launch), station_(station), options_(std::move(options)) {
-        const std::size_t self = station.self().value_or(SIZE_MAX);
-        if ((self ^ 1) < station.members().size()) peer_ = &station.members()[self ^ 1];
+    Side(Launch& launch, LocalNode& node, StressOptions options)
+        : launch_(launch), node_(node), options_(std::move(options)) {
+        const std::size_t self = node.self().value_or(SIZE_MAX);
+        if ((self ^ 1) < node.members().size()) peer_ = &node.members()[self ^ 1];
         is_first_ = self % 2 == 0;
     }
 
@@ -68,7 +68,7 @@ class Side {
         is_over_ = true;
     }
 
-    // What the step returns is what the peer hears.
+    // Runs one step on all ranks. The text that the step returns reaches the peer as its `heard_`.
     template <class Step>
     void together(const Step& step) {
         std::string offer;
@@ -84,7 +84,7 @@ class Side {
         heard_.erase(0, 1);
     }
 
-    [[nodiscard]] const Port& port() const { return station_.port(route_.local_port); }
+    [[nodiscard]] const Port& port() const { return node_.port(route_.local_port); }
     [[nodiscard]] bool connects_by_hand() const {
         return !options_.plan.is_reliable || options_.has_global_route;
     }
@@ -93,13 +93,13 @@ class Side {
     }
 
     std::string offer_terms() {
-        const std::vector<Route> rails = station_.rails_to(*peer_);
+        const std::vector<Route> rails = node_.rails_to(*peer_);
         if (rails.empty())
             throw Error("no port has a route to " + peer_->host + "; run btl-rdma-info on both");
         Terms terms{route_ = rails.front(), {}};
-        for (std::size_t index = 0;
-             index < station_.members()[station_.self().value_or(0)].modex->ports.size(); ++index) {
-            const ibv_device_attr& limits = station_.port(index).device->limits;
+        for (std::size_t index = 0; index < node_.members()[node_.self().value_or(0)].modex->ports.size();
+             ++index) {
+            const ibv_device_attr& limits = node_.port(index).device->limits;
             terms.scatter_entries.at(index) = {static_cast<std::uint32_t>(std::max(limits.max_sge, 1)),
                                                static_cast<std::uint32_t>(std::max(limits.max_sge_rd, 1))};
         }
@@ -119,7 +119,7 @@ class Side {
         plan.segments_per_send = std::min(here[0], there[0]);
         plan.segments_per_read = std::min({here[1], there[1], plan.segments_per_send});
         refuse_what_the_port_lacks();
-        station_.set_shape(plan.shape());
+        node_.set_shape(plan.shape());
         return "";
     }
 
@@ -147,14 +147,14 @@ class Side {
 
     std::string make_flows() {
         for (std::size_t number = 1; is_first_ && !connects_by_hand() && number <= flow_count(); ++number)
-            station_.call(*peer_, number, route_);
+            node_.connect(*peer_, number, route_);
         std::vector<FlowOffer> offers;
         for (std::size_t number = 1; number <= flow_count(); ++number) {
-            const auto& endpoint = endpoints_.emplace_back(
-                connects_by_hand() ? std::make_shared<Endpoint>(port(), options_.plan.shape())
-                                   : station_.await(*peer_, number));
-            offers.push_back({endpoint->destination(route_.local_address),
-                              flows_.emplace_back(options_.plan, port(), endpoint).target()});
+            const auto& qp = qps_.emplace_back(connects_by_hand()
+                                                   ? std::make_shared<CheckQp>(port(), options_.plan.shape())
+                                                   : node_.await(*peer_, number));
+            offers.push_back({qp->destination(route_.local_address),
+                              flows_.emplace_back(options_.plan, port(), qp).target()});
         }
         return pack(offers);
     }
@@ -163,8 +163,8 @@ class Side {
         const std::vector<FlowOffer> offers = unpack<FlowOffer>(heard_);
         for (std::size_t index = 0; index < flows_.size(); ++index) {
             if (connects_by_hand()) {
-                endpoints_[index]->connect_by_hand(offers.at(index).destination, route_.local_address,
-                                                   options_.has_global_route, station_.settings());
+                qps_[index]->connect_by_hand(offers.at(index).destination, route_.local_address,
+                                             options_.has_global_route, node_.settings());
             }
             flows_[index].prepare(offers.at(index).target, is_first_ || options_.both_sides,
                                   !is_first_ && port().kind == PortKind::kIwarp);
@@ -172,7 +172,7 @@ class Side {
         return "";
     }
 
-    // It goes on answering after its own requests are done, until the peer's are too.
+    // One thread's loop. It goes on answering after its own requests are done, until the peer's are done too.
     void work(std::size_t first_flow) try {
         std::uint64_t reported = 0;
         for (bool was_done = false; !is_over_;) {
@@ -200,7 +200,7 @@ class Side {
         for (Clock::time_point moved = start; threads_done_ < options_.threads && !is_over_;
              std::this_thread::sleep_for(2ms)) {
             if (const std::uint64_t now = requests_; std::exchange(seen, now) != now) moved = Clock::now();
-            if (Clock::now() - moved > station_.settings().timeout)
+            if (Clock::now() - moved > node_.settings().timeout)
                 throw Error("nothing has got through for the time-out");
             progress.show("stressing: " + std::to_string(seen) + " of " +
                           std::to_string(flow_count() * options_.plan.iterations) + " requests");
@@ -210,7 +210,7 @@ class Side {
     }
 
     Launch& launch_;
-    Station& station_;
+    LocalNode& node_;
     StressOptions options_;
     const Member* peer_ = nullptr;
     bool is_first_ = false;
@@ -222,7 +222,7 @@ class Side {
     std::atomic<bool> is_over_ = false;
     std::atomic<std::uint64_t> requests_ = 0;
     std::atomic<std::uint32_t> threads_done_ = 0;
-    std::vector<std::shared_ptr<Endpoint>> endpoints_;
+    std::vector<std::shared_ptr<CheckQp>> qps_;
     std::deque<Flow> flows_;
     std::vector<std::jthread> threads_;
 };
@@ -291,13 +291,13 @@ void validate(const StressOptions& options) {
         throw Error("--segments times --segment-size is too large; allowed: 128 MiB");
 }
 
-int run_stress(Launch& launch, Station& station, StressOptions options, bool as_json) {
+int run_stress(Launch& launch, LocalNode& node, StressOptions options, bool as_json) {
     const FlowPlan plan = options.plan;
-    Side side(launch, station, std::move(options));
+    Side side(launch, node, std::move(options));
     launch.share(pack<SideResult>({side.run()}));
     if (launch.rank() != 0) return kHealthy;
 
-    const std::vector<Member>& members = station.members();
+    const std::vector<Member>& members = node.members();
     const auto result_of = [&](std::size_t index) {
         return unpack<SideResult>(launch.fetch(members[index].rank)).at(0);
     };

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "tools/check/flow.hpp"
-#include "tools/check/station.hpp"
+#include "tools/check/local_node.hpp"
 
 namespace btl_rdma::tools {
 
@@ -19,7 +19,7 @@ std::vector<Operation> parse_operations(const std::string& list);
 // Throws Error for what no device can do.
 void validate(const StressOptions& options);
 
-// Collective. Returns the exit status; that of rank 0 covers all pairs.
-int run_stress(Launch& launch, Station& station, StressOptions options, bool as_json);
+// Runs the stress test. All ranks must call this. Returns the exit status; that of rank 0 covers all pairs.
+int run_stress(Launch& launch, LocalNode& node, StressOptions options, bool as_json);
 
 }  // namespace btl_rdma::tools

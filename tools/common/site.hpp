@@ -15,12 +15,13 @@ struct Site {
     std::map<std::string, std::string> parameters;
     std::set<std::string> set_by_user;  // in the environment or in ~/.openmpi
 
-    // From the configuration files and the environment; from the environment alone if nothing declares it.
+    // A parameter's value from the configuration files and the environment; from the environment alone if no
+    // component declares it.
     [[nodiscard]] std::string parameter(const std::string& name) const;
     // Whether the component is installed, and its framework's list admits it.
     [[nodiscard]] bool may_select(const std::string& framework, const std::string& component) const;
 
-    // As the plugin would have them. Throws Error if it would refuse a value.
+    // The settings that the plugin would have. Throws Error if it would refuse a value.
     [[nodiscard]] Settings settings() const;
     // What the plugin says of names that it does not know. Empty if there are none.
     [[nodiscard]] std::string unknown_names() const;

@@ -5,7 +5,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "btl_rdma/fabric/sysfs.hpp"
+#include "btl_rdma/fabric/host/sysfs.hpp"
 #include "btl_rdma/memory/bounce.hpp"
 #include "btl_rdma/memory/lock_limit.hpp"
 #include "btl_rdma/transport/shared.hpp"
@@ -67,7 +67,7 @@ class Examination {
         findings_.push_back({!has_port(), id, problem, remedy});
     }
 
-    // False after a finding.
+    // Checks that this user may open a device node. If not, adds a finding and returns false.
     bool examine_node(const std::string& node, const char* module) {
         if (access(node.c_str(), R_OK | W_OK) == 0) return true;
         if (errno == ENOENT) {
@@ -132,7 +132,7 @@ class Examination {
         }
     }
 
-    // By pinning what the plugin pins at its start.
+    // Tests the locked-memory limit by pinning what the plugin pins at its start.
     void examine_locked_memory() {
         if (!has_port()) return;
         const std::size_t limit = raise_lock_limit();
@@ -162,7 +162,7 @@ class Examination {
         return std::nullopt;
     }
 
-    // See tools/unhide-plugins.
+    // Whether PMIx's parameter file replaces Open MPI's component path, which tools/unhide-plugins repairs.
     [[nodiscard]] bool is_hidden_by_pmix() const {
         if (site_.set_by_user.contains("mca_base_component_path")) return false;
         std::ifstream settings(BTL_RDMA_PMIX_SETTINGS);

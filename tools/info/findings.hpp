@@ -15,7 +15,7 @@ struct Finding {
     std::string remedy;
 };
 
-// Errors first.
+// All findings for this host, errors first.
 std::vector<Finding> examine_host(const Survey& survey, const Site& site);
 
 }  // namespace btl_rdma::tools

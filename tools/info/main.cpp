@@ -2,7 +2,7 @@
 #include <iostream>
 
 #include "btl_rdma_config.h"
-#include "connect/sa/administrator.hpp"
+#include "connect/sa/sa_client.hpp"
 #include "tools/common/command_line.hpp"
 #include "tools/info/findings.hpp"
 
@@ -59,7 +59,7 @@ void print_paths(const Site& site, bool wants_json) {
     Json tables = Json::object();
     for (const Port& port : fabric.ports) {
         if (port.kind != PortKind::kInfiniBand) continue;
-        const std::vector<sa::PathRecord> paths = sa::query_paths(sa::querier_for(port));
+        const std::vector<sa::PathRecord> paths = sa::query_paths(sa::query_source_for(port));
         Json table = Json::array();
         if (!wants_json) std::cout << port.name() << ": " << paths.size() << " paths\n";
         for (const sa::PathRecord& path : paths) {

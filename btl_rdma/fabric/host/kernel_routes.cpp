@@ -1,4 +1,4 @@
-#include "btl_rdma/fabric/kernel_routes.hpp"
+#include "btl_rdma/fabric/host/kernel_routes.hpp"
 
 #include <linux/rtnetlink.h>
 #include <netinet/in.h>

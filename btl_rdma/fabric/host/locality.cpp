@@ -1,4 +1,4 @@
-#include "btl_rdma/fabric/locality.hpp"
+#include "btl_rdma/fabric/host/locality.hpp"
 
 #include "btl_rdma_config.h"
 

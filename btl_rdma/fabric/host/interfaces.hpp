@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "btl_rdma/fabric/ip_address.hpp"
+#include "btl_rdma/fabric/host/ip_address.hpp"
 
 namespace btl_rdma {
 
@@ -22,7 +22,7 @@ struct NetworkInterface {
 constexpr std::size_t kEthernetAddressBytes = 6;
 constexpr std::size_t kIpoibAddressBytes = 20;
 
-// Empty if the kernel will not tell.
+// All interfaces of the host, up or down. The list is empty if the kernel will not tell.
 std::vector<NetworkInterface> list_interfaces();
 
 }  // namespace btl_rdma

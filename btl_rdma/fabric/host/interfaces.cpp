@@ -1,4 +1,4 @@
-#include "btl_rdma/fabric/interfaces.hpp"
+#include "btl_rdma/fabric/host/interfaces.hpp"
 
 #include <ifaddrs.h>
 #include <net/if.h>
@@ -8,7 +8,7 @@
 #include <bit>
 #include <cstring>
 
-#include "btl_rdma/fabric/sysfs.hpp"
+#include "btl_rdma/fabric/host/sysfs.hpp"
 
 namespace btl_rdma {
 namespace {

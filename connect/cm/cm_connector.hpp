@@ -4,31 +4,32 @@
 #include <functional>
 #include <map>
 
+#include "connect/cm/cm_attempt.hpp"
 #include "connect/port_range.hpp"
-#include "connect/rdmacm/cm_call.hpp"
 
 namespace btl_rdma::cpc {
 
 CmChannel open_cm_channel();
 CmId create_cm_id(rdma_event_channel& channel, rdma_port_space space);
-// Throws Error, also if the address belongs to another port.
+// Makes an rdma_cm_id that is bound to the address. Throws Error, also if the address belongs to another port
+// than `port`.
 CmId bind_cm_id(rdma_event_channel& channel, rdma_port_space space, sockaddr_storage address,
                 const Port& port);
 
 class CmConnector : public Connector {
   public:
-    CmConnector(const Surroundings& surroundings, rdma_port_space space);
+    CmConnector(const CpcContext& context, rdma_port_space space);
     ~CmConnector() override;
 
     void stop_listening() override { listeners_.clear(); }
 
   protected:
-    // Returns the service. Throws Error.
+    // Listens on a free port number of btl_rdma_port_range, and returns that number. Throws Error.
     std::uint16_t listen_on(const Port& port,
-                            const std::function<sockaddr_storage(std::uint16_t service)>& address_for);
+                            const std::function<sockaddr_storage(std::uint16_t port_number)>& address_for);
     [[nodiscard]] CmId create_id() const { return create_cm_id(*channel_, space_); }
 
-    const Surroundings& surroundings_;
+    const CpcContext& context_;
 
   private:
     struct Listener {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "btl_rdma/fabric/ip_address.hpp"
+#include "btl_rdma/fabric/host/ip_address.hpp"
 
 namespace btl_rdma {
 

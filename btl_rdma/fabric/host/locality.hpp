@@ -15,7 +15,7 @@ namespace btl_rdma {
 // One distance for each of `numa_nodes`, where -1 is unknown. Loads the topology only if the nodes differ.
 std::vector<std::uint8_t> distances_from_here(std::span<const int> numa_nodes);
 
-// Exists only in a build with hwloc.
+// The distances from the given CPUs in the given topology. This exists only in a build with hwloc.
 std::vector<std::uint8_t> distances_from(const cpu_set_t& cpus, hwloc_topology* topology,
                                          std::span<const int> numa_nodes);
 

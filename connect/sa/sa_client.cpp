@@ -1,4 +1,4 @@
-#include "connect/sa/administrator.hpp"
+#include "connect/sa/sa_client.hpp"
 
 #include <endian.h>
 #include <unistd.h>
@@ -28,27 +28,27 @@ std::uint16_t default_pkey_index(const Port& port) {
 
 }  // namespace
 
-Querier querier_for(const Port& port) {
+QuerySource query_source_for(const Port& port) {
     return {port.device_name,        port.number, port.gid, port.pkey, port.sm_lid, port.sm_service_level,
             default_pkey_index(port)};
 }
 
-std::unique_ptr<Administrator> open_administrator([[maybe_unused]] const Querier& querier) {
-    if constexpr (BTL_RDMA_HAVE_UMAD) return open_umad_port(querier);
+std::unique_ptr<SaClient> open_sa_client([[maybe_unused]] const QuerySource& source) {
+    if constexpr (BTL_RDMA_HAVE_UMAD) return open_umad_port(source);
     throw Error("the plugin was built without libibumad");
 }
 
 std::optional<std::chrono::milliseconds> retry_delay(unsigned tries) {
     if (tries >= kMostTries) return std::nullopt;
-    // The ranks of a job, all turned away at once, must not come back at once.
+    // The process ID spreads the retries of ranks that a busy SA turned away at the same time.
     return std::chrono::milliseconds(5 + getpid() % 5) * (1 << tries);
 }
 
-std::vector<PathRecord> query_paths(const Querier& querier, const std::optional<Gid>& destination) {
-    const std::unique_ptr<Administrator> administrator = open_administrator(querier);
+std::vector<PathRecord> query_paths(const QuerySource& source, const std::optional<Gid>& destination) {
+    const std::unique_ptr<SaClient> client = open_sa_client(source);
     for (unsigned tries = 1;; ++tries) {
-        administrator->ask(destination);
-        std::optional<PathAnswer> answer = administrator->receive(kLongestTable);
+        client->send_query(destination);
+        std::optional<PathAnswer> answer = client->receive(kLongestTable);
         if (!answer) throw Error("the subnet administrator gave no paths: it does not answer");
         if (answer->status == PathAnswer::Status::kAnswered) return std::move(answer->paths);
         const auto delay = retry_delay(tries);

@@ -7,7 +7,7 @@
 #include <optional>
 
 #include "connect/connections.hpp"
-#include "tools/check/endpoint.hpp"
+#include "tools/check/check_qp.hpp"
 #include "tools/check/launch.hpp"
 #include "tools/common/quiet_log.hpp"
 #include "tools/common/site.hpp"
@@ -22,36 +22,37 @@ struct Member {
     std::vector<std::string> unused;          // its other ports, with the reasons
 };
 
-class Station final : private ConnectionOwner {
+class LocalNode final : private ConnectionOwner {
   public:
-    // Collective. The first rank of each host takes part, or the first two if there is only one host.
-    Station(Launch& launch, const Site& site, std::chrono::seconds patience);
-    ~Station() override;
+    // All ranks must construct this together. The first rank of each host takes part, or the first two if
+    // there is only one host.
+    LocalNode(Launch& launch, const Site& site, std::chrono::seconds timeout);
+    ~LocalNode() override;
 
     [[nodiscard]] const std::vector<Member>& members() const { return members_; }
-    // Its index in `members`.
+    // This rank's index in `members`, or nothing if it takes no part.
     [[nodiscard]] std::optional<std::size_t> self() const { return self_; }
     [[nodiscard]] const Port& port(std::size_t index) const { return fabric_.ports.at(index); }
     [[nodiscard]] const ConnectSettings& settings() const { return settings_; }
     [[nodiscard]] std::vector<Route> rails_to(const Member& peer) const;
 
-    // For the connections to come, made or accepted.
+    // Sets the queue sizes of all later connections, whether this end initiates or accepts them.
     void set_shape(const QueueShape& shape);
     // Begins to connect. Each connection to a peer has a number of its own, from 1.
-    void call(const Member& peer, std::uint16_t number, const Route& route);
-    // At either end. Throws Error if the connection fails or does not come.
-    std::shared_ptr<Endpoint> await(const Member& peer, std::uint16_t number);
+    void connect(const Member& peer, std::uint16_t number, const Route& route);
+    // Waits for a connection, at either end. Throws Error if it fails or does not come.
+    std::shared_ptr<CheckQp> await(const Member& peer, std::uint16_t number);
 
   private:
-    class Line;
+    class CheckConnection;
     struct Outcome {
-        std::shared_ptr<Endpoint> endpoint;
+        std::shared_ptr<CheckQp> qp;
         std::string failure;
     };
 
     void choose_members(Launch& launch);
     std::string start(const Site& site, const Member& own);
-    void settle(const ConnectionKey& key, Outcome outcome);
+    void record_outcome(const ConnectionKey& key, Outcome outcome);
     std::unique_ptr<Connection> open(const ConnectionKey& key, const ConnectionEnds& ends) override;
     void lost(const ConnectionKey& /*key*/, const std::string& /*reason*/) override {}
     void failed(const ConnectionKey& key, const ConnectFailure& failure) override;

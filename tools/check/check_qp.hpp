@@ -1,4 +1,5 @@
-// A queue pair with a completion queue of its own, and registered memory.
+// The verbs objects of btl-rdma-check: a queue pair with a completion queue of its own, and registered
+// memory.
 #pragma once
 
 #include <cstdint>
@@ -35,7 +36,7 @@ struct QueueShape {
     std::uint32_t segments = 1;
 };
 
-// The other end, for connecting without a connector.
+// The address of the other end's queue pair, for connecting without a connector.
 struct Destination {
     std::uint32_t queue_pair;
     Gid gid;
@@ -45,25 +46,26 @@ struct Destination {
 };
 
 // All members throw Error.
-class Endpoint {
+class CheckQp {
   public:
-    Endpoint(const Port& port, const QueueShape& shape);
+    CheckQp(const Port& port, const QueueShape& shape);
 
     ibv_qp* queue_pair() { return queue_pair_.get(); }
-    // `address` indexes the port's addresses.
+    // This end's address, for the peer's `connect_by_hand`. `address` is an index into the port's addresses.
     [[nodiscard]] Destination destination(std::size_t address) const;
-    // Not on iWARP. An unreliable queue pair gets no resources for reads.
+    // Moves the queue pair to RTS without a connector, which iWARP does not allow. An unreliable queue pair
+    // gets no resources for reads.
     void connect_by_hand(const Destination& peer, std::size_t address, bool has_global_route,
                          const ConnectSettings& settings);
-    // Nothing more lands or leaves.
+    // Moves the queue pair to ERROR, so that no more data lands or leaves.
     void stop() noexcept;
 
     void post(ibv_send_wr request, std::span<ibv_sge> entries);
     void post_receive(std::uint64_t id, ibv_sge entry);
-    // Also throws for a completion with an error.
+    // Takes one completion, or returns false if there is none. A completion with an error throws.
     bool poll(ibv_wc& completion);
 
-    std::uint8_t agreed_read_depth = 0;  // by a connector's handshake
+    std::uint8_t agreed_read_depth = 0;  // as agreed in a connector's handshake
 
   private:
     const Port& port_;

@@ -1,4 +1,4 @@
-#include "tools/check/station.hpp"
+#include "tools/check/local_node.hpp"
 
 #include <algorithm>
 #include <set>
@@ -7,34 +7,35 @@
 namespace btl_rdma::tools {
 namespace {
 
-// Beyond the time-out, which the connectors keep unless the peer's host answers for a silent process.
+// How much longer than the time-out `await` waits. The connectors keep to the time-out, unless the peer's
+// host answers for a silent process.
 constexpr std::chrono::seconds kGrace{20};
 
 }  // namespace
 
-class Station::Line final : public Connection {
+class LocalNode::CheckConnection final : public Connection {
   public:
-    Line(Station& station, const ConnectionKey& key, std::shared_ptr<Endpoint> endpoint)
-        : station_(station), key_(key), endpoint_(std::move(endpoint)) {}
-    ~Line() override { endpoint_->stop(); }
+    CheckConnection(LocalNode& node, const ConnectionKey& key, std::shared_ptr<CheckQp> qp)
+        : node_(node), key_(key), qp_(std::move(qp)) {}
+    ~CheckConnection() override { qp_->stop(); }
 
-    ibv_qp* queue_pair() override { return endpoint_->queue_pair(); }
+    ibv_qp* queue_pair() override { return qp_->queue_pair(); }
     PrivateData local_private_data() override { return {}; }
     bool accept_private_data(const PrivateData& /*private_data*/) override { return true; }
     void start(std::uint8_t read_depth) override {
-        endpoint_->agreed_read_depth = read_depth;
-        station_.settle(key_, {endpoint_, ""});
+        qp_->agreed_read_depth = read_depth;
+        node_.record_outcome(key_, {qp_, ""});
     }
 
   private:
-    Station& station_;
+    LocalNode& node_;
     ConnectionKey key_;
-    std::shared_ptr<Endpoint> endpoint_;
+    std::shared_ptr<CheckQp> qp_;
 };
 
-Station::Station(Launch& launch, const Site& site, std::chrono::seconds patience)
+LocalNode::LocalNode(Launch& launch, const Site& site, std::chrono::seconds timeout)
     : settings_(site.settings().transport.connect) {
-    settings_.timeout = patience;
+    settings_.timeout = timeout;
     choose_members(launch);
     launch.share(self_ ? start(site, members_[*self_]) : "");
     for (Member& member : members_) {
@@ -48,11 +49,11 @@ Station::Station(Launch& launch, const Site& site, std::chrono::seconds patience
     }
 }
 
-Station::~Station() {
+LocalNode::~LocalNode() {
     if (loop_) loop_->stop();
 }
 
-void Station::choose_members(Launch& launch) {
+void LocalNode::choose_members(Launch& launch) {
     if (launch.size() < 2) throw Error("it needs two ranks or more, best one on each host");
     launch.share(launch.host());
     std::set<std::string> hosts;
@@ -67,7 +68,7 @@ void Station::choose_members(Launch& launch) {
 }
 
 // Returns a line for each unused port; then, if any is usable, a zero byte and the modex entry.
-std::string Station::start(const Site& site, const Member& own) try {
+std::string LocalNode::start(const Site& site, const Member& own) try {
     DiscoverySettings discovery = site.settings().discovery;
     discovery.objection = [this](const Port& port) { return connector_objection(settings_, port, log_); };
     fabric_ = discover(discovery);
@@ -83,7 +84,7 @@ std::string Station::start(const Site& site, const Member& own) try {
     return error.what();
 }
 
-std::vector<Route> Station::rails_to(const Member& peer) const {
+std::vector<Route> LocalNode::rails_to(const Member& peer) const {
     if (!connections_ || !peer.modex) return {};
     std::vector<Route> routes =
         connections_->routes({0, peer.rank}, *peer.modex, peer.host == connections_->modex().host);
@@ -92,40 +93,40 @@ std::vector<Route> Station::rails_to(const Member& peer) const {
     return routes;
 }
 
-void Station::set_shape(const QueueShape& shape) {
+void LocalNode::set_shape(const QueueShape& shape) {
     const std::lock_guard lock(mutex_);
     shape_ = shape;
 }
 
-void Station::call(const Member& peer, std::uint16_t number, const Route& route) {
+void LocalNode::connect(const Member& peer, std::uint16_t number, const Route& route) {
     loop_->post([this, &peer, number, route] {
         connections_->connect({{0, peer.rank}, number}, peer.modex, {route});
     });
 }
 
-std::shared_ptr<Endpoint> Station::await(const Member& peer, std::uint16_t number) {
+std::shared_ptr<CheckQp> LocalNode::await(const Member& peer, std::uint16_t number) {
     const ConnectionKey key{{0, peer.rank}, number};
     std::unique_lock lock(mutex_);
     if (!changed_.wait_for(lock, settings_.timeout + kGrace, [&] { return outcomes_.contains(key); }))
         throw Error("no connection came about");
     const Outcome& outcome = outcomes_.at(key);
-    if (!outcome.endpoint) throw Error(outcome.failure);
-    return outcome.endpoint;
+    if (!outcome.qp) throw Error(outcome.failure);
+    return outcome.qp;
 }
 
-void Station::settle(const ConnectionKey& key, Outcome outcome) {
+void LocalNode::record_outcome(const ConnectionKey& key, Outcome outcome) {
     const std::lock_guard lock(mutex_);
     outcomes_[key] = std::move(outcome);
     changed_.notify_all();
 }
 
-std::unique_ptr<Connection> Station::open(const ConnectionKey& key, const ConnectionEnds& ends) {
+std::unique_ptr<Connection> LocalNode::open(const ConnectionKey& key, const ConnectionEnds& ends) {
     const std::lock_guard lock(mutex_);
-    return std::make_unique<Line>(*this, key, std::make_shared<Endpoint>(*ends.local_port, shape_));
+    return std::make_unique<CheckConnection>(*this, key, std::make_shared<CheckQp>(*ends.local_port, shape_));
 }
 
-void Station::failed(const ConnectionKey& key, const ConnectFailure& failure) {
-    settle(key, {nullptr, failure.details});
+void LocalNode::failed(const ConnectionKey& key, const ConnectFailure& failure) {
+    record_outcome(key, {nullptr, failure.details});
 }
 
 }  // namespace btl_rdma::tools

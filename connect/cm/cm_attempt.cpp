@@ -1,4 +1,4 @@
-#include "connect/rdmacm/cm_call.hpp"
+#include "connect/cm/cm_attempt.hpp"
 
 #include <cstdlib>
 
@@ -6,9 +6,10 @@ namespace btl_rdma::cpc {
 namespace {
 
 constexpr int kResolveMilliseconds = 2500;
-// A call that is cancelled just as the host answers closes its TCP connection before the peer's driver has
-// accepted it, and Soft-iWARP then frees the listener. So the first SYN always has time for its answer, and
-// the time limit leaves as much to the one that TCP repeats after a second.
+// When a blocking rdma_connect may be cancelled. One that is cancelled just as the host answers closes its
+// TCP connection before the peer's driver has accepted it, and Soft-iWARP then frees the peer's listener. So
+// the first SYN always has time for its answer, and the limit leaves as much time to the SYN that TCP repeats
+// after a second.
 constexpr BackgroundCall::Life kBlockingConnect{.shortest = std::chrono::milliseconds(300),
                                                 .longest = std::chrono::milliseconds(1300)};
 // The InfiniBand CM's reason for a reject when nobody listens.
@@ -16,8 +17,8 @@ constexpr int kInvalidServiceId = 8;
 
 std::string error_text(int error_number) { return std::generic_category().message(error_number); }
 
-CallError connect_error(int error_number) {
-    return {ending_of(error_number), "cannot connect: " + error_text(error_number)};
+AttemptFailed connect_error(int error_number) {
+    return {cause_of(error_number), "cannot connect: " + error_text(error_number)};
 }
 
 }  // namespace
@@ -30,22 +31,22 @@ void require_port(const rdma_cm_id& id, const Port& port) {
     }
 }
 
-CmCall::CmCall(ConnectorKind call_kind, const Port& local_port, const Surroundings& surroundings, CmId id,
-               Role role)
-    : Call(call_kind, local_port),
-      surroundings_(surroundings),
+CmAttempt::CmAttempt(ConnectorKind connector_kind, const Port& local_port, const CpcContext& context, CmId id,
+                     Role role)
+    : Attempt(connector_kind, local_port),
+      context_(context),
       role_(role),
       stage_(role == Role::kAcceptor ? Stage::kReady : Stage::kAddress),
       id_(std::move(id)) {
     id_->context = this;
 }
 
-CmCall::~CmCall() {
+CmAttempt::~CmAttempt() {
     if (stage_ == Stage::kConnected) rdma_disconnect(id());
 }
 
-void CmCall::resolve(sockaddr_storage source, sockaddr_storage destination) {
-    std::uint8_t traffic_class = surroundings_.settings.traffic_class;
+void CmAttempt::resolve(sockaddr_storage source, sockaddr_storage destination) {
+    std::uint8_t traffic_class = context_.settings.traffic_class;
     if (traffic_class != 0) {
         check(rdma_set_option(id(), RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &traffic_class, sizeof traffic_class),
               "cannot set the traffic class");
@@ -53,15 +54,16 @@ void CmCall::resolve(sockaddr_storage source, sockaddr_storage destination) {
     if (rdma_resolve_addr(id(), reinterpret_cast<sockaddr*>(&source),
                           reinterpret_cast<sockaddr*>(&destination), kResolveMilliseconds) != 0) {
         const int error_number = errno;
-        throw CallError(ending_of(error_number), "cannot resolve the address: " + error_text(error_number));
+        throw AttemptFailed(cause_of(error_number),
+                            "cannot resolve the address: " + error_text(error_number));
     }
 }
 
-void CmCall::resolve_route() {
+void CmAttempt::resolve_route() {
     check(rdma_resolve_route(id(), kResolveMilliseconds), "cannot resolve the route");
 }
 
-void CmCall::handle(const CmEvent& event) {
+void CmAttempt::handle(const CmEvent& event) {
     switch (event.type) {
         case RDMA_CM_EVENT_ADDR_RESOLVED:
             return on_address_resolved();
@@ -70,9 +72,9 @@ void CmCall::handle(const CmEvent& event) {
         case RDMA_CM_EVENT_CONNECT_RESPONSE:
             return on_response(event);
         case RDMA_CM_EVENT_ESTABLISHED:
-            // On iWARP the caller gets this in place of a response.
+            // On iWARP the initiator gets ESTABLISHED in place of CONNECT_RESPONSE.
             if (role_ != Role::kAcceptor) return on_response(event);
-            if (advance(Stage::kAnswered, Stage::kConnected)) surroundings_.events.on_confirmed(*this);
+            if (advance(Stage::kAnswered, Stage::kConnected)) context_.events.on_confirmed(*this);
             return;
         case RDMA_CM_EVENT_ADDR_ERROR:
         case RDMA_CM_EVENT_ROUTE_ERROR:
@@ -87,19 +89,19 @@ void CmCall::handle(const CmEvent& event) {
     }
 }
 
-bool CmCall::advance(Stage from, Stage to) {
+bool CmAttempt::advance(Stage from, Stage to) {
     if (stage_ != from) return false;
     stage_ = to;
     return true;
 }
 
-void CmCall::end(const Error& error) {
-    const auto* call_error = dynamic_cast<const CallError*>(&error);
-    surroundings_.events.on_ended(*this, call_error != nullptr ? call_error->ending() : Ending::kLocalFault,
-                                  error.what());
+void CmAttempt::end(const Error& error) {
+    const auto* failed = dynamic_cast<const AttemptFailed*>(&error);
+    context_.events.on_ended(*this, failed != nullptr ? failed->cause() : AttemptError::kLocalFault,
+                             error.what());
 }
 
-void CmCall::on_address_resolved() {
+void CmAttempt::on_address_resolved() {
     if (!advance(Stage::kAddress, Stage::kRoute)) return;
     try {
         require_port(*id_, port);
@@ -109,9 +111,9 @@ void CmCall::on_address_resolved() {
     }
 }
 
-void CmCall::on_route_resolved() {
+void CmAttempt::on_route_resolved() {
     if (!advance(Stage::kRoute, Stage::kReady)) return;
-    if (role_ == Role::kCaller) return surroundings_.events.on_dialed(*this);
+    if (role_ == Role::kInitiator) return context_.events.on_resolved(*this);
     try {
         send_probe();
     } catch (const Error& error) {
@@ -119,44 +121,46 @@ void CmCall::on_route_resolved() {
     }
 }
 
-void CmCall::on_response(const CmEvent& event) {
+void CmAttempt::on_response(const CmEvent& event) {
     if (!advance(Stage::kRequested, Stage::kAnswered)) return;
-    connecting_.reset();  // the answer may overtake the return of the call that asked for it
-    if (role_ == Role::kCaller && event.handshake)
-        return surroundings_.events.on_answer(*this, *event.handshake);
-    surroundings_.events.on_ended(*this, Ending::kHungUp, "the reply is malformed");
+    // The reply may come before the rdma_connect that asked for it has returned.
+    connecting_.reset();
+    if (role_ == Role::kInitiator && event.handshake)
+        return context_.events.on_answer(*this, *event.handshake);
+    context_.events.on_ended(*this, AttemptError::kDisconnected, "the reply is malformed");
 }
 
-void CmCall::on_failure(const CmEvent& event) {
-    CallEvents& events = surroundings_.events;
+void CmAttempt::on_failure(const CmEvent& event) {
+    AttemptEvents& events = context_.events;
     const bool was_asking = advance(Stage::kRequested, Stage::kAnswered);
-    const std::string cause =
+    const std::string status =
         event.status < 0 ? error_text(-event.status) : "status " + std::to_string(event.status);
     switch (event.type) {
         case RDMA_CM_EVENT_REJECTED:
-            if (was_asking && role_ == Role::kCaller && event.handshake &&
+            if (was_asking && role_ == Role::kInitiator && event.handshake &&
                 event.handshake->kind == Handshake::Kind::kReject) {
                 return events.on_answer(*this, *event.handshake);
             }
             if (event.status == (is_iwarp() ? -ECONNREFUSED : kInvalidServiceId)) {
-                return events.on_ended(*this, Ending::kNobodyListens, "nobody listens there");
+                return events.on_ended(*this, AttemptError::kNobodyListens, "nobody listens there");
             }
-            return events.on_ended(*this, Ending::kHungUp, "rejected (" + cause + ")");
+            return events.on_ended(*this, AttemptError::kDisconnected, "rejected (" + status + ")");
         case RDMA_CM_EVENT_DISCONNECTED:
-            return events.on_ended(*this, Ending::kHungUp, "the peer disconnected");
+            return events.on_ended(*this, AttemptError::kDisconnected, "the peer disconnected");
         case RDMA_CM_EVENT_DEVICE_REMOVAL:
-            return events.on_ended(*this, Ending::kLocalFault, "the device was removed");
+            return events.on_ended(*this, AttemptError::kLocalFault, "the device was removed");
         case RDMA_CM_EVENT_ADDR_ERROR:
-            return events.on_ended(*this, Ending::kNoAnswer, "cannot resolve the address: " + cause);
+            return events.on_ended(*this, AttemptError::kNoAnswer, "cannot resolve the address: " + status);
         case RDMA_CM_EVENT_ROUTE_ERROR:
-            return events.on_ended(*this, Ending::kNoAnswer, "cannot resolve the route: " + cause);
+            return events.on_ended(*this, AttemptError::kNoAnswer, "cannot resolve the route: " + status);
         default:
-            return events.on_ended(*this, Ending::kNoAnswer, "the handshake failed: " + cause);
+            return events.on_ended(*this, AttemptError::kNoAnswer, "the handshake failed: " + status);
     }
 }
 
-// iWARP dials only for a real queue pair, and on InfiniBand a made-up number could end another's connection.
-void CmCall::send_probe() {
+// A probe of the peer's host needs a queue pair of its own. iWARP connects only a real queue pair, and on
+// InfiniBand a made-up number could end another queue pair's connection.
+void CmAttempt::send_probe() {
     const Device& device = *port.device;
     probe_completions_.reset(checked(ibv_create_cq(device.context.get(), 2, nullptr, nullptr, 0),
                                      "cannot create a completion queue"));
@@ -172,7 +176,7 @@ void CmCall::send_probe() {
     request(nothing);
 }
 
-Transition CmCall::transition_to(ibv_qp_state state) const {
+Transition CmAttempt::transition_to(ibv_qp_state state) const {
     Transition transition;
     transition.attributes.qp_state = state;
     check(rdma_init_qp_attr(id(), &transition.attributes, &transition.mask),
@@ -180,35 +184,35 @@ Transition CmCall::transition_to(ibv_qp_state state) const {
     return transition;
 }
 
-rdma_conn_param CmCall::parameters(const HandshakeBytes& bytes, std::uint8_t read_depth) const {
+rdma_conn_param CmAttempt::parameters(const HandshakeBytes& bytes, std::uint8_t read_depth) const {
     rdma_conn_param result{};
     result.private_data = bytes.data();
     result.private_data_len = bytes.size();
     result.responder_resources = result.initiator_depth = read_depth;
-    result.retry_count = surroundings_.settings.retry_count;
+    result.retry_count = context_.settings.retry_count;
     result.rnr_retry_count = kRetryForEver;
     result.srq = queue_pair_->srq != nullptr;
     result.qp_num = queue_pair_->qp_num;
     return result;
 }
 
-void CmCall::attach(ibv_qp* queue_pair) {
+void CmAttempt::attach(ibv_qp* queue_pair) {
     queue_pair_ = queue_pair;
     move_to_init(queue_pair, transition_to(IBV_QPS_INIT), port);
 }
 
-void CmCall::make_ready(const Handshake& reply) {
-    if (is_iwarp()) return;  // the kernel does it
-    move_to_receive(queue_pair_, transition_to(IBV_QPS_RTR), reply, surroundings_.settings);
-    move_to_send(queue_pair_, transition_to(IBV_QPS_RTS), reply, surroundings_.settings);
+void CmAttempt::make_ready(const Handshake& reply) {
+    if (is_iwarp()) return;  // the kernel moves an iWARP queue pair to RTS itself
+    move_to_receive(queue_pair_, transition_to(IBV_QPS_RTR), reply, context_.settings);
+    move_to_send(queue_pair_, transition_to(IBV_QPS_RTS), reply, context_.settings);
 }
 
-void CmCall::request(const Handshake& request) {
+void CmAttempt::request(const Handshake& request) {
     request_ = encode(request);
     offer_ = parameters(request_, request.read_depth);
     const auto connect = [this] { return rdma_connect(id(), &offer_) == 0 ? 0 : errno; };
     if (port.device->capabilities.connect_may_block) {
-        connecting_.emplace(surroundings_.loop, kBlockingConnect, connect,
+        connecting_.emplace(context_.loop, kBlockingConnect, connect,
                             [this](int error_number) { on_connect_returned(error_number); });
     } else if (const int error_number = connect()) {
         throw connect_error(error_number);
@@ -216,18 +220,18 @@ void CmCall::request(const Handshake& request) {
     stage_ = Stage::kRequested;
 }
 
-void CmCall::on_connect_returned(int error_number) {
+void CmAttempt::on_connect_returned(int error_number) {
     connecting_.reset();
     if (error_number != 0 && advance(Stage::kRequested, Stage::kAnswered)) end(connect_error(error_number));
 }
 
-void CmCall::confirm(const Handshake& reply) {
+void CmAttempt::confirm(const Handshake& reply) {
     make_ready(reply);
     if (!is_iwarp()) check(rdma_establish(id()), "cannot complete the handshake");
     stage_ = Stage::kConnected;
 }
 
-void CmCall::accept(const Handshake& reply) {
+void CmAttempt::accept(const Handshake& reply) {
     make_ready(reply);
     const HandshakeBytes bytes = encode(reply);
     rdma_conn_param terms = parameters(bytes, reply.read_depth);
@@ -235,7 +239,7 @@ void CmCall::accept(const Handshake& reply) {
     check(rdma_accept(id(), &terms), "cannot send the reply");
 }
 
-void CmCall::reject(const Handshake& reject) {
+void CmAttempt::reject(const Handshake& reject) {
     if (!advance(Stage::kReady, Stage::kAnswered)) return;
     const HandshakeBytes bytes = encode(reject);
     rdma_reject(id(), bytes.data(), bytes.size());

@@ -1,4 +1,4 @@
-#include "btl_rdma/fabric/ip_address.hpp"
+#include "btl_rdma/fabric/host/ip_address.hpp"
 
 #include <arpa/inet.h>
 #include <netinet/in.h>

@@ -19,10 +19,11 @@ namespace btl_rdma::cpc {
 // library keeps for itself, so the program's handlers and masks have no part in it.
 class BackgroundCall {
   public:
-    // Beyond so many in a process, the constructor waits for its call. That bounds threads and descriptors.
+    // With more calls than this under way in a process, the constructor waits for its call to end. That
+    // bounds the threads and descriptors.
     static constexpr int kMostAtOnce = 64;
 
-    // Both count from the start of the call.
+    // The call is never cancelled before `shortest`, and always at `longest`. Both count from its start.
     struct Life {
         std::chrono::milliseconds shortest, longest;
     };
@@ -45,7 +46,7 @@ class BackgroundCall {
     std::function<int()> call_;
     std::function<void(int)> on_return_;
     Clock::time_point spared_until_;
-    int result_ = ETIMEDOUT;  // the thread's, until it is joined
+    int result_ = ETIMEDOUT;  // written by the thread; read only after it is joined
     UniqueFd returned_;
     std::optional<pthread_t> thread_;
     Timer timer_;

@@ -1,4 +1,4 @@
-#include "connect/rdmacm/cm_connector.hpp"
+#include "connect/cm/cm_connector.hpp"
 
 #include <arpa/inet.h>
 #include <fcntl.h>
@@ -7,7 +7,8 @@ namespace btl_rdma::cpc {
 namespace {
 
 constexpr int kBacklog = 1024;
-// So that a storm of handshakes leaves turns for the loop's other work.
+// The most events that are read at a time, so that a storm of handshakes leaves turns for the event loop's
+// other work.
 constexpr int kEventsPerTurn = 32;
 
 CmEvent copy_of(const rdma_cm_event& event) {
@@ -43,31 +44,28 @@ CmId bind_cm_id(rdma_event_channel& channel, rdma_port_space space, sockaddr_sto
     return id;
 }
 
-CmConnector::CmConnector(const Surroundings& surroundings, rdma_port_space space)
-    : surroundings_(surroundings),
-      space_(space),
-      range_(surroundings.settings.port_range),
-      channel_(open_cm_channel()) {
-    surroundings_.loop.watch(channel_->fd, EventLoop::Readiness::kReadable, [this] { read_events(); });
+CmConnector::CmConnector(const CpcContext& context, rdma_port_space space)
+    : context_(context), space_(space), range_(context.settings.port_range), channel_(open_cm_channel()) {
+    context_.loop.watch(channel_->fd, EventLoop::Readiness::kReadable, [this] { read_events(); });
 }
 
-CmConnector::~CmConnector() { surroundings_.loop.unwatch(channel_->fd); }
+CmConnector::~CmConnector() { context_.loop.unwatch(channel_->fd); }
 
 std::uint16_t CmConnector::listen_on(const Port& port,
                                      const std::function<sockaddr_storage(std::uint16_t)>& address_for) {
     return range_.claim([&](std::uint16_t wanted) {
         CmId id = bind_cm_id(*channel_, space_, address_for(wanted), port);
-        std::uint8_t traffic_class = surroundings_.settings.traffic_class;
+        std::uint8_t traffic_class = context_.settings.traffic_class;
         if (traffic_class != 0) {
             check(rdma_set_option(id.get(), RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &traffic_class,
                                   sizeof traffic_class),
                   "cannot set the traffic class");
         }
         check(rdma_listen(id.get(), kBacklog), "cannot listen");
-        const std::uint16_t service = ntohs(rdma_get_src_port(id.get()));
+        const std::uint16_t port_number = ntohs(rdma_get_src_port(id.get()));
         const rdma_cm_id* key = id.get();
         listeners_.emplace(key, Listener{std::move(id), &port});
-        return service;
+        return port_number;
     });
 }
 
@@ -80,7 +78,7 @@ void CmConnector::read_events() {
         const rdma_cm_id* const listener = original->listen_id;
         rdma_ack_cm_event(original);
         if (id->context != nullptr) {
-            static_cast<CmCall*>(id->context)->handle(event);
+            static_cast<CmAttempt*>(id->context)->handle(event);
         } else if (event.type == RDMA_CM_EVENT_CONNECT_REQUEST) {
             on_request(listener, id, event);
         } else if (event.type == RDMA_CM_EVENT_DEVICE_REMOVAL) {
@@ -97,10 +95,10 @@ void CmConnector::on_request(const rdma_cm_id* listener, rdma_cm_id* id, const C
     try {
         require_port(*id, port);
     } catch (const Error& error) {
-        return surroundings_.log.trace("refused a request for " + port.name() + ": " + error.what());
+        return context_.log.trace("refused a request for " + port.name() + ": " + error.what());
     }
-    surroundings_.events.on_request(
-        std::make_unique<CmCall>(kind(), port, surroundings_, std::move(owned), CmCall::Role::kAcceptor),
+    context_.events.on_request(
+        std::make_unique<CmAttempt>(kind(), port, context_, std::move(owned), CmAttempt::Role::kAcceptor),
         *event.handshake);
 }
 

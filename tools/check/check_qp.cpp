@@ -1,4 +1,4 @@
-#include "tools/check/endpoint.hpp"
+#include "tools/check/check_qp.hpp"
 
 #include <algorithm>
 #include <cstring>
@@ -19,7 +19,7 @@ Region::Region(const Port& port, std::size_t words) : words_(words) {
                 describe_bytes(limit) + ". " + kHowToRaiseLockLimit);
 }
 
-Endpoint::Endpoint(const Port& port, const QueueShape& shape)
+CheckQp::CheckQp(const Port& port, const QueueShape& shape)
     : port_(port),
       completions_(checked(ibv_create_cq(port.device->context.get(),
                                          static_cast<int>(shape.sends + shape.receives), nullptr, nullptr, 0),
@@ -33,14 +33,14 @@ Endpoint::Endpoint(const Port& port, const QueueShape& shape)
                                   " queue pair on " + port.name()));
 }
 
-Destination Endpoint::destination(std::size_t address) const {
+Destination CheckQp::destination(std::size_t address) const {
     return {queue_pair_->qp_num,
             port_.kind == PortKind::kRoce ? port_.addresses.at(address).bytes : port_.gid, port_.lid,
             port_.mtu, port_.device->read_depth()};
 }
 
-void Endpoint::connect_by_hand(const Destination& peer, std::size_t address, bool has_global_route,
-                               const ConnectSettings& settings) {
+void CheckQp::connect_by_hand(const Destination& peer, std::size_t address, bool has_global_route,
+                              const ConnectSettings& settings) {
     const bool is_reliable = queue_pair_->qp_type == IBV_QPT_RC, is_roce = port_.kind == PortKind::kRoce;
     ibv_qp_attr attributes{};
     const auto move = [&](ibv_qp_state state, int mask, int mask_if_reliable) {
@@ -80,26 +80,26 @@ void Endpoint::connect_by_hand(const Destination& peer, std::size_t address, boo
          IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC);
 }
 
-void Endpoint::stop() noexcept {
+void CheckQp::stop() noexcept {
     ibv_qp_attr attributes{};
     attributes.qp_state = IBV_QPS_ERR;
     ibv_modify_qp(queue_pair(), &attributes, IBV_QP_STATE);
 }
 
-void Endpoint::post(ibv_send_wr request, std::span<ibv_sge> entries) {
+void CheckQp::post(ibv_send_wr request, std::span<ibv_sge> entries) {
     request.sg_list = entries.data();
     request.num_sge = static_cast<int>(entries.size());
     ibv_send_wr* refused = nullptr;
     check(ibv_post_send(queue_pair(), &request, &refused), "posting a work request");
 }
 
-void Endpoint::post_receive(std::uint64_t id, ibv_sge entry) {
+void CheckQp::post_receive(std::uint64_t id, ibv_sge entry) {
     ibv_recv_wr request{id, nullptr, &entry, 1};
     ibv_recv_wr* refused = nullptr;
     check(ibv_post_recv(queue_pair(), &request, &refused), "posting a receive");
 }
 
-bool Endpoint::poll(ibv_wc& completion) {
+bool CheckQp::poll(ibv_wc& completion) {
     const int count = ibv_poll_cq(completions_.get(), 1, &completion);
     if (count < 0) throw Error("the completion queue failed");
     if (count > 0 && completion.status != IBV_WC_SUCCESS) {

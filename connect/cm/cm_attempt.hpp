@@ -1,40 +1,41 @@
-// One call through the kernel's connection manager, by IP address or by GID.
+// One attempt to connect through the kernel's connection manager, by IP address (rdmacm) or by GID (ibcm).
 #pragma once
 
 #include <rdma/rdma_cma.h>
 
 #include <optional>
 
+#include "connect/cm/background_call.hpp"
 #include "connect/connector.hpp"
 #include "connect/queue_pair_setup.hpp"
-#include "connect/rdmacm/background_call.hpp"
 
 namespace btl_rdma::cpc {
 
 using CmChannel = Owner<rdma_event_channel, rdma_destroy_event_channel>;
 using CmId = Owner<rdma_cm_id, rdma_destroy_id>;
 
-// Throws Error if the kernel has tied the identifier to another port than that.
+// Throws Error unless the kernel has bound the rdma_cm_id to `port`.
 void require_port(const rdma_cm_id& id, const Port& port);
 
-// A copy of an event. The original is acknowledged at once, since its identifier cannot be destroyed before.
+// A copy of an rdma_cm_event. The original is acknowledged at once, since its rdma_cm_id cannot be destroyed
+// until then.
 struct CmEvent {
     rdma_cm_event_type type;
     int status;
     std::optional<Handshake> handshake;
 };
 
-// It is its identifier's `context`.
-class CmCall : public Call {
+// The `context` of the attempt's rdma_cm_id points to the attempt, which is how events find it.
+class CmAttempt : public Attempt {
   public:
-    enum class Role { kCaller, kAcceptor, kProbe };
+    enum class Role { kInitiator, kAcceptor, kProbe };
 
-    CmCall(ConnectorKind call_kind, const Port& local_port, const Surroundings& surroundings, CmId id,
-           Role role);
-    ~CmCall() override;
+    CmAttempt(ConnectorKind connector_kind, const Port& local_port, const CpcContext& context, CmId id,
+              Role role);
+    ~CmAttempt() override;
 
     void resolve(sockaddr_storage source, sockaddr_storage destination);
-    // May destroy the call.
+    // Acts on an event of the attempt's rdma_cm_id. This may destroy the attempt.
     void handle(const CmEvent& event);
 
     void attach(ibv_qp* queue_pair) override;
@@ -42,17 +43,18 @@ class CmCall : public Call {
     void confirm(const Handshake& reply) override;
     void accept(const Handshake& reply) override;
     void reject(const Handshake& reject) override;
+    // The kernel's iWARP connection manager makes rdma_destroy_id wait for the answer to a request.
     [[nodiscard]] bool can_withdraw() const override { return !is_iwarp() || stage_ != Stage::kRequested; }
     [[nodiscard]] bool is_request_sent() const override { return !connecting_; }
 
   protected:
-    // Leads to a ROUTE_RESOLVED or ROUTE_ERROR event.
+    // Starts to resolve the route, which leads to a ROUTE_RESOLVED or ROUTE_ERROR event.
     virtual void resolve_route();
     void end(const Error& error);
     [[nodiscard]] rdma_cm_id* id() const { return id_.get(); }
     [[nodiscard]] bool is_probe() const { return role_ == Role::kProbe; }
 
-    const Surroundings& surroundings_;
+    const CpcContext& context_;
 
   private:
     enum class Stage { kAddress, kRoute, kReady, kRequested, kAnswered, kConnected };

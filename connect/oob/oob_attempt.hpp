@@ -1,4 +1,5 @@
-// One call over the side channel. With no connection manager, it addresses the queue pair itself.
+// One attempt to connect over the TCP side channel. With no connection manager, it fills in the queue pair's
+// address vector itself.
 #pragma once
 
 #include "connect/oob/stream.hpp"
@@ -6,16 +7,16 @@
 
 namespace btl_rdma::cpc {
 
-class OobCall final : public Call {
+class OobAttempt final : public Attempt {
   public:
-    // `address` is an index into the port's; `sequence` is the first packet sequence number.
-    OobCall(const Surroundings& surroundings, const Port& local_port, std::uint8_t address,
-            std::uint32_t sequence, std::unique_ptr<Stream> stream);
+    // `address` is an index into the port's addresses; `psn` is the first packet sequence number to send.
+    OobAttempt(const CpcContext& context, const Port& local_port, std::uint8_t address, std::uint32_t psn,
+               std::unique_ptr<Stream> stream);
 
-    void dial(const sockaddr_storage& side_channel, const Route& route, const PortDescription& remote);
+    void resolve(const sockaddr_storage& side_channel, const Route& route, const PortDescription& remote);
     void probe(const sockaddr_storage& side_channel);
-    // At the acceptor. `path` is needed only across subnets.
-    void take(const Frame& request, const std::optional<sa::PathRecord>& path);
+    // Gives the acceptor's attempt the request that it answers. `record` is needed only across subnets.
+    void take(const Frame& request, const std::optional<sa::PathRecord>& record);
 
     void attach(ibv_qp* queue_pair) override;
     void request(const Handshake& request) override;
@@ -37,15 +38,16 @@ class OobCall final : public Call {
     void send(const Handshake& handshake);
     [[nodiscard]] ibv_ah_attr address_vector() const;
     void make_ready(const Handshake& reply);
-    void settle();
+    void watch_for_disconnect();
 
-    const Surroundings& surroundings_;
+    const CpcContext& context_;
     std::uint8_t address_;
     Frame ours_;
     Frame theirs_;
-    std::optional<sa::PathRecord> path_;
+    std::optional<sa::PathRecord> record_;
     std::unique_ptr<sa::PathLookup> lookup_;
-    int steps_left_ = 0;  // of dialing: the TCP connection and the path
+    // What `resolve` still waits for: the TCP connection and, on InfiniBand, the path record.
+    int steps_left_ = 0;
     ibv_qp* queue_pair_ = nullptr;
     std::unique_ptr<Stream> stream_;
 };

@@ -1,4 +1,4 @@
-#include "connect/rdmacm/background_call.hpp"
+#include "connect/cm/background_call.hpp"
 
 #include <poll.h>
 #include <sys/eventfd.h>

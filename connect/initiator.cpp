@@ -1,0 +1,264 @@
+// The state machine's active side: attempts to connect, their back-off and the time-out.
+#include <algorithm>
+
+#include "connect/state_machine.hpp"
+
+namespace btl_rdma::cpc {
+namespace {
+
+using namespace std::chrono_literals;
+using Reason = Handshake::Reason;
+
+constexpr Clock::duration kFirstBackOff = 10ms;
+constexpr Clock::duration kLongestBackOff = 2s;
+constexpr Clock::duration kWaitForCrossedRequest = 1s;
+// A request to a host that answers is repeated after this long, doubled each round, in case it was lost.
+constexpr Clock::duration kFirstRequestLife = 6s;
+// Drivers end a request that cannot be withdrawn by themselves; Soft-iWARP does after 10 s.
+constexpr Clock::duration kCommittedRequestLife = 12s;
+// The one extension of a deadline; see `on_deadline`.
+constexpr Clock::duration kGrace = 8s;
+constexpr Clock::duration kSlowestHandshakeLife = 10s;
+constexpr int kTimeoutsBeforeWarning = 5;
+
+Clock::duration doubled(Clock::duration first, unsigned times, unsigned most) {
+    return first * (1U << std::min(times, most));
+}
+
+}  // namespace
+
+void StateMachine::note_handshake_time(const Slot& slot) {
+    const Clock::time_point now = loop_.now();
+    const Clock::duration taken = std::min(now - slot.pending->attempt_began, timeout_ / 8);
+    if (taken < slowest_handshake_ && now < slowest_expires_) return;
+    slowest_handshake_ = taken;
+    slowest_expires_ = now + kSlowestHandshakeLife;
+}
+
+// How long to wait for an answer. When many ranks connect at once every answer is late, and retries would
+// only make them later, so the wait stretches to the slowest recent handshake.
+Clock::duration StateMachine::answer_timeout(const Slot& slot) const {
+    const Clock::duration usual = std::min(doubled(1s, slot.pending->path_list.rounds(), 2), timeout_ / 4);
+    return loop_.now() < slowest_expires_ ? std::max(usual, slowest_handshake_) : usual;
+}
+
+Clock::duration StateMachine::back_off(Slot& slot, Clock::duration first) {
+    const Clock::duration most =
+        std::min({doubled(first, slot.pending->pauses++, 8), kLongestBackOff, timeout_ / 8});
+    return Clock::duration(
+        std::uniform_int_distribution<Clock::rep>(most.count() / 2, most.count())(jitter_));
+}
+
+void StateMachine::enqueue(Slot& slot) {
+    if (in_flight_ < kMaxInFlight && queue_.empty()) return start_attempt(slot);
+    slot.phase = Phase::kQueued;
+    // A slot whose time-out already runs goes to the front of the queue.
+    queue_.insert(slot.pending->has_deadline ? queue_.begin() : queue_.end(), &slot);
+}
+
+void StateMachine::clear_in_flight(Slot& slot) {
+    if (!std::exchange(slot.is_in_flight, false)) return;
+    --in_flight_;
+    if (!queue_.empty()) queue_timer_.set({}, [this] { start_queued(); });
+}
+
+void StateMachine::start_queued() {
+    while (in_flight_ < kMaxInFlight && !queue_.empty()) {
+        Slot& slot = *queue_.front();
+        queue_.pop_front();
+        if (slot.phase == Phase::kQueued) start_attempt(slot);
+    }
+}
+
+void StateMachine::start_attempt(Slot& slot) {
+    const PathList& path_list = slot.pending->path_list;
+    if (!slot.pending->has_deadline) set_deadline(slot, timeout_);
+    slot.phase = Phase::kResolving;
+    slot.pending->attempt_began = loop_.now();
+    slot.is_in_flight = true;
+    ++in_flight_;
+    try {
+        slot.attempt = path_list.path().connector->resolve(path_list.path(), path_list.modex());
+    } catch (const std::exception& error) {
+        return fail_attempt(slot, error);
+    }
+    slot.attempt->key = slot.key;
+    slot.timer.set(3 * answer_timeout(slot),
+                   [this, &slot] { fail_attempt(slot, AttemptError::kNoAnswer, "found no path in time"); });
+}
+
+void StateMachine::on_resolved(Attempt& attempt) {
+    Slot* slot = slot_in(Phase::kResolving, attempt);
+    if (slot == nullptr) return;
+    PendingConnect& pending = *slot->pending;
+    const ModexEntry& modex = pending.path_list.modex();
+    const std::uint8_t remote_port = pending.path_list.path().route.remote_port;
+    try {
+        const std::uint32_t epoch = std::max(slot->highest.first, slot->epoch_of_peer) + 1;
+        open_connection(*slot, remote_port, modex.ports[remote_port].device_index, true, epoch);
+        pending.request = make_handshake(*slot);
+        pending.request.token = modex.token;
+        pending.request.epoch = epoch;
+        slot->highest = {pending.request.epoch, pending.request.sender};
+        attempt.request(pending.request);
+    } catch (const std::exception& error) {
+        return fail_attempt(*slot, error);
+    }
+    slot->phase = Phase::kRequested;
+    pending.requested = loop_.now();
+    pending.awaits_probe = false;
+    pending.host_answers = false;
+    slot->timer.set(answer_timeout(*slot), [this, slot] { check_on_request(*slot); });
+}
+
+void StateMachine::on_answer(Attempt& attempt, const Handshake& answer) {
+    Slot* slot = slot_in(Phase::kRequested, attempt);
+    if (slot == nullptr || accept_held(*slot)) return;
+    if (answer.version != kWireVersion) {
+        return fail_attempt(*slot, AttemptError::kRefused,
+                            "it speaks wire version " + std::to_string(answer.version) + ", not " +
+                                std::to_string(kWireVersion));
+    }
+    if (answer.token != slot->pending->request.token)
+        return fail_attempt(*slot, AttemptError::kRefused, "a stranger answered");
+    if (answer.kind == Handshake::Kind::kReject) return on_reject(*slot, answer);
+    on_reply(*slot, answer);
+}
+
+void StateMachine::on_reply(Slot& slot, const Handshake& reply) {
+    const Handshake& request = slot.pending->request;
+    const bool fits = reply.kind == Handshake::Kind::kReply && reply.sender == slot.key.peer &&
+                      reply.slot == request.slot && reply.epoch == request.epoch &&
+                      reply.mtu <= request.mtu && reply.read_depth <= request.read_depth;
+    if (!fits) return fail_attempt(slot, AttemptError::kRefused, "the reply does not fit the request");
+    try {
+        if (!slot.connection->accept_private_data(reply.private_data))
+            return fail_attempt(slot, AttemptError::kPeerBusy, "its private data was refused");
+        slot.attempt->confirm(reply);
+        slot.read_depth = reply.read_depth;
+        note_handshake_time(slot);
+        start_connection(slot);
+    } catch (const std::exception& error) {
+        fail_attempt(slot, error);
+    }
+}
+
+void StateMachine::on_reject(Slot& slot, const Handshake& reject) {
+    switch (reject.reason) {
+        case Reason::kCrossed:
+        case Reason::kStale:
+            trace(slot, "the peer knows a newer request");
+            slot.epoch_of_peer = std::max(slot.epoch_of_peer, reject.epoch);
+            release(slot);
+            return pause(slot, back_off(slot, reject.reason == Reason::kCrossed ? kWaitForCrossedRequest
+                                                                                : kFirstBackOff));
+        case Reason::kBusy:
+            return fail_attempt(slot, AttemptError::kPeerBusy, "the peer could not make a queue pair");
+        case Reason::kPrivateDataRefused:
+            return fail_attempt(slot, AttemptError::kPeerBusy, "the peer refused our private data");
+        default:
+            return fail_attempt(slot, AttemptError::kRefused, "the listener refused the job's token");
+    }
+}
+
+// A dead link and a stopped peer are equally silent. A probe of the peer's host tells them apart.
+void StateMachine::check_on_request(Slot& slot) {
+    if (!slot.attempt->is_request_sent())
+        return slot.timer.set(answer_timeout(slot), [this, &slot] { check_on_request(slot); });
+    PendingConnect& pending = *slot.pending;
+    PathList& path_list = pending.path_list;
+    clear_in_flight(slot);
+    const Clock::duration waited = loop_.now() - pending.requested;
+    if (pending.awaits_probe) path_list.note(AttemptError::kNoAnswer, "no answer");
+    if (slot.attempt->can_withdraw() || waited >= kCommittedRequestLife) {
+        if (pending.awaits_probe) return fail_attempt(slot, AttemptError::kNoAnswer, "no answer");
+        if (pending.host_answers && waited >= doubled(kFirstRequestLife, path_list.rounds(), 3)) {
+            return fail_attempt(slot, AttemptError::kPeerSilent, "the host answers but the process does not");
+        }
+    }
+    slot.timer.set(2 * answer_timeout(slot), [this, &slot] { check_on_request(slot); });
+    pending.awaits_probe = true;
+    pending.host_answers = false;
+    try {
+        pending.probe = path_list.path().connector->probe_host(path_list.path(), path_list.modex());
+        pending.probe->key = slot.key;
+    } catch (const AttemptFailed& error) {
+        on_probe_ended(slot, error.cause());
+    } catch (const Error&) {
+        on_probe_ended(slot, AttemptError::kLocalFault);
+    }
+}
+
+void StateMachine::on_probe_ended(Slot& slot, AttemptError cause) {
+    PendingConnect& pending = *slot.pending;
+    pending.probe.reset();
+    if (cause != AttemptError::kNobodyListens && cause != AttemptError::kDisconnected) return;
+    pending.awaits_probe = false;
+    pending.host_answers = true;
+    pending.had_grace = false;
+    pending.path_list.note(AttemptError::kPeerSilent, "the host answers but the process does not");
+    set_deadline(slot, timeout_);
+    if (loop_.now() - pending.began > kTimeoutsBeforeWarning * timeout_ &&
+        !std::exchange(pending.has_warned, true)) {
+        log_.warn("still waiting for rank " + std::to_string(slot.key.peer.rank) + ": " +
+                  pending.path_list.details());
+    }
+}
+
+void StateMachine::fail_attempt(Slot& slot, const std::exception& error) {
+    const auto* failed = dynamic_cast<const AttemptFailed*>(&error);
+    fail_attempt(slot, failed != nullptr ? failed->cause() : AttemptError::kLocalFault, error.what());
+}
+
+void StateMachine::fail_attempt(Slot& slot, AttemptError cause, const std::string& text) {
+    PathList& path_list = slot.pending->path_list;
+    trace(slot, path_list.describe_path() + ": " + text);
+    // A driver reports a time-out also for a peer that is merely stopped. If the host has answered a probe,
+    // that is the better diagnosis, and it stays.
+    const bool is_stopped =
+        cause == AttemptError::kNoAnswer && slot.phase == Phase::kRequested && slot.pending->host_answers;
+    if (!is_stopped) path_list.note(cause, text);
+    if (accept_held(slot)) return;
+    release(slot);
+    if (!path_list.advance()) return pause(slot, {});
+    const auto verdict = path_list.verdict();
+    if (!verdict) return pause(slot, back_off(slot, kFirstBackOff));
+    // Giving up goes through a timer, so that the owner is never called from inside its own `connect`.
+    slot.phase = Phase::kPausing;
+    slot.timer.set({}, [this, &slot, cause = *verdict] { give_up(slot, cause); });
+}
+
+void StateMachine::pause(Slot& slot, Clock::duration delay) {
+    slot.phase = Phase::kPausing;
+    slot.timer.set(delay, [this, &slot] {
+        if (!accept_held(slot)) enqueue(slot);
+    });
+}
+
+void StateMachine::set_deadline(Slot& slot, Clock::duration delay) {
+    slot.pending->has_deadline = true;
+    slot.pending->deadline.set(delay, [this, &slot, due = loop_.now() + delay] { on_deadline(slot, due); });
+}
+
+void StateMachine::on_deadline(Slot& slot, Clock::time_point due) {
+    PendingConnect& pending = *slot.pending;
+    if (std::exchange(pending.had_grace, true)) return give_up(slot, ConnectFailure::Cause::kTimedOut);
+    // The deadline is extended once: if this process was itself stopped, or if the time was spent on other
+    // paths than the one on which the peer's host answers.
+    if (loop_.now() - due > kLongestBackOff) return set_deadline(slot, kGrace);
+    if (!pending.path_list.return_to_answering_path()) return give_up(slot, ConnectFailure::Cause::kTimedOut);
+    set_deadline(slot, kGrace);
+    if (slot.phase == Phase::kAccepting) return;
+    release(slot);
+    pause(slot, {});
+}
+
+void StateMachine::give_up(Slot& slot, ConnectFailure::Cause cause) {
+    const ConnectFailure failure{cause, slot.pending->path_list.details()};
+    trace(slot, "gave up");
+    slot.pending.reset();
+    release(slot);
+    owner_.failed(slot.key, failure);
+}
+
+}  // namespace btl_rdma::cpc
