@@ -1,6 +1,7 @@
 ACLOCAL_AMFLAGS = -I build-aux/m4 -I config
 
-AM_CPPFLAGS = -I$(top_builddir) -I$(top_srcdir) $(VERBS_CFLAGS) $(RDMACM_CFLAGS) $(UMAD_CFLAGS) $(HWLOC_CFLAGS)
+AM_CPPFLAGS = -I$(top_builddir) -I$(top_srcdir) $(LIBNL_CPPFLAGS) $(VERBS_CFLAGS) $(RDMACM_CFLAGS) $(UMAD_CFLAGS) \
+    $(HWLOC_CFLAGS)
 AM_CXXFLAGS = $(COMMON_CXXFLAGS) $(OPTIMIZE_CXXFLAGS) $(SANITIZER_FLAGS)
 # Test code takes longer to optimise than to run.
 TEST_CXXFLAGS = $(COMMON_CXXFLAGS) $(SANITIZER_FLAGS) -g1
@@ -23,7 +24,7 @@ distclean-local:
 
 # All that lies below btl_rdma/mca. It never sees Open MPI's headers.
 libbtl_rdma_core_la_SOURCES =
-libbtl_rdma_core_la_LIBADD = $(RDMACM_LIBS) $(UMAD_LIBS) $(VERBS_LIBS) $(HWLOC_LIBS)
+libbtl_rdma_core_la_LIBADD = $(RDMACM_LIBS) $(UMAD_LIBS) $(VERBS_LIBS) $(LIBNL_LIBS) $(HWLOC_LIBS)
 
 # The plugin. -z nodelete keeps its code mapped for hooks and threads that outlast Open MPI's dlclose.
 mca_btl_rdma_la_SOURCES =

@@ -12,7 +12,7 @@ License:        BSD-3-Clause
 Source0:        %{name}-%{version}.tar.gz
 
 BuildRequires:  gcc-c++ make pkgconf-pkg-config
-BuildRequires:  hwloc-devel openmpi-devel pmix-devel rdma-core-devel
+BuildRequires:  hwloc-devel libnl3-devel openmpi-devel pmix-devel rdma-core-devel
 
 %description
 A plugin for Open MPI that carries messages and one-sided operations straight

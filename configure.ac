@@ -24,6 +24,7 @@ BTL_RDMA_CHECK_COMPILER
 BTL_RDMA_CHECK_OMPI
 BTL_RDMA_CHECK_PMIX
 BTL_RDMA_CHECK_VERBS
+BTL_RDMA_CHECK_LIBNL
 BTL_RDMA_CHECK_RDMACM
 BTL_RDMA_CHECK_UMAD
 BTL_RDMA_CHECK_HWLOC
@@ -41,6 +42,7 @@ $PACKAGE_STRING
   installs into             $componentdir
   PMIx                      $have_pmix
   libibverbs                $have_verbs
+  libnl-route-3             $have_libnl
   librdmacm                 $have_rdmacm
   libibumad                 $have_umad
   hwloc                     $have_hwloc

@@ -27,6 +27,11 @@ std::uint64_t random_token() {
     return token;
 }
 
+constexpr bool is_built(ConnectorKind kind) {
+    if (kind == ConnectorKind::kIbcm) return BTL_RDMA_HAVE_AF_IB != 0;
+    return kind == ConnectorKind::kOob || BTL_RDMA_HAVE_RDMACM != 0;
+}
+
 // Throws Error if the connector, which suits the port, cannot work on this host.
 void try_connector(ConnectorKind kind, [[maybe_unused]] const Port& port, const ConnectSettings& settings) {
     if (kind == ConnectorKind::kOob) return cpc::try_oob(settings);
@@ -72,16 +77,18 @@ std::vector<ConnectorVerdict> judge_connectors(const ConnectSettings& settings, 
     std::vector<ConnectorVerdict> verdicts;
     bool is_served = false;
     for (const ConnectorKind kind : kConnectorKinds) {
-        std::optional<std::string> reason = dispatch.objection(kind, port);
+        using Cause = ConnectorObjection::Cause;
+        std::optional<ConnectorObjection> objection;
+        if (const auto reason = dispatch.objection(kind, port)) objection = {Cause::kUnsuitable, *reason};
         try {
-            if (!reason && (tries_all || !is_served)) try_connector(kind, port, settings);
+            if (!objection && (tries_all || !is_served)) try_connector(kind, port, settings);
         } catch (const ParameterError&) {
             throw;
         } catch (const Error& error) {
-            reason = cannot_work(kind, error);
+            objection = {is_built(kind) ? Cause::kCannotListen : Cause::kNotBuilt, cannot_work(kind, error)};
         }
-        is_served = is_served || !reason;
-        verdicts.push_back({kind, reason});
+        is_served = is_served || !objection;
+        verdicts.push_back({kind, objection});
     }
     return verdicts;
 }
@@ -90,7 +97,7 @@ std::optional<std::string> objection_of(const std::vector<ConnectorVerdict>& ver
     std::string reasons;
     for (const ConnectorVerdict& verdict : verdicts) {
         if (!verdict.objection) return std::nullopt;
-        append(reasons, *verdict.objection);
+        append(reasons, verdict.objection->reason);
     }
     return "no connector can serve it: " + reasons;
 }
@@ -98,7 +105,7 @@ std::optional<std::string> objection_of(const std::vector<ConnectorVerdict>& ver
 std::optional<std::string> connector_objection(const ConnectSettings& settings, const Port& port, Log& log) {
     const std::vector<ConnectorVerdict> verdicts = judge_connectors(settings, port, false);
     for (const ConnectorVerdict& verdict : verdicts) {
-        if (verdict.objection) log.explain(*verdict.objection + "; skipped on " + port.name());
+        if (verdict.objection) log.explain(verdict.objection->reason + "; skipped on " + port.name());
     }
     return objection_of(verdicts);
 }

@@ -16,16 +16,27 @@
 
 namespace btl_rdma {
 
-struct ConnectorVerdict {
-    ConnectorKind kind;
-    std::optional<std::string> objection;
+// Why a connector does not serve a port.
+struct ConnectorObjection {
+    enum class Cause {
+        kUnsuitable,    // the parameters, or the port's kind or lack of an address, rule the connector out
+        kNotBuilt,      // the plugin was built without the library that the connector needs
+        kCannotListen,  // the connector suits the port, but failed when it was tried on this host
+    };
+    Cause cause;
+    std::string reason;  // for the user to read; code decides by `cause`
 };
 
-// One for each connector. Unless `tries_all`, those after the first that works are judged by the settings
-// alone. Throws ParameterError.
+struct ConnectorVerdict {
+    ConnectorKind kind;
+    std::optional<ConnectorObjection> objection;  // nothing if the connector serves the port
+};
+
+// A verdict for each connector. Unless `tries_all`, those after the first that works are judged by the
+// settings alone. Throws ParameterError.
 std::vector<ConnectorVerdict> judge_connectors(const ConnectSettings& settings, const Port& port,
                                                bool tries_all);
-// Each connector's reason, if all object.
+// The connectors' reasons as one sentence if all of them object, and otherwise nothing.
 std::optional<std::string> objection_of(const std::vector<ConnectorVerdict>& verdicts);
 // For DiscoverySettings::objection: each connector's reason if none can serve the port. Explains every
 // connector that is skipped. Throws ParameterError.

@@ -56,7 +56,8 @@ test_unit_units_SOURCES += test/unit/background_call_test.cpp
 endif
 
 if HAVE_UMAD
-libbtl_rdma_core_la_SOURCES += connect/sa/umad_port.cpp
+libbtl_rdma_core_la_SOURCES += connect/sa/path_mad.cpp connect/sa/path_mad.hpp connect/sa/umad_port.cpp
+test_unit_units_SOURCES += test/unit/path_mad_test.cpp
 endif
 
 test_unit_units_SOURCES += \

@@ -12,9 +12,12 @@ tools_btl_rdma_info_SOURCES = \
     tools/info/findings.cpp \
     tools/info/findings.hpp \
     tools/info/main.cpp \
+    tools/info/port_advice.cpp \
+    tools/info/port_advice.hpp \
     tools/info/survey.cpp \
     tools/info/survey.hpp
 tools_btl_rdma_info_LDADD = tools/libcommon.la libbtl_rdma_core.la
+test_unit_units_SOURCES += test/unit/port_advice_test.cpp tools/info/port_advice.cpp
 
 if HAVE_PMIX
 bin_PROGRAMS += tools/btl-rdma-check

@@ -50,9 +50,9 @@ void adopt(Fabric& fabric, Port port, Devices& spare) {
     const auto device = find_device(spare, port.device_name);
     const bool is_new_device = device != spare.end();
     if (fabric.ports.size() == kMaxPorts || (is_new_device && fabric.devices.size() == kMaxDevices)) {
-        fabric.skipped.push_back({port.name(), "only the nearest " + std::to_string(kMaxDevices) +
-                                                   " devices and " + std::to_string(kMaxPorts) +
-                                                   " ports are used"});
+        fabric.skipped.push_back({port.name(), SkipCause::kTooMany,
+                                  "only the nearest " + std::to_string(kMaxDevices) + " devices and " +
+                                      std::to_string(kMaxPorts) + " ports are used"});
         return;
     }
     if (is_new_device) {
@@ -72,14 +72,14 @@ Devices open_devices(std::vector<SkippedPort>& skipped) {
     const DeviceList list(ibv_get_device_list(&count));
     Devices devices;
     if (!list || count == 0) {
-        skipped.push_back({kAllDevices, "this host has no RDMA device"});
+        skipped.push_back({"all devices", SkipCause::kNoDevice, "this host has no RDMA device"});
         return devices;
     }
     for (ibv_device* handle : std::span(list.get(), count)) {
         try {
             devices.push_back(open_device(handle));
         } catch (const Error& error) {
-            skipped.push_back({ibv_get_device_name(handle), error.what()});
+            skipped.push_back({ibv_get_device_name(handle), SkipCause::kCannotOpen, error.what()});
         }
     }
     std::sort(devices.begin(), devices.end(),
@@ -121,12 +121,12 @@ Fabric discover(const DiscoverySettings& settings) {
     for (const PortFacts& facts : all_facts) {
         std::vector<PortAddress> addresses = addresses_of(facts, interfaces, std::nullopt);
         if (filter.admit(facts, interfaces, addresses)) admitted.push_back(facts);
-        std::variant<Port, std::string> choice = choose_port(facts, interfaces, filter, settings);
+        std::variant<Port, SkippedPort> choice = choose_port(facts, interfaces, filter, settings);
         if (Port* port = std::get_if<Port>(&choice)) {
             port->device = find_device(devices, facts.device_name)->get();
             usable.push_back(std::move(*port));
         } else {
-            fabric.skipped.push_back({facts.name(), std::get<std::string>(choice)});
+            fabric.skipped.push_back(std::get<SkippedPort>(choice));
         }
     }
     check_table_settings(admitted, settings);
@@ -134,7 +134,7 @@ Fabric discover(const DiscoverySettings& settings) {
     sort_nearest_first(usable);
     for (Port& port : usable) {
         if (const auto objection = settings.objection ? settings.objection(port) : std::nullopt) {
-            fabric.skipped.push_back({port.name(), *objection});
+            fabric.skipped.push_back({port.name(), SkipCause::kNoConnector, *objection});
             fabric.warnings.push_back(port.name() + " is not used; " + *objection);
         } else {
             adopt(fabric, std::move(port), devices);

@@ -21,10 +21,7 @@ struct DiscoverySettings {
 // The value of btl_rdma_pkey; nothing if it is empty. Throws ParameterError.
 std::optional<std::uint16_t> parse_pkey(const std::string& text);
 
-// The name that is skipped on a host with no device.
-constexpr const char* kAllDevices = "all devices";
-
-// Every device that can be opened, usable or not.
+// Every device that can be opened, usable or not. The others are added to `skipped`.
 std::vector<std::unique_ptr<Device>> open_devices(std::vector<SkippedPort>& skipped);
 
 // Opens the usable devices. With none, `ports` is empty and `skipped` says why. Throws ParameterError.

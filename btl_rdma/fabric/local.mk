@@ -9,6 +9,7 @@ libbtl_rdma_core_la_SOURCES += \
     btl_rdma/fabric/host/kernel_routes.hpp \
     btl_rdma/fabric/host/locality.cpp \
     btl_rdma/fabric/host/locality.hpp \
+    btl_rdma/fabric/host/netlink.hpp \
     btl_rdma/fabric/host/sysfs.hpp \
     btl_rdma/fabric/name_list.cpp \
     btl_rdma/fabric/name_list.hpp \
@@ -25,5 +26,5 @@ libbtl_rdma_core_la_SOURCES += \
     btl_rdma/fabric/port_filter.cpp \
     btl_rdma/fabric/port_filter.hpp
 
-test_unit_units_SOURCES += test/unit/fabric_test.cpp test/unit/pairing_test.cpp
+test_unit_units_SOURCES += test/unit/fabric_test.cpp test/unit/netlink_test.cpp test/unit/pairing_test.cpp
 test_unit_sim_units_SOURCES += test/unit/devices_test.cpp

@@ -92,9 +92,26 @@ struct Port : PortDescription {
     std::uint8_t sm_service_level = 0;
 };
 
+// Why a port, or a whole device, is not used.
+enum class SkipCause : std::uint8_t {
+    kNoDevice,     // the host has no RDMA device at all
+    kCannotOpen,   // the device cannot be opened or queried
+    kUnknownKind,  // the port is neither InfiniBand, RoCE nor iWARP
+    kNotBuilt,     // the plugin was built without support for the port's kind
+    kNotActive,    // the port is down, or no subnet manager has configured it
+    kFiltered,     // btl_rdma_if_include or btl_rdma_if_exclude leaves the port out
+    kNoPartition,  // the InfiniBand port is no member of the wanted partition, or of any
+    kNoGid,        // the InfiniBand port's GID table is empty
+    kBadGidIndex,  // btl_rdma_gid_index names no usable entry of the RoCE port
+    kNoAddress,    // the Ethernet port's interface has no IP address
+    kNoConnector,  // no connector can serve the port
+    kTooMany,      // nearer ports have used up kMaxPorts or kMaxDevices
+};
+
 struct SkippedPort {
     std::string name;
-    std::string reason;
+    SkipCause cause;
+    std::string reason;  // for the user to read; code decides by `cause`
 };
 
 struct Fabric {

@@ -52,17 +52,20 @@ const GidEntry* find_gid(const PortFacts& facts, int index) {
     return nullptr;
 }
 
-std::optional<std::string> find_fault(const PortFacts& facts) {
-    if (!facts.kind) return "it is neither InfiniBand, RoCE nor iWARP";
+std::optional<SkippedPort> find_fault(const PortFacts& facts) {
+    if (!facts.kind)
+        return SkippedPort{facts.name(), SkipCause::kUnknownKind, "it is neither InfiniBand, RoCE nor iWARP"};
     if ((facts.kind == PortKind::kRoce && BTL_RDMA_HAVE_ROCE == 0) ||
         (facts.kind == PortKind::kIwarp && BTL_RDMA_HAVE_IWARP == 0)) {
-        return std::string("the plugin was built without ") + to_string(*facts.kind);
+        return SkippedPort{facts.name(), SkipCause::kNotBuilt,
+                           std::string("the plugin was built without ") + to_string(*facts.kind)};
     }
     if (facts.attributes.state == IBV_PORT_ACTIVE) return std::nullopt;
     if (facts.kind == PortKind::kInfiniBand && facts.attributes.state == IBV_PORT_INIT) {
-        return "the port is not active: its link is up, but no subnet manager has configured it";
+        return SkippedPort{facts.name(), SkipCause::kNotActive,
+                           "the port is not active: its link is up, but no subnet manager has configured it"};
     }
-    return "the port is down";
+    return SkippedPort{facts.name(), SkipCause::kNotActive, "the port is down"};
 }
 
 // Naming an IPoIB interface also names its partition.
@@ -76,13 +79,16 @@ std::optional<std::uint16_t> wanted_pkey(const PortFacts& facts, std::span<const
 }
 
 // Fills in the port's GID, LID and partition key. Returns why the port cannot be used, if it cannot.
-std::optional<std::string> address_infiniband(Port& port, const PortFacts& facts,
+std::optional<SkippedPort> address_infiniband(Port& port, const PortFacts& facts,
                                               std::optional<std::uint16_t> pkey,
                                               std::optional<int> gid_index) {
     const std::optional<std::uint16_t> pkey_index = find_pkey_index(facts, pkey);
-    if (!pkey_index && !pkey) return "it is a member of no partition";
-    if (!pkey_index) return "it lacks partition key " + pkey_text(*pkey) + "; it has " + list_pkeys(facts);
-    if (facts.gids.empty()) return "it has no GID";
+    if (!pkey_index && !pkey)
+        return SkippedPort{facts.name(), SkipCause::kNoPartition, "it is a member of no partition"};
+    if (!pkey_index)
+        return SkippedPort{facts.name(), SkipCause::kNoPartition,
+                           "it lacks partition key " + pkey_text(*pkey) + "; it has " + list_pkeys(facts)};
+    if (facts.gids.empty()) return SkippedPort{facts.name(), SkipCause::kNoGid, "it has no GID"};
     // An index meant for the host's RoCE ports must not cost it its InfiniBand ones.
     const GidEntry* gid = find_gid(facts, gid_index.value_or(0));
     if (gid == nullptr) gid = &facts.gids.front();
@@ -112,12 +118,13 @@ Port describe(const PortFacts& facts) {
 
 }  // namespace
 
-std::variant<Port, std::string> choose_port(const PortFacts& facts,
+std::variant<Port, SkippedPort> choose_port(const PortFacts& facts,
                                             std::span<const NetworkInterface> interfaces,
                                             const PortFilter& filter, const DiscoverySettings& settings) {
     if (auto fault = find_fault(facts)) return *fault;
     std::vector<PortAddress> addresses = addresses_of(facts, interfaces, settings.gid_index);
-    if (!filter.admit(facts, interfaces, addresses)) return "left out by btl_rdma_" + filter.parameter();
+    if (!filter.admit(facts, interfaces, addresses))
+        return SkippedPort{facts.name(), SkipCause::kFiltered, "left out by btl_rdma_" + filter.parameter()};
 
     Port port = describe(facts);
     if (port.kind == PortKind::kInfiniBand) {
@@ -129,10 +136,11 @@ std::variant<Port, std::string> choose_port(const PortFacts& facts,
                    partition_of(address.interface->pkey) != partition_of(port.pkey);
         });
     } else if (addresses.empty() && port.kind == PortKind::kRoce && settings.gid_index) {
-        return "btl_rdma_gid_index " + std::to_string(*settings.gid_index) +
-               " is not a usable entry; it has " + list_gids(facts);
+        return SkippedPort{facts.name(), SkipCause::kBadGidIndex,
+                           "btl_rdma_gid_index " + std::to_string(*settings.gid_index) +
+                               " is not a usable entry; it has " + list_gids(facts)};
     } else if (addresses.empty()) {
-        return "its network interface has no IP address";
+        return SkippedPort{facts.name(), SkipCause::kNoAddress, "its network interface has no IP address"};
     }
     for (const PortAddress& each : best_addresses(addresses)) {
         port.addresses.push_back(each.address);

@@ -11,7 +11,7 @@
 namespace btl_rdma {
 
 // The port, not yet tied to a Device, or the reason why it cannot be used.
-std::variant<Port, std::string> choose_port(const PortFacts& facts,
+std::variant<Port, SkippedPort> choose_port(const PortFacts& facts,
                                             std::span<const NetworkInterface> interfaces,
                                             const PortFilter& filter, const DiscoverySettings& settings);
 

@@ -12,9 +12,9 @@ namespace {
 // copy their messages through.
 constexpr std::size_t kBlockShare = 16;
 
-unsigned with_implied(unsigned access, bool has_iwarp) {
+unsigned with_implied(unsigned access, bool sink_needs_remote_write) {
     if ((access & (kReadSink | kRemoteWrite | kRemoteAtomic)) != 0) access |= kLocalWrite;
-    if ((access & (has_iwarp ? kRemoteWrite : kLocalWrite)) != 0) access |= kReadSink;
+    if ((access & (sink_needs_remote_write ? kRemoteWrite : kLocalWrite)) != 0) access |= kReadSink;
     return access;
 }
 
@@ -28,10 +28,11 @@ RegistrationCache::RegistrationCache(std::vector<const Device*> devices, const M
       devices_(std::move(devices)),
       budget_(budget),
       accelerator_(settings.accelerator) {
-    const bool has_iwarp =
-        std::any_of(devices_.begin(), devices_.end(), [](const Device* each) { return each->is_iwarp; });
+    const bool sink_needs_remote_write =
+        std::any_of(devices_.begin(), devices_.end(),
+                    [](const Device* each) { return each->capabilities.read_sink_needs_remote_write; });
     for (unsigned access = 0; access < kAccessSets; ++access)
-        rights_for_[access] = with_implied(access, has_iwarp) ^ kInOrder;
+        rights_for_[access] = with_implied(access, sink_needs_remote_write) ^ kInOrder;
     empty_.state = kCached;
 }
 

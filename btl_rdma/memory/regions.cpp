@@ -24,7 +24,8 @@ unsigned verbs_access(const Device& device, unsigned access) {
     if ((access & (kLocalWrite | kReadSink | kRemoteWrite | kRemoteAtomic)) != 0)
         flags |= IBV_ACCESS_LOCAL_WRITE;
     if ((access & kRemoteRead) != 0) flags |= IBV_ACCESS_REMOTE_READ;
-    if ((access & kRemoteWrite) != 0 || ((access & kReadSink) != 0 && device.is_iwarp))
+    if ((access & kRemoteWrite) != 0 ||
+        ((access & kReadSink) != 0 && device.capabilities.read_sink_needs_remote_write))
         flags |= IBV_ACCESS_REMOTE_WRITE;
     if ((access & kRemoteAtomic) != 0 && device.limits.atomic_cap != IBV_ATOMIC_NONE)
         flags |= IBV_ACCESS_REMOTE_ATOMIC;

@@ -20,6 +20,7 @@ Capabilities capabilities_of(ibv_transport_type transport, const ibv_device_attr
         capabilities.acknowledges_writes = false;
         capabilities.responder_may_send_first = false;
         capabilities.queues_excess_reads = false;
+        capabilities.read_sink_needs_remote_write = true;
     } else if (attributes.vendor_id == kSoftRoceVendor || attributes.vendor_id == kNoVendor) {
         capabilities.read_may_end_short = true;
     }

@@ -18,6 +18,8 @@ struct Capabilities {
     bool responder_may_send_first = true;
     // Reads beyond the agreed depth wait in the send queue without holding anything else up.
     bool queues_excess_reads = true;
+    // The local buffer of an RDMA read must be registered for remote writes.
+    bool read_sink_needs_remote_write = false;
 
     // The defects of single drivers.
 

@@ -1,11 +1,12 @@
 #include "connect/cm/background_call.hpp"
 
 #include <poll.h>
+#include <pthread.h>
 #include <sys/eventfd.h>
 
 #include <atomic>
 
-#include "btl_rdma/base/signals_blocked.hpp"
+#include "btl_rdma/base/thread.hpp"
 #include "btl_rdma/base/unique_fd.hpp"
 
 namespace btl_rdma::cpc {
@@ -27,13 +28,12 @@ BackgroundCall::BackgroundCall(EventLoop& loop, Life life, std::function<int()> 
     timer_.set(life.longest, [this] { report(); });
     loop_.watch(returned_.get(), EventLoop::Readiness::kReadable, [this] { report(); });
 
-    const SignalsBlocked blocked;
-    pthread_t thread{};
-    if (const int error_number = pthread_create(&thread, nullptr, run, this)) {
+    try {
+        thread_ = start_thread(&BackgroundCall::run, this);
+    } catch (const std::exception& error) {
         loop_.unwatch(returned_.get());
-        throw Error("cannot start a thread", error_number);
+        throw Error(std::string("cannot start a thread: ") + error.what());
     }
-    thread_ = thread;
     if (++running <= kMostAtOnce) return;
 
     timer_.set({}, [this] { report(); });
@@ -42,16 +42,15 @@ BackgroundCall::BackgroundCall(EventLoop& loop, Life life, std::function<int()> 
 }
 
 BackgroundCall::~BackgroundCall() {
-    if (thread_) await_return(spared_until_);
+    if (thread_.joinable()) await_return(spared_until_);
     end_thread();
 }
 
-void* BackgroundCall::run(void* self) {
-    auto& background = *static_cast<BackgroundCall*>(self);
-    background.result_ = background.call_();
+// Cancelling the thread unwinds through this function, so it must not be noexcept.
+void BackgroundCall::run() {
+    result_ = call_();
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, nullptr);
-    eventfd_write(background.returned_.get(), 1);
-    return nullptr;
+    eventfd_write(returned_.get(), 1);
 }
 
 void BackgroundCall::await_return(Clock::time_point until) const noexcept {
@@ -61,10 +60,9 @@ void BackgroundCall::await_return(Clock::time_point until) const noexcept {
 }
 
 void BackgroundCall::end_thread() noexcept {
-    if (!thread_) return;
-    pthread_cancel(*thread_);
-    pthread_join(*thread_, nullptr);
-    thread_.reset();
+    if (!thread_.joinable()) return;
+    pthread_cancel(thread_.native_handle());
+    thread_.join();
     --running;
     loop_.unwatch(returned_.get());
     returned_ = UniqueFd();

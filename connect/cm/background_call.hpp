@@ -1,14 +1,12 @@
 #pragma once
 
-#include <pthread.h>
-
 #include <chrono>
 #include <functional>
-#include <optional>
+#include <thread>
 
+#include "btl_rdma/base/error.hpp"
 #include "btl_rdma/base/timer.hpp"
 #include "btl_rdma/base/unique_fd.hpp"
-#include "btl_rdma/verbs/handles.hpp"
 
 namespace btl_rdma::cpc {
 
@@ -37,7 +35,7 @@ class BackgroundCall {
     ~BackgroundCall();
 
   private:
-    static void* run(void* self);
+    void run();
     void await_return(Clock::time_point until) const noexcept;
     void end_thread() noexcept;
     void report();
@@ -48,7 +46,7 @@ class BackgroundCall {
     Clock::time_point spared_until_;
     int result_ = ETIMEDOUT;  // written by the thread; read only after it is joined
     UniqueFd returned_;
-    std::optional<pthread_t> thread_;
+    std::thread thread_;
     Timer timer_;
 };
 

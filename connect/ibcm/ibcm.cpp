@@ -54,8 +54,7 @@ class IbcmAttempt final : public CmAttempt {
     bool set_path(const sa::PathRecord& record) {
         ibv_path_data data{};
         data.flags = IBV_PATH_FLAG_GMP | IBV_PATH_FLAG_PRIMARY | IBV_PATH_FLAG_BIDIRECTIONAL;
-        static_assert(sizeof data.path == sizeof record.bytes);
-        std::memcpy(&data.path, record.bytes.data(), sizeof data.path);
+        data.path = record.raw;
         return rdma_set_option(id(), RDMA_OPTION_IB, RDMA_OPTION_IB_PATH, &data, sizeof data) == 0;
     }
 

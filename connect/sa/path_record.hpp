@@ -1,10 +1,9 @@
-// Path queries and their answers, as management datagrams.
+// Path records, as the subnet administrator (SA) of an InfiniBand subnet gives them.
 #pragma once
 
-#include <array>
+#include <infiniband/sa.h>
+
 #include <cstdint>
-#include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -12,9 +11,9 @@
 
 namespace btl_rdma::sa {
 
-// Kept as it came, in network byte order, since the kernel takes it whole.
+// One path record. The accessors give its fields in host byte order.
 struct PathRecord {
-    std::array<std::uint8_t, 64> bytes{};
+    ibv_path_record raw{};  // in network byte order, as the SA sent it and as RDMA CM takes it
 
     [[nodiscard]] Gid destination() const;
     [[nodiscard]] Gid source() const;
@@ -32,31 +31,16 @@ struct PathRecord {
 // One line: "fe80::2 lid 4 from lid 1 pkey 0xffff sl 0 mtu 4096 rate 16"
 std::string to_string(const PathRecord& path);
 std::string gid_text(const Gid& gid);
+std::string hex_text(std::uint16_t value);  // "0x8001"
 
-struct PathQuery {
-    std::uint32_t transaction = 0;
-    Gid source{};
-    std::optional<Gid> destination;  // without it, the whole subnet
-    std::uint16_t pkey = 0;
-};
-
-constexpr std::size_t kDatagramBytes = 256;
-using Datagram = std::array<std::uint8_t, kDatagramBytes>;
-
-// Asks for one reversible path to each destination.
-Datagram encode(const PathQuery& query);
-
+// What the subnet administrator made of one query.
 struct PathAnswer {
     enum class Status { kAnswered, kTryAgain, kFailed };
 
     std::uint32_t transaction = 0;
     Status status = Status::kFailed;
-    std::string fault;  // unless answered
+    std::string fault;  // why there are no paths, unless the status is kAnswered
     std::vector<PathRecord> paths;
 };
-
-// Takes the first segment's header followed by the data of all segments, as the kernel reassembles them.
-// Records that could not be used, such as those with no valid MTU, are left out.
-PathAnswer parse_answer(std::span<const std::uint8_t> bytes);
 
 }  // namespace btl_rdma::sa

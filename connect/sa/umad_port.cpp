@@ -6,12 +6,13 @@
 
 #include <cstring>
 
+#include "connect/sa/path_mad.hpp"
+
 namespace btl_rdma::sa {
 namespace {
 
 constexpr int kAnswerMilliseconds = 2000;
-constexpr std::uint32_t kServicesQueuePair = 1;
-constexpr std::uint32_t kServicesQkey = 0x80010000;
+constexpr std::uint32_t kServicesQueuePair = 1;  // the general services interface, where the SA listens
 
 // A datagram behind the kernel's header.
 class MadBuffer {
@@ -46,21 +47,22 @@ class UmadPort final : public SaClient {
     [[nodiscard]] int descriptor() const override { return descriptor_; }
 
     void send_query(const std::optional<Gid>& destination) override {
-        const Datagram query = encode(PathQuery{++transaction_, source_.gid, destination, source_.pkey});
-        MadBuffer buffer(query.size());
-        std::memcpy(buffer.datagram(), query.data(), query.size());
+        const umad_sa_packet query =
+            encode(PathQuery{++transaction_, source_.gid, destination, source_.pkey});
+        MadBuffer buffer(sizeof query);
+        std::memcpy(buffer.datagram(), &query, sizeof query);
         ib_mad_addr_t& address = buffer.header()->addr;
         address.lid = htobe16(source_.sm_lid);
         address.sl = source_.sm_service_level;
         address.qpn = htobe32(kServicesQueuePair);
-        address.qkey = htobe32(kServicesQkey);
+        address.qkey = htobe32(UMAD_QKEY);
         umad_set_pkey(buffer.header(), source_.default_pkey_index);
-        check(umad_send(descriptor_, agent_, buffer.header(), query.size(), kAnswerMilliseconds, 0),
+        check(umad_send(descriptor_, agent_, buffer.header(), sizeof query, kAnswerMilliseconds, 0),
               "cannot send a path query");
     }
 
     std::optional<PathAnswer> receive(std::chrono::milliseconds wait) override {
-        int length = kDatagramBytes;
+        int length = sizeof(umad_sa_packet);
         MadBuffer buffer(length);
         int result = umad_recv(descriptor_, buffer.header(), &length, static_cast<int>(wait.count()));
         if (result == -ENOSPC) {  // the table is still there, and `length` is now its size

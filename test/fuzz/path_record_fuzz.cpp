@@ -1,8 +1,8 @@
 // An answer of the subnet administrator yields only usable paths, and no more than fit in it.
-// sources: connect/sa/path_record.cpp
+// sources: connect/sa/path_mad.cpp connect/sa/path_record.cpp
 #include <cstdlib>
 
-#include "connect/sa/path_record.hpp"
+#include "connect/sa/path_mad.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
     using namespace btl_rdma::sa;

@@ -25,7 +25,7 @@ test_sim_libsim_core_la_SOURCES = \
     test/sim/core/wire.cpp
 
 test_sim_libsim_la_CXXFLAGS = $(SIM_CXXFLAGS)
-test_sim_libsim_la_LIBADD = test/sim/libsim_core.la -ldl
+test_sim_libsim_la_LIBADD = test/sim/libsim_core.la $(LIBNL_LIBS) -ldl
 test_sim_libsim_la_LDFLAGS = -module -avoid-version -shared -rpath /nowhere -Wl,-z,defs \
     -Wl,--version-script=$(srcdir)/test/sim/exports.map
 test_sim_libsim_la_SOURCES = \
@@ -36,6 +36,7 @@ test_sim_libsim_la_SOURCES = \
     test/sim/host/host.hpp \
     test/sim/host/interfaces.cpp \
     test/sim/host/limits.cpp \
+    test/sim/host/routes.cpp \
     test/sim/host/sockets.cpp \
     test/sim/umad/administrator.hpp \
     test/sim/umad/administrator.cpp \

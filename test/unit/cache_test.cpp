@@ -251,7 +251,7 @@ TEST(Regions, AskOnlyForTheAccessNeeded) {
     EXPECT_EQ(verbs_access(device, kRemoteRead), IBV_ACCESS_REMOTE_READ);
     EXPECT_EQ(verbs_access(device, kReadSink), IBV_ACCESS_LOCAL_WRITE);
     EXPECT_EQ(verbs_access(device, kRemoteAtomic), IBV_ACCESS_LOCAL_WRITE);
-    device.is_iwarp = true;
+    device.capabilities = capabilities_of(IBV_TRANSPORT_IWARP, device.limits);
     device.limits.atomic_cap = IBV_ATOMIC_HCA;
     EXPECT_EQ(verbs_access(device, kReadSink), IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE);
     EXPECT_EQ(verbs_access(device, kRemoteAtomic), IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_ATOMIC);

@@ -6,7 +6,6 @@
 #include "connect/oob/frame.hpp"
 #include "connect/oob/side_addresses.hpp"
 #include "connect/port_range.hpp"
-#include "connect/sa/path_record.hpp"
 #include "test/unit/hex.hpp"
 
 namespace btl_rdma::cpc {
@@ -134,47 +133,6 @@ TEST(ModexFormat, NamesBothHostsAndVersions) {
     const std::string text = error_of([] { decode_modex(hex("0300 026e31 ffff"), "n2"); });
     EXPECT_NE(text.find("host n2 speaks wire version 2 but host n1 speaks wire version 3"), std::string::npos)
         << text;
-}
-
-const std::string kSourceText = "fe800000000000000000000000000001";
-const std::string kRecordText = "0000000000000000 fe800000000000000000000000000002" + kSourceText +
-                                "0004 0001 0abcde40 20 80 8001 0003 84 90 92 00 000000000000";
-
-Bytes answer(const std::string& status, const std::string& stride, const std::string& records) {
-    return hex("01030292" + status +
-               "0000 00005157 0000002a 0035 0000 00000000 010107000000000100000054 0000000000000000" +
-               stride + "0000 0000000000003808" + records);
-}
-
-TEST(PathFormat, AQueryIsTheseBytes) {
-    const Gid source{0xfe, 0x80, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1};
-    Bytes expected =
-        hex("01030212 0000 0000 00000000 0000002a 0035" + std::string(60, '0') + "0000000000003808" +
-            std::string(48, '0') + kSourceText + "0000 0000 00000000 00 81 8001");
-    expected.resize(sa::kDatagramBytes);
-    EXPECT_EQ(all(sa::encode({42, source, std::nullopt, 0x8001})), expected);
-}
-
-TEST(PathFormat, ReadsRecordsAtTheStatedStride) {
-    const std::string padded = kRecordText + "ffffffffffffffff";
-    const sa::PathAnswer parsed = sa::parse_answer(answer("0000", "0009", padded + padded + "0102"));
-    EXPECT_EQ(parsed.transaction, 42U);
-    ASSERT_EQ(parsed.paths.size(), 2U);
-    EXPECT_EQ(to_string(parsed.paths[1]), "fe80::2 lid 4 from lid 1 pkey 0x8001 sl 3 mtu 2048 rate 16");
-    EXPECT_EQ(parsed.paths[1].flow_label(), 0xabcdeU);
-    EXPECT_EQ(parsed.paths[1].hop_limit(), 0x40);
-    EXPECT_EQ(parsed.paths[1].traffic_class(), 0x20);
-}
-
-TEST(PathFormat, TellsBusyFromEmptyFromBroken) {
-    using Status = sa::PathAnswer::Status;
-    EXPECT_EQ(sa::parse_answer(answer("0001", "0000", "")).status, Status::kTryAgain);
-    EXPECT_EQ(sa::parse_answer(answer("0100", "0000", "")).status, Status::kTryAgain);
-    EXPECT_EQ(sa::parse_answer(answer("0300", "0000", "")).status, Status::kAnswered);
-    EXPECT_EQ(sa::parse_answer(answer("0700", "0000", "")).status, Status::kFailed);
-    EXPECT_EQ(sa::parse_answer(answer("0000", "0007", kRecordText)).status, Status::kFailed);
-    EXPECT_EQ(sa::parse_answer(hex("01030292")).status, Status::kFailed);
-    EXPECT_TRUE(sa::parse_answer(with(answer("0000", "0008", kRecordText), 56 + 54, 0x86)).paths.empty());
 }
 
 ConnectSettings settings_with(std::string ConnectSettings::*field, const std::string& value) {

@@ -69,6 +69,7 @@ TEST_F(Devices, ObjectionSkipsThePortAndClosesItsDevice) {
     const Fabric none = discover(settings);
     EXPECT_TRUE(none.ports.empty() && none.devices.empty());
     EXPECT_EQ(none.skipped.back().reason, "no connector");
+    EXPECT_EQ(none.skipped.back().cause, SkipCause::kNoConnector);
 }
 
 TEST_F(Devices, EachPortReachesItself) {

@@ -129,7 +129,10 @@ class PortChoice : public testing::Test {
         return std::get<Port>(choose_port(facts, interfaces, filter(), settings));
     }
     std::string reason(const PortFacts& facts) {
-        return std::get<std::string>(choose_port(facts, interfaces, filter(), settings));
+        return std::get<SkippedPort>(choose_port(facts, interfaces, filter(), settings)).reason;
+    }
+    SkipCause cause(const PortFacts& facts) {
+        return std::get<SkippedPort>(choose_port(facts, interfaces, filter(), settings)).cause;
     }
 
     Strings addresses(const PortFacts& facts) {
@@ -202,6 +205,24 @@ TEST_F(PortChoice, InactivePortsSayWhy) {
     infiniband().attributes.state = IBV_PORT_INIT;
     EXPECT_EQ(reason(roce()), "the port is down");
     EXPECT_PRED2(mentions, reason(infiniband()), Strings{"subnet manager"});
+}
+
+TEST_F(PortChoice, EachRefusalHasItsCause) {
+    settings.gid_index = 3;
+    EXPECT_EQ(cause(roce()), SkipCause::kBadGidIndex);
+    settings.pkey = 0x8009;
+    EXPECT_EQ(cause(infiniband()), SkipCause::kNoPartition);
+    settings = {};
+    infiniband().gids.clear();
+    EXPECT_EQ(cause(infiniband()), SkipCause::kNoGid);
+    for (NetworkInterface& interface : interfaces) interface.addresses.clear();
+    EXPECT_EQ(cause(iwarp()), SkipCause::kNoAddress);
+    settings.if_exclude = "cxgb4_0";
+    EXPECT_EQ(cause(iwarp()), SkipCause::kFiltered);
+    iwarp().attributes.state = IBV_PORT_DOWN;
+    EXPECT_EQ(cause(iwarp()), SkipCause::kNotActive);
+    iwarp().kind.reset();
+    EXPECT_EQ(cause(iwarp()), SkipCause::kUnknownKind);
 }
 
 TEST_F(PortChoice, PartitionKeysGoByValueAndPreferFullMembership) {

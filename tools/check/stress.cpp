@@ -167,7 +167,7 @@ class Side {
                                              options_.has_global_route, node_.settings());
             }
             flows_[index].prepare(offers.at(index).target, is_first_ || options_.both_sides,
-                                  !is_first_ && port().kind == PortKind::kIwarp);
+                                  !is_first_ && !port().device->capabilities.responder_may_send_first);
         }
         return "";
     }

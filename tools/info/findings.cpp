@@ -10,6 +10,7 @@
 #include "btl_rdma/memory/lock_limit.hpp"
 #include "btl_rdma/transport/shared.hpp"
 #include "btl_rdma_config.h"
+#include "tools/info/port_advice.hpp"
 
 namespace btl_rdma::tools {
 namespace {
@@ -109,27 +110,10 @@ class Examination {
     }
 
     void examine_port(const SurveyedPort& port) {
-        if (port.reason.empty() || port.reason.starts_with("left out by") || !survey_.bad_parameter.empty())
-            return;
-        const std::string problem = port.facts.name() + ": " + port.reason;
-        const ibv_port_state state = port.facts.attributes.state;
-        if (state == IBV_PORT_INIT && port.facts.kind == PortKind::kInfiniBand) {
-            note("port-down", problem, "Start a subnet manager, such as opensm");
-        } else if (state != IBV_PORT_ACTIVE) {
-            note("port-down", problem,
-                 "Check the cable and the switch port; on Ethernet, bring the interface up");
-        } else if (port.reason.find("was built without") != std::string::npos) {
-            note("not-built", problem,
-                 "Install the development files of libibverbs and librdmacm, and build the plugin again");
-        } else if (!port.chosen && port.facts.kind != PortKind::kInfiniBand) {
-            note("no-address", problem, "Give its interface an address; \"rdma link\" names the interface");
-        } else if (!port.chosen) {
-            note("partition", problem, "Check btl_rdma_pkey, and the subnet manager's partitions");
-        } else if (port.reason.find("cannot listen") == std::string::npos ||
-                   examine_node("/dev/infiniband/rdma_cm", "rdma_ucm")) {
-            note("no-connector", problem,
-                 "Check btl_rdma_cpc_include, btl_rdma_cpc_exclude and btl_rdma_port_range");
-        }
+        const std::optional<PortAdvice> advice = advise_on(port);
+        if (!advice) return;
+        if (advice->suspects_cm_node && !examine_node("/dev/infiniband/rdma_cm", "rdma_ucm")) return;
+        note(advice->id, port.facts.name() + ": " + port.reason, advice->remedy);
     }
 
     // Tests the locked-memory limit by pinning what the plugin pins at its start.

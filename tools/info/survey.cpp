@@ -12,9 +12,9 @@ void list_ports(Survey& survey) {
     for (const auto& device : open_devices(survey.closed)) {
         survey.devices.push_back(device->name);
         for (PortFacts& facts : query_ports(*device, false))
-            survey.ports.push_back({std::move(facts), device->limits, device->numa_node, {}, {}, {}});
+            survey.ports.push_back({std::move(facts), device->limits, device->numa_node, {}, {}, {}, {}});
     }
-    if (survey.closed.size() == 1 && survey.closed.front().name == kAllDevices) survey.closed.clear();
+    std::erase_if(survey.closed, [](const SkippedPort& each) { return each.cause == SkipCause::kNoDevice; });
     for (const SkippedPort& device : survey.closed) survey.devices.push_back(device.name);
 }
 
@@ -33,7 +33,9 @@ void decide(Survey& survey, const Settings& settings) {
     survey.fabric = discover(discovery);
     for (SurveyedPort& port : survey.ports) {
         const auto skipped = std::ranges::find(survey.fabric.skipped, port.facts.name(), &SkippedPort::name);
-        if (skipped != survey.fabric.skipped.end()) port.reason = skipped->reason;
+        if (skipped == survey.fabric.skipped.end()) continue;
+        port.cause = skipped->cause;
+        port.reason = skipped->reason;
     }
 }
 
@@ -116,7 +118,7 @@ std::string as_text(const SurveyedPort& port) {
     line("limits",
          join_names(limits) + (port.limits.atomic_cap == IBV_ATOMIC_NONE ? ", no atomics" : ", atomics"));
     for (const auto& [kind, objection] : port.verdicts)
-        line(to_string(kind), objection ? "no: " + *objection : "yes");
+        line(to_string(kind), objection ? "no: " + objection->reason : "yes");
     return text;
 }
 
@@ -132,7 +134,7 @@ Json as_json(const SurveyedPort& port) {
     for (const auto& [kind, objection] : port.verdicts) {
         connectors.set(
             to_string(kind),
-            Json::object().set("serves", !objection).set("reason", objection ? *objection : Json()));
+            Json::object().set("serves", !objection).set("reason", objection ? objection->reason : Json()));
     }
     Json json = Json::object();
     json.set("port", facts.name()).set("kind", kind_of(facts)).set("state", state_of(facts));

@@ -16,17 +16,18 @@ struct SurveyedPort {
     PortFacts facts;
     ibv_device_attr limits;
     int numa_node;
-    std::optional<Port> chosen;  // if only the connectors are left to decide
+    std::optional<Port> chosen;  // set if the port got as far as the connectors
     std::vector<ConnectorVerdict> verdicts;
-    std::string reason;  // why it is not used; empty if it is
+    std::optional<SkipCause> cause;  // nothing if the port is used, or if a parameter is wrong
+    std::string reason;              // why the port is not used; empty if it is
 };
 
 struct Survey {
-    std::vector<std::string> devices;  // that the verbs library lists
+    std::vector<std::string> devices;  // all that the verbs library lists
     std::vector<SkippedPort> closed;   // devices that cannot be opened
     std::vector<SurveyedPort> ports;
     Fabric fabric;
-    std::string bad_parameter;  // the plugin then uses nothing
+    std::string bad_parameter;  // the error of a wrong parameter, with which the plugin uses no port
 };
 
 Survey survey_ports(const Site& site);

@@ -2,13 +2,14 @@
 
 #include <ifaddrs.h>
 #include <net/if.h>
+#include <netlink/route/link/vlan.h>
 #include <netpacket/packet.h>
 
 #include <algorithm>
 #include <bit>
 #include <cstring>
 
-#include "btl_rdma/fabric/host/sysfs.hpp"
+#include "btl_rdma/fabric/host/netlink.hpp"
 
 namespace btl_rdma {
 namespace {
@@ -41,10 +42,12 @@ void add_address(NetworkInterface& interface, const ifaddrs& entry) {
     interface.addresses.push_back(*address);
 }
 
-unsigned vlan_parent_of(const std::string& name) {
-    const std::string directory = "/sys/class/net/" + name;
-    if (read_attribute(directory + "/uevent").find("DEVTYPE=vlan\n") == std::string::npos) return 0;
-    return read_number(directory + "/iflink").value_or(0);
+// The index of the interface that carries a VLAN, or 0 if the interface is no VLAN.
+unsigned vlan_parent_of(nl_sock& socket, unsigned interface_index) {
+    rtnl_link* found = nullptr;
+    if (rtnl_link_get_kernel(&socket, static_cast<int>(interface_index), nullptr, &found) != 0) return 0;
+    const NetlinkLink link(found);
+    return rtnl_link_is_vlan(link.get()) != 0 ? rtnl_link_get_link(link.get()) : 0;
 }
 
 }  // namespace
@@ -69,9 +72,11 @@ std::vector<NetworkInterface> list_interfaces() {
             add_address(*interface, *entry);
         }
     }
+    const NetlinkSocket socket = open_route_socket();
     for (NetworkInterface& interface : interfaces) {
         if (interface.index == 0) interface.index = if_nametoindex(interface.name.c_str());
-        if (!interface.addresses.empty()) interface.vlan_parent = vlan_parent_of(interface.name);
+        if (socket && !interface.addresses.empty())
+            interface.vlan_parent = vlan_parent_of(*socket, interface.index);
     }
     return interfaces;
 }

@@ -1,88 +1,80 @@
 #include "btl_rdma/fabric/host/kernel_routes.hpp"
 
-#include <linux/rtnetlink.h>
 #include <netinet/in.h>
 
-#include <cstring>
+#include <algorithm>
+#include <cstdlib>
+#include <span>
 
-#include "btl_rdma/base/unique_fd.hpp"
-#include "btl_rdma/verbs/handles.hpp"
+#include "btl_rdma/fabric/host/netlink.hpp"
 
 namespace btl_rdma {
 namespace {
 
-std::optional<IpAddress> default_source_for(const IpAddress& destination) {
-    constexpr std::uint16_t kDiscardPort = 9;
-    const sockaddr_storage remote = destination.to_socket_address(kDiscardPort, 0);
-    const UniqueFd probe(socket(remote.ss_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-    sockaddr_storage local{};
-    socklen_t length = destination.is_v4() ? sizeof(sockaddr_in) : sizeof(sockaddr_in6);
-    if (!probe || connect(probe.get(), reinterpret_cast<const sockaddr*>(&remote), length) != 0 ||
-        getsockname(probe.get(), reinterpret_cast<sockaddr*>(&local), &length) != 0) {
-        return std::nullopt;
-    }
-    return IpAddress::from(reinterpret_cast<const sockaddr&>(local));
+// An address as netlink carries it: 4 bytes for IPv4, and 16 for IPv6.
+std::span<const std::uint8_t> bytes_of(const IpAddress& address) {
+    return std::span(address.bytes).last(address.is_v4() ? sizeof(in_addr) : sizeof(in6_addr));
 }
 
-struct RouteMessage {
-    nlmsghdr header;
-    rtmsg route;
-    std::array<std::uint8_t, 1024> attributes;
+bool put_address(nl_msg& message, int type, const IpAddress& address) {
+    return nla_put(&message, type, static_cast<int>(bytes_of(address).size()), bytes_of(address).data()) == 0;
+}
 
-    [[nodiscard]] std::size_t used() const { return header.nlmsg_len - offsetof(RouteMessage, attributes); }
+// The route that the kernel would take, as "ip route get DESTINATION [from SOURCE oif INTERFACE]" shows it.
+// Null if there is none. libnl's own rtnl_route_lookup takes neither a source nor an interface.
+NetlinkRoute look_up(nl_sock& socket, const IpAddress& destination, const IpAddress* source = nullptr,
+                     unsigned interface_index = 0) {
+    rtmsg header{};
+    header.rtm_family = destination.is_v4() ? AF_INET : AF_INET6;
+    header.rtm_dst_len = 8 * bytes_of(destination).size();
+    header.rtm_src_len = source != nullptr ? header.rtm_dst_len : 0;
+    const NetlinkMessage request(nlmsg_alloc_simple(RTM_GETROUTE, 0));
+    if (!request || nlmsg_append(request.get(), &header, sizeof header, NLMSG_ALIGNTO) != 0 ||
+        !put_address(*request, RTA_DST, destination))
+        return nullptr;
+    if (source != nullptr && (!put_address(*request, RTA_SRC, *source) ||
+                              nla_put_u32(request.get(), RTA_OIF, interface_index) != 0))
+        return nullptr;
+    if (nl_send_auto(&socket, request.get()) < 0) return nullptr;
 
-    void add(std::uint16_t type, const void* value, std::size_t size) {
-        const rtattr attribute{static_cast<std::uint16_t>(RTA_LENGTH(size)), type};
-        std::memcpy(&attributes[used()], &attribute, sizeof attribute);
-        std::memcpy(&attributes[used() + sizeof attribute], value, size);
-        header.nlmsg_len += RTA_SPACE(size);
-    }
+    sockaddr_nl sender{};
+    unsigned char* bytes = nullptr;
+    const int length = nl_recv(&socket, &sender, &bytes, nullptr);
+    if (length <= 0) return nullptr;
+    const Owner<nlmsghdr, std::free> answer(reinterpret_cast<nlmsghdr*>(bytes));
+    rtnl_route* route = nullptr;
+    if (nlmsg_ok(answer.get(), length) == 0 || answer->nlmsg_type != RTM_NEWROUTE ||
+        rtnl_route_parse(answer.get(), &route) != 0)
+        return nullptr;
+    return NetlinkRoute(route);
+}
 
-    [[nodiscard]] bool names_gateway_on(unsigned interface_index) const {
-        bool has_gateway = false;
-        unsigned leaves_by = 0;
-        rtattr attribute{};
-        for (std::size_t at = 0; at + RTA_SPACE(sizeof leaves_by) <= used();
-             at += RTA_ALIGN(attribute.rta_len)) {
-            std::memcpy(&attribute, &attributes[at], sizeof attribute);
-            if (attribute.rta_len < sizeof attribute) break;
-            has_gateway |= attribute.rta_type == RTA_GATEWAY || attribute.rta_type == RTA_VIA;
-            if (attribute.rta_type == RTA_OIF)
-                std::memcpy(&leaves_by, &attributes[at + sizeof attribute], sizeof leaves_by);
-        }
-        return has_gateway && leaves_by == interface_index;
-    }
-};
+bool prefers_source(rtnl_route& route, const IpAddress& source) {
+    nl_addr* preferred = rtnl_route_get_pref_src(&route);
+    if (preferred == nullptr) return false;
+    const auto* first = static_cast<const std::uint8_t*>(nl_addr_get_binary_addr(preferred));
+    return std::ranges::equal(std::span(first, nl_addr_get_len(preferred)), bytes_of(source));
+}
 
-// Routed rails have a rule or a metric each, which a socket's choice of source does not reveal. Given an
-// interface and no route, the kernel assumes a neighbour; so only an answer with a gateway counts.
-bool has_gateway_route(const IpAddress& source, unsigned interface_index, const IpAddress& destination) {
-    const std::size_t size = source.is_v4() ? sizeof(in_addr) : sizeof(in6_addr);
-    RouteMessage message{};
-    message.header.nlmsg_len = offsetof(RouteMessage, attributes);
-    message.header.nlmsg_type = RTM_GETROUTE;
-    message.header.nlmsg_flags = NLM_F_REQUEST;
-    message.route.rtm_family = source.is_v4() ? AF_INET : AF_INET6;
-    message.route.rtm_src_len = message.route.rtm_dst_len = 8 * size;
-    message.add(RTA_SRC, &source.bytes[source.bytes.size() - size], size);
-    message.add(RTA_DST, &destination.bytes[destination.bytes.size() - size], size);
-    message.add(RTA_OIF, &interface_index, sizeof interface_index);
-
-    const UniqueFd kernel(socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE));
-    if (!kernel || send(kernel.get(), &message, message.header.nlmsg_len, 0) < 0) return false;
-    const ssize_t length = recv(kernel.get(), &message, sizeof message, MSG_DONTWAIT);
-    return length >= static_cast<ssize_t>(offsetof(RouteMessage, attributes)) &&
-           message.header.nlmsg_len == static_cast<std::size_t>(length) &&
-           message.header.nlmsg_type == RTM_NEWROUTE && message.names_gateway_on(interface_index);
+bool has_gateway_on(rtnl_route& route, unsigned interface_index) {
+    rtnl_nexthop* hop = rtnl_route_nexthop_n(&route, 0);
+    return hop != nullptr && rtnl_route_nh_get_ifindex(hop) == static_cast<int>(interface_index) &&
+           (rtnl_route_nh_get_gateway(hop) != nullptr || rtnl_route_nh_get_via(hop) != nullptr);
 }
 
 }  // namespace
 
 bool kernel_has_route(const IpAddress& source, unsigned interface_index, const IpAddress& destination) {
     if (source.is_v4() != destination.is_v4()) return false;
-    const std::optional<IpAddress> chosen = default_source_for(destination);
-    return (chosen && chosen->bytes == source.bytes) ||
-           has_gateway_route(source, interface_index, destination);
+    const NetlinkSocket socket = open_route_socket();
+    if (!socket) return false;
+    if (const NetlinkRoute usual = look_up(*socket, destination); usual && prefers_source(*usual, source))
+        return true;
+    // Each further routed rail has a rule or a metric of its own, which only a look-up from its address
+    // shows. Given an interface and no route, the kernel assumes a neighbour, so only a route with a gateway
+    // counts.
+    const NetlinkRoute own = look_up(*socket, destination, &source, interface_index);
+    return own && has_gateway_on(*own, interface_index);
 }
 
 }  // namespace btl_rdma

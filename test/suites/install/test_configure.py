@@ -55,7 +55,7 @@ def test_configure_summarises_what_it_found(host, configure, scratch):
     assert summary.ok
     assert set(summary.find(r"^  (.*?) +yes")) >= {
         "PMIx", "libibverbs", "librdmacm", "libibumad", "hwloc", "RoCE", "iWARP", "AF_IB", "GID table query",
-        "extended work requests",
+        "extended work requests", "libnl-route-3",
     }
     assert summary.said(r"^  Open MPI +(4\.1|5\.0)\.")
     assert summary.said("^  development headers +/")
