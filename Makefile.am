@@ -103,4 +103,4 @@ CLEANFILES += compile_flags.txt
 EXTRA_DIST += README.md docs debian btl-rdma.spec test/conformance
 EXTRA_DIST += .clang-format .clang-tidy .flake8 .shellcheckrc demo test/lib test/lint test/run test/vm
 EXTRA_DIST += test/include_order.py test/suites test/testbed
-EXTRA_DIST += test/mpi/open_mpi.tsan test/mpi/own_races.awk
+EXTRA_DIST += test/.clang-tidy test/mpi/open_mpi.tsan test/mpi/own_races.awk

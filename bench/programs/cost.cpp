@@ -198,7 +198,7 @@ int main(int argc, char** argv) {
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
     const std::string mode = argc > 1 ? argv[1] : "";
     if (mode == "exchange" && argc > 2 && ranks == 2) {
-        exchange(rank, std::atoi(argv[2]), Replies(argv[3]));
+        exchange(rank, std::stoi(argv[2]), Replies(argv[3]));
     } else {
         require(mode == "idle", "usage: cost exchange WAIT_US [REPLIES] on two ranks, or cost idle");
         make_every_peer_busy(rank, ranks);

@@ -228,7 +228,7 @@ void run_hub(int board_file, std::uint32_t count) {
 int main(int argc, char** argv) try {
     using namespace btl_rdma::bench;
     if (argc == 4) hold_peers(std::stoi(argv[1]), std::stoi(argv[2]), std::stoi(argv[3]));
-    const std::uint32_t peers = argc == 2 ? std::atoi(argv[1]) : 0;
+    const std::uint32_t peers = argc == 2 ? std::stoi(argv[1]) : 0;
     if (peers < 1 || peers > kMostPeers) throw btl_rdma::Error("usage: crowd PEERS, from 1 to 10000");
     const int board_file = memfd_create("board", 0);
     btl_rdma::check(ftruncate(board_file, sizeof(Board)), "making the board");

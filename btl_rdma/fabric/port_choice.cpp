@@ -52,16 +52,14 @@ const GidEntry* find_gid(const PortFacts& facts, int index) {
     return nullptr;
 }
 
-std::optional<SkippedPort> find_fault(const PortFacts& facts) {
-    if (!facts.kind)
-        return SkippedPort{facts.name(), SkipCause::kUnknownKind, "it is neither InfiniBand, RoCE nor iWARP"};
-    if ((facts.kind == PortKind::kRoce && BTL_RDMA_HAVE_ROCE == 0) ||
-        (facts.kind == PortKind::kIwarp && BTL_RDMA_HAVE_IWARP == 0)) {
+std::optional<SkippedPort> find_fault(const PortFacts& facts, PortKind kind) {
+    if ((kind == PortKind::kRoce && BTL_RDMA_HAVE_ROCE == 0) ||
+        (kind == PortKind::kIwarp && BTL_RDMA_HAVE_IWARP == 0)) {
         return SkippedPort{facts.name(), SkipCause::kNotBuilt,
-                           std::string("the plugin was built without ") + to_string(*facts.kind)};
+                           std::string("the plugin was built without ") + to_string(kind)};
     }
     if (facts.attributes.state == IBV_PORT_ACTIVE) return std::nullopt;
-    if (facts.kind == PortKind::kInfiniBand && facts.attributes.state == IBV_PORT_INIT) {
+    if (kind == PortKind::kInfiniBand && facts.attributes.state == IBV_PORT_INIT) {
         return SkippedPort{facts.name(), SkipCause::kNotActive,
                            "the port is not active: its link is up, but no subnet manager has configured it"};
     }
@@ -102,11 +100,11 @@ std::optional<SkippedPort> address_infiniband(Port& port, const PortFacts& facts
     return std::nullopt;
 }
 
-Port describe(const PortFacts& facts) {
+Port describe(const PortFacts& facts, PortKind kind) {
     Port port;
     port.device_name = facts.device_name;
     port.number = facts.number;
-    port.kind = *facts.kind;
+    port.kind = kind;
     const ibv_mtu mtu = facts.attributes.active_mtu;
     if (mtu >= IBV_MTU_256 && mtu <= IBV_MTU_4096) port.mtu = mtu;
     port.megabits_per_second = megabits_per_second(facts.attributes);
@@ -121,12 +119,14 @@ Port describe(const PortFacts& facts) {
 std::variant<Port, SkippedPort> choose_port(const PortFacts& facts,
                                             std::span<const NetworkInterface> interfaces,
                                             const PortFilter& filter, const DiscoverySettings& settings) {
-    if (auto fault = find_fault(facts)) return *fault;
+    if (!facts.kind)
+        return SkippedPort{facts.name(), SkipCause::kUnknownKind, "it is neither InfiniBand, RoCE nor iWARP"};
+    if (auto fault = find_fault(facts, *facts.kind)) return *fault;
     std::vector<PortAddress> addresses = addresses_of(facts, interfaces, settings.gid_index);
     if (!filter.admit(facts, interfaces, addresses))
         return SkippedPort{facts.name(), SkipCause::kFiltered, "left out by btl_rdma_" + filter.parameter()};
 
-    Port port = describe(facts);
+    Port port = describe(facts, *facts.kind);
     if (port.kind == PortKind::kInfiniBand) {
         const std::optional<std::uint16_t> pkey = wanted_pkey(facts, interfaces, filter, settings);
         if (auto fault = address_infiniband(port, facts, pkey, settings.gid_index)) return *fault;
@@ -156,7 +156,7 @@ void check_table_settings(std::span<const PortFacts> ports, const DiscoverySetti
     bool pkey_fits = false;
     bool gid_fits = false;
     for (const PortFacts& port : ports) {
-        if (find_fault(port)) continue;
+        if (!port.kind || find_fault(port, *port.kind)) continue;
         if (settings.pkey && port.kind == PortKind::kInfiniBand) {
             pkey_fits |= find_pkey_index(port, settings.pkey).has_value();
             pkeys += (pkeys.empty() ? "on " : "; on ") + port.name() + " " + list_pkeys(port);
@@ -166,8 +166,9 @@ void check_table_settings(std::span<const PortFacts> ports, const DiscoverySetti
             gids += (gids.empty() ? "on " : "; on ") + port.name() + " " + list_gids(port);
         }
     }
-    if (!pkey_fits && !pkeys.empty()) throw ParameterError("pkey", pkey_text(*settings.pkey), pkeys);
-    if (!gid_fits && !gids.empty())
+    if (settings.pkey && !pkey_fits && !pkeys.empty())
+        throw ParameterError("pkey", pkey_text(*settings.pkey), pkeys);
+    if (settings.gid_index && !gid_fits && !gids.empty())
         throw ParameterError("gid_index", std::to_string(*settings.gid_index), gids);
 }
 

@@ -122,9 +122,10 @@ std::optional<std::int64_t> value_of(const Numeral& numeral, const NumberFormat&
     const std::optional<Unit> unit = find_unit(format.quantity, numeral.unit);
     if (!unit || numeral.may_have_separator() || numeral.decimals.size() > kMostDecimals) return std::nullopt;
     std::uint64_t whole = 0;
-    const char* end = numeral.whole.data() + numeral.whole.size();
-    const auto [stop, error] = std::from_chars(numeral.whole.data(), end, whole, base_of(numeral, format));
-    if (error != std::errc() || stop != end) return std::nullopt;
+    const std::string_view digits = numeral.whole;
+    const auto [stop, error] =
+        std::from_chars(digits.data(), digits.data() + digits.size(), whole, base_of(numeral, format));
+    if (error != std::errc() || stop != digits.data() + digits.size()) return std::nullopt;
 
     Wide numerator = whole, denominator = unit->per;
     for (const char digit : numeral.decimals) {

@@ -58,7 +58,7 @@ std::int64_t flood(std::size_t size, Way way, const std::optional<Window>& windo
         MPI_Request request;
         MPI_Isend(data.data(), static_cast<int>(size), MPI_BYTE, 0, kData, MPI_COMM_WORLD, &request);
         for (int is_sent = 0; MPI_Test(&request, &is_sent, MPI_STATUS_IGNORE), is_sent == 0;) {
-            if (way == Way::kWithAtomics) {
+            if (window) {
                 window->fetch_and_op<std::int64_t>(1, MPI_SUM, 0, 0);
                 ++additions;
                 if (!has_signal(0)) latest_addition = MPI_Wtime();

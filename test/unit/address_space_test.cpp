@@ -254,7 +254,9 @@ class WatchedMany : public Watched {
         for (std::size_t index = 0; index < WatchAllowance::kEdgesAtFirstUse; ++index)
             use(map_and_touch(kRoom - 1 - 2 * index), kPage);
     }
-    void clear_the_room() { mmap(room.page(0), room.size(), PROT_READ, kPrivate | MAP_FIXED, -1, 0); }
+    void clear_the_room() {
+        ASSERT_NE(mmap(room.page(0), room.size(), PROT_READ, kPrivate | MAP_FIXED, -1, 0), MAP_FAILED);
+    }
     // Before Linux 6.11 the look-ups are rationed, so it may take more than two uses.
     bool comes_to_be_cached(const std::byte* page) {
         for (int count = 0; count < 2000 && !has(page); ++count) use(page, kPage);

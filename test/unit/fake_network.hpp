@@ -276,7 +276,7 @@ inline FakeAttempt::FakeAttempt(Process& process, int route)
 }
 
 inline FakeAttempt::~FakeAttempt() {
-    if (!can_withdraw() && !owner.is_exiting) {
+    if (asked && !network.can_withdraw && !owner.is_exiting) {
         EXPECT_GE(network.loop.now() - *asked, 10s) << "cancelled a request that cannot be withdrawn";
     }
     network.attempts.erase(id);

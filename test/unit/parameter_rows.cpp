@@ -7,7 +7,7 @@ int main() {
     using namespace btl_rdma;
     for (const Parameter& parameter : parameter_table()) {
         std::cout << kParameterPrefix << parameter.name << '|'
-                  << (parameter.is_standard() ? "standard|" : "own|" + to_string(*parameter.default_value))
+                  << (parameter.default_value ? "own|" + to_string(*parameter.default_value) : "standard|")
                   << '|' << parameter.allowed() << '\n';
     }
 }

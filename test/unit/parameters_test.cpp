@@ -174,9 +174,10 @@ TEST(ParameterValues, ReachTheirSettings) {
     EXPECT_EQ(discovery.if_include + discovery.if_exclude + connect.cpc_include + connect.oob_if_include +
                   connect.port_range,
               "aboobeth05-9");
-    EXPECT_EQ(std::vector<int>({*discovery.gid_index, *discovery.pkey, connect.retry_count,
-                                connect.ack_timeout, connect.service_level, connect.traffic_class}),
-              std::vector<int>({3, 0x8002, 1, 2, 4, 32}));
+    EXPECT_EQ(
+        std::vector<int>({discovery.gid_index.value_or(-1), discovery.pkey.value_or(0), connect.retry_count,
+                          connect.ack_timeout, connect.service_level, connect.traffic_class}),
+        std::vector<int>({3, 0x8002, 1, 2, 4, 32}));
     EXPECT_EQ(settings.transport.max_connections, 1024U);
     EXPECT_EQ(connect.timeout, std::chrono::hours(1));
     EXPECT_TRUE(settings.transport.emulate_atomics);

@@ -44,7 +44,7 @@ class LinkMeter {
         std::vector<double> times;
         for (const auto end = Clock::now() + 200ms; times.size() < 3 || Clock::now() < end;) {
             const std::span<std::uint64_t> words = local_.words();
-            const std::uint64_t round = ++rounds;
+            const std::uint64_t round = next_round();
             for (std::size_t at = 0; at < kWords; ++at) words[at] = pattern_at({round, at});
             const double writing = time_of(IBV_WR_RDMA_WRITE, kBlocks, kBlockWords);
             std::ranges::fill(words, 0);
@@ -88,7 +88,10 @@ class LinkMeter {
 
     // The first round's number comes from the clock, so that data left in the target by an earlier
     // measurement cannot pass the check.
-    static inline std::uint64_t rounds = static_cast<std::uint32_t>(Clock::now().time_since_epoch().count());
+    static std::uint64_t next_round() {
+        static std::uint64_t round = static_cast<std::uint32_t>(Clock::now().time_since_epoch().count());
+        return ++round;
+    }
 
     CheckQp& qp_;
     Region& local_;

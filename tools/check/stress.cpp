@@ -15,7 +15,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-const std::array<std::string, 4> kOperationNames{"send", "read", "write", "write-imm"};
+constexpr std::array<std::string_view, 4> kOperationNames{"send", "read", "write", "write-imm"};
 
 struct Terms {
     Route route;                                                          // as the first of the pair sees it

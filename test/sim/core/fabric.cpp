@@ -164,7 +164,7 @@ bool should_fail(Call call) {
     const Failure& failure = options().failures[index];
     const uint64_t ordinal = ++this_process().calls[index];
     const bool fails = (ordinal >= failure.first && ordinal <= failure.last) || chance(failure.chance);
-    if (fails) trace("call %lu of %s is made to fail", ordinal, kCallNames[index].data());
+    if (fails) trace("call %lu of %s is made to fail", ordinal, kCallNames[index]);
     return fails;
 }
 
@@ -206,7 +206,7 @@ bool await_acknowledgements(const Object& object) {
         if (now() > deadline) {
             broken(Rule::kUnackedEvents,
                    "destroying a %s would wait for ever: %u events are not acknowledged",
-                   kKindNames[static_cast<size_t>(object.kind)].data(), object.unacked);
+                   kKindNames[static_cast<size_t>(object.kind)], object.unacked);
             return false;
         }
         usleep(1000);

@@ -15,7 +15,7 @@ constexpr Nanoseconds milliseconds(uint64_t count) { return static_cast<Nanoseco
 
 // In the order in which a dead process's objects are removed.
 enum class Kind : uint8_t { kCmId, kQp, kSrq, kCq, kMr, kAh, kPd, kCmChannel, kCompChannel, kUmad, kContext };
-constexpr auto kKindNames = std::to_array<std::string_view>(
+constexpr auto kKindNames = std::to_array<const char*>(
     {"cm_id", "qp", "srq", "cq", "mr", "ah", "pd", "cm_channel", "comp_channel", "umad", "context"});
 
 struct Counts {

@@ -23,8 +23,8 @@ enum class Call : uint8_t {
     kAccept,
 };
 constexpr auto kCallNames =
-    std::to_array<std::string_view>({"open_device", "alloc_pd", "reg_mr", "create_cq", "create_srq",
-                                     "create_qp", "modify_qp", "create_id", "connect", "accept"});
+    std::to_array<const char*>({"open_device", "alloc_pd", "reg_mr", "create_cq", "create_srq", "create_qp",
+                                "modify_qp", "create_id", "connect", "accept"});
 
 struct Failure {
     double chance = 0;

@@ -23,11 +23,11 @@ void say(const char* prefix, const char* format, va_list arguments) {
     syscall(SYS_write, STDERR_FILENO, line, strlen(line));
 }
 
-void append_to_log(std::string_view name) {
+void append_to_log(const char* name) {
     char text[kPathBytes];
     snprintf(text, sizeof text, "%s/broken-rules", fabric().directory);
     const long log = syscall(SYS_openat, AT_FDCWD, text, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
-    syscall(SYS_write, log, text, snprintf(text, sizeof text, "%s\n", name.data()));
+    syscall(SYS_write, log, text, snprintf(text, sizeof text, "%s\n", name));
     syscall(SYS_close, log);
 }
 
@@ -39,7 +39,7 @@ int broken(Rule rule, const char* format, ...) {
     append_to_log(kRuleNames[index]);
     if (__atomic_add_fetch(&fabric().broken[index], 1, __ATOMIC_RELAXED) > kMostReports) return EINVAL;
     char prefix[64];
-    snprintf(prefix, sizeof prefix, "rule %s broken: ", kRuleNames[index].data());
+    snprintf(prefix, sizeof prefix, "rule %s broken: ", kRuleNames[index]);
     va_list arguments;
     va_start(arguments, format);
     say(prefix, format, arguments);

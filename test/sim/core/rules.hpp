@@ -49,7 +49,7 @@ enum class Rule : uint8_t {
     kMadFormat,
 };
 
-constexpr auto kRuleNames = std::to_array<std::string_view>({
+constexpr auto kRuleNames = std::to_array<const char*>({
     "transition",        "attribute-mask",   "attribute-value",
     "post-state",        "opcode",           "scatter-count",
     "inline-size",       "send-queue-depth", "receive-queue-depth",

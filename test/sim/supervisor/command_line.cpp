@@ -64,7 +64,7 @@ constexpr Option kOptions[] = {
     exit(2);
 }
 
-std::string join(std::span<const std::string_view> names) {
+std::string join(const auto& names) {
     std::string text;
     for (const std::string_view name : names) text.append(text.empty() ? "" : ", ").append(name);
     return text;

@@ -65,6 +65,7 @@ class Supervisor {
         watch_processes();
         if (options().counts) print_counts();
         const bool faulty = print_broken_rules() || (leaked_ && options().no_leaks);
+        if (!status_) die("the command ended without a status");
         return *status_ == 0 && faulty ? kRuleBrokenStatus : *status_;
     }
 

@@ -69,7 +69,7 @@ bool print_broken_rules() {
     bool any = false;
     for (size_t rule = 0; rule < kRuleNames.size(); ++rule) {
         if (fabric().broken[rule] == 0) continue;
-        fprintf(stderr, "sim: the run fails: rule %s was broken %u times\n", kRuleNames[rule].data(),
+        fprintf(stderr, "sim: the run fails: rule %s was broken %u times\n", kRuleNames[rule],
                 fabric().broken[rule]);
         any = true;
     }

@@ -83,7 +83,7 @@ int destroy_shared(Object& object) {
     const auto remove = [&object] {
         if (object.users != 0) {
             broken(Rule::kObjectInUse, "a %s is destroyed while %u objects use it",
-                   kKindNames[static_cast<size_t>(object.kind)].data(), object.users);
+                   kKindNames[static_cast<size_t>(object.kind)], object.users);
             return EBUSY;
         }
         remove_verbs_object(object);
