@@ -4,7 +4,6 @@ import argparse
 import importlib.util
 import io
 import os
-import signal
 import sys
 from collections import Counter
 from contextlib import redirect_stdout
@@ -108,8 +107,6 @@ def main() -> int:
     given = parse_command_line()
     arguments = pytest_arguments(given)
     os.chdir(SOURCE)
-    # As on Ctrl-C, pytest then ends the running jobs and the emulated hosts.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     tests = collect(arguments)
     if not tests:
         die("nothing to run; see --list, with and without --full")

@@ -1,5 +1,7 @@
 """The fixtures of the suites."""
 
+import signal
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import cast
@@ -11,6 +13,17 @@ from testbed.machines import Debian13, EmulatedHosts, Machine
 from testbed.network import Network
 from testbed.places import Place
 from testbed.tally import Tally
+
+
+def interrupt(*_: object) -> None:
+    """As on Ctrl-C, the fixtures then end the jobs and the emulated hosts. A second SIGTERM does not cut that short."""
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    raise KeyboardInterrupt
+
+
+def pytest_configure() -> None:
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, interrupt)
 
 
 class MachineInUse:
@@ -36,6 +49,11 @@ class MachineInUse:
             machine.close()
 
 
+def reset_network(host: Host) -> None:
+    if isinstance(host.machine, EmulatedHosts):
+        Network(host, host.machine).reset()
+
+
 @pytest.fixture(scope="session")
 def machine_in_use() -> Iterator[MachineInUse]:
     in_use = MachineInUse()
@@ -51,15 +69,17 @@ def place(request: pytest.FixtureRequest) -> Place:
 @pytest.fixture(scope="module")
 def host(place: Place, machine_in_use: MachineInUse, pytestconfig: pytest.Config) -> Host:
     """Runs commands in the test's place: on this machine, on the simulated fabric, or on the emulated hosts."""
-    return first_host(place, machine_in_use.for_place(place), pytestconfig.option.given_build)
+    host = first_host(place, machine_in_use.for_place(place), pytestconfig.option.given_build)
+    # A suite's own fixtures may run a job before its first test begins.
+    reset_network(host)
+    return host
 
 
 @pytest.fixture(autouse=True)
 def clean_slate(host: Host) -> Iterator[None]:
     """A test finds the emulated hosts as at boot, and leaves no command running."""
     earlier = len(host.machine.processes)
-    if isinstance(host.machine, EmulatedHosts):
-        Network(host, host.machine).reset()
+    reset_network(host)
     yield
     host.machine.stop_processes(keep=earlier)
 

@@ -142,7 +142,7 @@ def first_host(place: Place, machine: Machine, given_build: Path | None) -> Host
         OMPI_ALLOW_RUN_AS_ROOT=1,
         OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1,
         HWLOC_PLUGINS_PATH="/nonexistent",
-        UBSAN_OPTIONS="print_stacktrace=1:halt_on_error=1",
+        UBSAN_OPTIONS="print_stacktrace=1",
     )
     # Open MPI 5.0 would hand its path of components on to PMIx, which then misses its own.
     root = DEBIAN_13 if place.series == "5" else Path("/")

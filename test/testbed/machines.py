@@ -97,11 +97,10 @@ class ServedMachine(Machine):
     server: "subprocess.Popen[bytes]"
 
     def launch(self, *command: str | Path) -> None:
-        # The server must not outlive a pytest that is killed, nor be ended by Ctrl-C before the tests have tidied up.
+        # The server must not outlive a pytest that is killed.
         tied = ["setpriv", "--pdeathsig", "TERM", *map(str, command)]
         with (self.directory / "server.log").open("ab") as log:
-            self.server = subprocess.Popen(tied, cwd=SOURCE, stdin=subprocess.PIPE, stdout=log, stderr=log,
-                                           start_new_session=True)
+            self.server = subprocess.Popen(tied, cwd=SOURCE, stdin=subprocess.PIPE, stdout=log, stderr=log)
 
     def check_is_up(self) -> None:
         if self.server.poll() is not None:

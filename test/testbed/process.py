@@ -47,11 +47,14 @@ class Process(ABC):
     def output(self) -> str:
         return self.log.read_text(errors="replace").replace("\0", "") if self.log.exists() else ""
 
+    def result(self) -> Result:
+        return Result(self.status() or 0, self.output(), time.monotonic() - self.started)
+
     def wait(self, show: bool = True) -> Result:
         """What is printed here is captured by pytest, and shown if the test fails."""
         # The limit is kept by `timeout`, so this one is reached only if the machine itself has stopped.
         wait_until(lambda: not self.is_running(), self.limit + 12 * GRACE_SECONDS, self.title)
-        result = Result(self.status() or 0, self.output(), time.monotonic() - self.started)
+        result = self.result()
         if show:
             print(f"$ {self.title}\n{result.excerpt()}")
         if result.status in (124, 137) and result.seconds >= self.limit:
@@ -62,4 +65,4 @@ class Process(ABC):
         if self.is_running():
             self.terminate()
             wait_until(lambda: not self.is_running(), 6 * GRACE_SECONDS, f"the end of {self.title}")
-            print(f"$ {self.title}\n{Result(self.status() or 0, self.output(), 0).excerpt()}, stopped by the test")
+            print(f"$ {self.title}\n{self.result().excerpt()}, stopped by the test")

@@ -28,6 +28,6 @@ def pytest_runtest_makereport(item: pytest.Item) -> Any:
         vars(report).pop("wasxfail", None)
         report.outcome, report.longrepr = "failed", f"a test may not skip: {report.longrepr}"
     elif report.when == "call" and report.passed and failed_cases:
-        report.outcome, report.longrepr = "failed", "\n".join(f"not ok {name}" for name in failed_cases)
+        report.outcome, report.longrepr = "failed", "\n".join(f"this case failed: {name}" for name in failed_cases)
     elif report.when == "call" and report.passed and not has_checked_something(item):
         report.outcome, report.longrepr = "failed", "the test asserts nothing"
