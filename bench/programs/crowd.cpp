@@ -15,7 +15,7 @@
 
 #include "btl_rdma/base/json.hpp"
 #include "btl_rdma/fabric/discovery.hpp"
-#include "btl_rdma/transport/engine.hpp"
+#include "btl_rdma/transport/transport.hpp"
 
 namespace btl_rdma::bench {
 namespace {
@@ -47,20 +47,20 @@ class Process final : public Runtime {
         if (fabric_.ports.empty()) throw Error("there is no usable port");
     }
 
-    Engine& add_rank(std::uint32_t rank, std::uint32_t peers) {
+    Transport& add_rank(std::uint32_t rank, std::uint32_t peers) {
         TransportSettings settings;
         settings.self = {0, rank};
         settings.host = "crowd";
         settings.expected_peers = peers;
         // The rest would interrupt all processors whenever their service threads wake.
         settings.threading = rank <= 1 ? kMode : Threading::kMultiple;
-        Engine& engine = engines.emplace_back(fabric_, memory, settings, *this);
-        const std::vector<std::uint8_t> modex = engine.modex();
+        Transport& transport = transports.emplace_back(fabric_, memory, settings, *this);
+        const std::vector<std::uint8_t> modex = transport.modex();
         Board::Entry& entry = board.ranks.at(rank);
         entry.size = std::min(modex.size(), entry.modex.size());
         std::copy_n(modex.begin(), entry.size, entry.modex.begin());
         ++board.ready;
-        return engine;
+        return transport;
     }
 
     void explain(const std::string& /*line*/) override {}
@@ -82,11 +82,10 @@ class Process final : public Runtime {
 
   public:
     Memory memory;
-    std::deque<Engine> engines;
+    std::deque<Transport> transports;
 };
 
 struct Events {
-    static constexpr std::uint8_t kUsualTag = 0;
     static inline std::uint32_t sent = 0;
     static inline std::uint64_t value = 0;
 
@@ -99,24 +98,24 @@ struct Events {
 };
 
 template <class Condition>
-void poll_until(Engine& engine, const Condition& holds) {
+void poll_until(Transport& transport, const Condition& holds) {
     while (!holds()) {
-        if (engine.progress<kMode, Events>() == 0) std::this_thread::sleep_for(1ms);
+        if (transport.progress<kMode, Events>() == 0) std::this_thread::sleep_for(1ms);
     }
 }
 
 // On a real driver, all run on one host.
-Peer& add_peer(Engine& engine, std::uint32_t rank) {
+Peer& add_peer(Transport& transport, std::uint32_t rank) {
     for (const bool same_host : {false, true}) {
-        if (Peer* peer = engine.add_peer({0, rank}, same_host)) return *peer;
+        if (Peer* peer = transport.add_peer({0, rank}, same_host)) return *peer;
     }
     throw Error("a peer cannot be reached");
 }
 
-void send(Engine& engine, Peer& peer, std::uint64_t value) {
+void send(Transport& transport, Peer& peer, std::uint64_t value) {
     const Message message{bytes_of(value), {}, 0};
-    if (engine.begin_tiny<kMode>(peer)) return engine.send_tiny<kMode>(*peer.channel, message);
-    poll_until(engine, [&] { return engine.send_now<kMode>(peer, message); });
+    if (transport.send_inline<kMode>(peer, message)) return;
+    poll_until(transport, [&] { return transport.send<kMode>(peer, message, nullptr); });
 }
 
 // A greeting is the receiver's rank; any higher value asks for the next.
@@ -126,15 +125,16 @@ void send(Engine& engine, Peer& peer, std::uint64_t value) {
     std::vector<bool> is_greeted(end - first);
     for (; !process.board.is_over; std::this_thread::sleep_for(first == 1 ? 1ms : 100ms)) {
         for (std::uint32_t rank = first; rank < end; ++rank) {
-            Engine& engine = process.engines[rank - first];
+            Transport& transport = process.transports[rank - first];
             if (rank != 1 && is_greeted[rank - first]) continue;
             Events::value = 0;
-            rank == 1 ? engine.progress<kMode, Events>() : engine.progress<Threading::kMultiple, Events>();
+            rank == 1 ? transport.progress<kMode, Events>()
+                      : transport.progress<Threading::kMultiple, Events>();
             if (Events::value == rank) {
                 is_greeted[rank - first] = true;
                 ++process.board.greeted;
             } else if (Events::value != 0) {
-                send(engine, add_peer(engine, 0), Events::value + 1);
+                send(transport, add_peer(transport, 0), Events::value + 1);
                 ++process.board.echoes;
             }
         }
@@ -171,7 +171,7 @@ struct Usage {
     double pinned, heap = 0, seconds = 0, provider = 0;
 };
 
-void count_exchanges(Engine& hub, Peer& peer, const Board& board) {
+void count_exchanges(Transport& hub, Peer& peer, const Board& board) {
     for (std::uint32_t round = 1; round <= 2 * kRounds; ++round) {
         if (round == kRounds / 2) CALLGRIND_START_INSTRUMENTATION;
         if (round == kRounds + 1) CALLGRIND_ZERO_STATS;
@@ -188,7 +188,7 @@ void count_exchanges(Engine& hub, Peer& peer, const Board& board) {
 
 void run_hub(int board_file, std::uint32_t count) {
     Process process(board_file);
-    Engine& hub = process.add_rank(0, count);
+    Transport& hub = process.add_rank(0, count);
     while (process.board.ready <= count) std::this_thread::sleep_for(50ms);
     std::vector<Peer*> peers(count);
     std::vector<std::pair<std::uint64_t, Outgoing>> greetings(count);

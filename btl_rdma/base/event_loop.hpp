@@ -30,6 +30,7 @@ class ServiceThread : public EventLoop {
   public:
     // `on_error` gets, on the thread, the text of any exception that leaves a handler.
     static std::unique_ptr<ServiceThread> create(std::function<void(const char*)> on_error);
+    // The thread runs what has been posted before any other handler.
     virtual void start() = 0;
     // Runs what has been posted, then joins. The destructor does the same.
     virtual void stop() = 0;

@@ -1,4 +1,6 @@
 libbtl_rdma_core_la_SOURCES += \
+    btl_rdma/base/biased_lock.cpp \
+    btl_rdma/base/biased_lock.hpp \
     btl_rdma/base/clock.hpp \
     btl_rdma/base/error.hpp \
     btl_rdma/base/event_loop.hpp \
@@ -9,7 +11,10 @@ libbtl_rdma_core_la_SOURCES += \
     btl_rdma/base/service_thread.cpp \
     btl_rdma/base/signals_blocked.hpp \
     btl_rdma/base/thread.hpp \
+    btl_rdma/base/threading.hpp \
     btl_rdma/base/timer.hpp \
     btl_rdma/base/unique_fd.hpp
 
-test_unit_units_SOURCES += test/unit/service_thread_test.cpp
+test_unit_units_SOURCES += \
+    test/unit/biased_lock_test.cpp \
+    test/unit/service_thread_test.cpp

@@ -85,6 +85,7 @@ class EpollThread final : public ServiceThread {
 
     void run() {
         pthread_setname_np(pthread_self(), "btl_rdma");
+        run_posted();
         std::array<epoll_event, 64> events{};
         while (!stopping_) {
             const int count = epoll_wait(epoll_.get(), events.data(), events.size(), milliseconds_to_sleep());

@@ -21,7 +21,6 @@ std::unique_ptr<Device> open_device(ibv_device* handle) {
     device->context.reset(checked(ibv_open_device(handle), "cannot open the device"));
     check(ibv_query_device(device->context.get(), &device->limits), "cannot query the device");
     device->domain.reset(checked(ibv_alloc_pd(device->context.get()), "cannot make a protection domain"));
-    device->is_iwarp = handle->transport_type == IBV_TRANSPORT_IWARP;
     device->capabilities = capabilities_of(handle->transport_type, device->limits);
     if (device->capabilities.post_raises_sigpipe) shield_posts_from_pipe_signal(*device->context);
     device->numa_node = read_number(std::string(handle->ibdev_path) + "/device/numa_node").value_or(-1);

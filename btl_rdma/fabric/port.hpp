@@ -40,7 +40,6 @@ struct Device {
     ProtectionDomain domain;
     ibv_device_attr limits{};
     Capabilities capabilities;
-    bool is_iwarp = false;
     int numa_node = -1;
     std::uint8_t distance = 0;  // from this process; 0 is nearest
 

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "btl_rdma/mca/open_mpi.hpp"
+#include "btl_rdma/mca/compat/open_mpi.hpp"
 
 #if BTL_RDMA_OMPI_SERIES == 4
 

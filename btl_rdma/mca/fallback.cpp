@@ -5,9 +5,9 @@
 #include <atomic>
 #include <cstdlib>
 
-#include "btl_rdma/mca/parameters.hpp"
+#include "btl_rdma/mca/params/parameters.hpp"
 #include "btl_rdma/mca/plugin.hpp"
-#include "btl_rdma/mca/report.hpp"
+#include "btl_rdma/mca/report/report.hpp"
 #include "btl_rdma/mca/runtime.hpp"
 
 namespace btl_rdma {
@@ -17,7 +17,7 @@ std::atomic<bool> has_warned{false};
 
 bool is_required() { return parameter_values().truth("required"); }
 
-[[noreturn]] void end_job(const std::string& reason) {
+[[noreturn]] void refuse_to_run(const std::string& reason) {
     const std::string line = "ending the job, since btl_rdma_required is set and " + reason;
     if (OpenMpiRuntime::is_first_on_host("required")) {
         say(line);
@@ -58,7 +58,8 @@ std::string why_unreachable(const opal_proc_t& process) {
     const ModexEntry theirs = decode_modex(*bytes, own_host());
     return rank + " on host " + theirs.host + " cannot be reached by RDMA: none of its ports, " +
            list_ports(theirs) + ", has a route and a connector in common with this host's, " +
-           list_ports(decode_modex(engine().modex(), own_host())) + ". Compare btl-rdma-info on both hosts";
+           list_ports(decode_modex(transport().modex(), own_host())) +
+           ". Compare btl-rdma-info on both hosts";
 }
 
 }  // namespace
@@ -75,14 +76,14 @@ std::string why_no_port(const Fabric& fabric) {
 void on_unused(const std::string& reason) noexcept {
     report_unused(reason);
     if (is_required())
-        end_job("host " + own_host() + " has no usable port (" + reason + "). Run btl-rdma-info there");
+        refuse_to_run("host " + own_host() + " has no usable port (" + reason + "). Run btl-rdma-info there");
 }
 
 void on_unreachable(const opal_proc_t& process) {
     if (is_required()) {
         const std::string reason = why_unreachable(process);
-        report_error(reason, current_figures());
-        end_job(reason);
+        report_error(reason, current_counters());
+        refuse_to_run(reason);
     }
     if (has_warned.exchange(true) || !OpenMpiRuntime::is_first_on_host("fallback")) return;
     say("falling back to another transport, such as TCP, if there is one: " + why_unreachable(process) +

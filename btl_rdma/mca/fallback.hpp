@@ -4,7 +4,7 @@
 #include <string>
 
 #include "btl_rdma/fabric/port.hpp"
-#include "btl_rdma/mca/open_mpi.hpp"
+#include "btl_rdma/mca/compat/open_mpi.hpp"
 
 namespace btl_rdma {
 

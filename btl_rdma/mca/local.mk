@@ -1,41 +1,38 @@
 mca_btl_rdma_la_SOURCES += \
     btl_rdma/mca/accelerator.cpp \
     btl_rdma/mca/accelerator.hpp \
-    btl_rdma/mca/component.cpp \
+    btl_rdma/mca/btl/component.cpp \
+    btl_rdma/mca/btl/free_list.hpp \
+    btl_rdma/mca/btl/handles.cpp \
+    btl_rdma/mca/btl/handles.hpp \
+    btl_rdma/mca/btl/module.cpp \
+    btl_rdma/mca/btl/module.hpp \
+    btl_rdma/mca/btl/remote_access.cpp \
+    btl_rdma/mca/btl/remote_access.hpp \
+    btl_rdma/mca/btl/sending.cpp \
+    btl_rdma/mca/btl/sending.hpp \
+    btl_rdma/mca/btl/windows.cpp \
+    btl_rdma/mca/btl/windows.hpp \
+    btl_rdma/mca/compat/open_mpi.hpp \
+    btl_rdma/mca/compat/region_lookup.cpp \
+    btl_rdma/mca/compat/region_lookup.hpp \
     btl_rdma/mca/fallback.cpp \
     btl_rdma/mca/fallback.hpp \
-    btl_rdma/mca/free_list.hpp \
-    btl_rdma/mca/handles.cpp \
-    btl_rdma/mca/handles.hpp \
     btl_rdma/mca/memory_hooks.cpp \
     btl_rdma/mca/memory_hooks.hpp \
-    btl_rdma/mca/module.cpp \
-    btl_rdma/mca/module.hpp \
-    btl_rdma/mca/open_mpi.hpp \
-    btl_rdma/mca/openib_notice.cpp \
-    btl_rdma/mca/openib_notice.hpp \
-    btl_rdma/mca/operation.hpp \
-    btl_rdma/mca/parameter_sources.cpp \
-    btl_rdma/mca/parameter_sources.hpp \
-    btl_rdma/mca/parameters.cpp \
-    btl_rdma/mca/parameters.hpp \
-    btl_rdma/mca/piecewise.cpp \
-    btl_rdma/mca/piecewise.hpp \
+    btl_rdma/mca/params/openib_notice.cpp \
+    btl_rdma/mca/params/openib_notice.hpp \
+    btl_rdma/mca/params/parameter_sources.cpp \
+    btl_rdma/mca/params/parameter_sources.hpp \
+    btl_rdma/mca/params/parameters.cpp \
+    btl_rdma/mca/params/parameters.hpp \
     btl_rdma/mca/plugin.cpp \
     btl_rdma/mca/plugin.hpp \
-    btl_rdma/mca/region_lookup.cpp \
-    btl_rdma/mca/region_lookup.hpp \
-    btl_rdma/mca/remote_access.cpp \
-    btl_rdma/mca/remote_access.hpp \
-    btl_rdma/mca/report.cpp \
-    btl_rdma/mca/report.hpp \
+    btl_rdma/mca/report/report.cpp \
+    btl_rdma/mca/report/report.hpp \
+    btl_rdma/mca/report/termination_watch.cpp \
+    btl_rdma/mca/report/termination_watch.hpp \
+    btl_rdma/mca/report/variables.cpp \
+    btl_rdma/mca/report/variables.hpp \
     btl_rdma/mca/runtime.cpp \
-    btl_rdma/mca/runtime.hpp \
-    btl_rdma/mca/sending.cpp \
-    btl_rdma/mca/sending.hpp \
-    btl_rdma/mca/termination_watch.cpp \
-    btl_rdma/mca/termination_watch.hpp \
-    btl_rdma/mca/variables.cpp \
-    btl_rdma/mca/variables.hpp \
-    btl_rdma/mca/windows.cpp \
-    btl_rdma/mca/windows.hpp
+    btl_rdma/mca/runtime.hpp

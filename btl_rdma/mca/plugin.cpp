@@ -5,48 +5,47 @@
 
 #include "btl_rdma/fabric/discovery.hpp"
 #include "btl_rdma/mca/accelerator.hpp"
+#include "btl_rdma/mca/btl/module.hpp"
 #include "btl_rdma/mca/fallback.hpp"
 #include "btl_rdma/mca/memory_hooks.hpp"
-#include "btl_rdma/mca/module.hpp"
-#include "btl_rdma/mca/openib_notice.hpp"
-#include "btl_rdma/mca/parameters.hpp"
-#include "btl_rdma/mca/report.hpp"
+#include "btl_rdma/mca/params/openib_notice.hpp"
+#include "btl_rdma/mca/params/parameters.hpp"
+#include "btl_rdma/mca/report/report.hpp"
+#include "btl_rdma/mca/report/variables.hpp"
 #include "btl_rdma/mca/runtime.hpp"
-#include "btl_rdma/mca/variables.hpp"
-#include "btl_rdma/memory/bounce.hpp"
 
 namespace btl_rdma {
 
-constinit EngineStorage engine_storage;
+constinit TransportStorage transport_storage;
 
 namespace {
 
-// What the engine stands on.
-struct Ground {
+// What the transport stands on.
+struct PluginState {
     OpenMpiRuntime runtime;
     Fabric fabric;
     std::optional<MemoryHooks> hooks;
     std::optional<Memory> memory;
-    std::unique_ptr<PinnedBlock> bounce;
-    bool has_engine = false;
+    std::unique_ptr<RegistrationPipeline> pipeline;
+    bool has_transport = false;
 
-    Ground() = default;
-    Ground(const Ground&) = delete;
-    Ground& operator=(const Ground&) = delete;
-    ~Ground() {
-        if (has_engine) engine().~Engine();
+    PluginState() = default;
+    PluginState(const PluginState&) = delete;
+    PluginState& operator=(const PluginState&) = delete;
+    ~PluginState() {
+        if (has_transport) transport().~Transport();
         if (hooks) hooks->report_to(nullptr);
     }
 };
 
-Ground* ground = nullptr;
-Figures last_figures;
-// MPI_T may read the figures from any thread, also while the plugin starts or stops.
-std::mutex figures_mutex;
+PluginState* state = nullptr;
+PluginCounters last_counters;
+// MPI_T may read the counters from any thread, also while the plugin starts or stops.
+std::mutex counters_mutex;
 
 std::string describe(const Port& port) {
     std::string text = port.name() + ": " + to_string(port.kind) + ", connector " +
-                       engine().connectors_of(port) + ", " + std::to_string(port.megabits_per_second) +
+                       transport().connectors_of(port) + ", " + std::to_string(port.megabits_per_second) +
                        " Mbit/s, MTU " + std::to_string(bytes_of_mtu(port.mtu));
     if (port.kind == PortKind::kInfiniBand) text += ", LID " + std::to_string(port.lid);
     if (port.addresses.empty()) return text;
@@ -56,7 +55,7 @@ std::string describe(const Port& port) {
     return text;
 }
 
-bool start_on(Ground& base, bool has_threads) {
+bool start_on(PluginState& base, bool has_threads) {
     Settings settings = read_parameters();
     settings.discovery.objection = [&](const Port& port) {
         return connector_objection(settings.transport.connect, port, base.runtime);
@@ -75,23 +74,23 @@ bool start_on(Ground& base, bool has_threads) {
     settings.transport.host = own_host();
     settings.transport.expected_peers = job_size() + 1;
     settings.transport.threading = has_threads ? Threading::kMultiple : Threading::kSingle;
-    new (&engine_storage.engine) Engine(base.fabric, *base.memory, settings.transport, base.runtime);
-    base.has_engine = true;
-    base.bounce = allocate_bounce_buffer(*base.memory);
-    publish_modex(engine().modex());
-    fit_module(base.fabric, base.memory->budget(), engine().threading());
+    new (&transport_storage.transport) Transport(base.fabric, *base.memory, settings.transport, base.runtime);
+    base.has_transport = true;
+    base.pipeline = std::make_unique<RegistrationPipeline>(*base.memory);
+    publish_modex(transport().modex());
+    fit_module(base.fabric, base.memory->budget(), transport().threading());
     for (const Port& port : base.fabric.ports) base.runtime.explain("using " + describe(port));
     return true;
 }
 
 }  // namespace
 
-Memory& memory() { return *ground->memory; }
-PinnedBlock& bounce_buffer() { return *ground->bounce; }
-bool is_running() { return ground != nullptr; }
+Memory& memory() { return *state->memory; }
+RegistrationPipeline& pipeline() { return *state->pipeline; }
+bool is_running() { return state != nullptr; }
 
 bool start_plugin(bool has_threads) noexcept {
-    auto base = std::make_unique<Ground>();
+    auto base = std::make_unique<PluginState>();
     try {
         if (!start_on(*base, has_threads)) {
             on_unused(why_no_port(base->fabric));
@@ -103,29 +102,29 @@ bool start_plugin(bool has_threads) noexcept {
         return false;
     }
     {
-        const std::lock_guard lock(figures_mutex);
-        ground = base.release();
+        const std::lock_guard lock(counters_mutex);
+        state = base.release();
     }
     give_openib_notice();
-    register_rail_variables(ground->fabric);
-    begin_report(ground->fabric);
+    register_rail_variables(state->fabric);
+    begin_report(state->fabric);
     return true;
 }
 
 void stop_plugin() noexcept {
     if (!is_running()) return;
-    engine().finish();
+    transport().finish();
     end_report();
-    const std::unique_ptr<Ground> stopped(ground);
-    const Figures figures = current_figures();
-    const std::lock_guard lock(figures_mutex);
-    last_figures = figures;
-    ground = nullptr;
+    const std::unique_ptr<PluginState> stopped(state);
+    const PluginCounters snapshot = current_counters();
+    const std::lock_guard lock(counters_mutex);
+    last_counters = snapshot;
+    state = nullptr;
 }
 
-Figures current_figures() {
-    const std::lock_guard lock(figures_mutex);
-    return is_running() ? Figures{engine().counters(), memory().counters()} : last_figures;
+PluginCounters current_counters() {
+    const std::lock_guard lock(counters_mutex);
+    return is_running() ? PluginCounters{transport().counters(), memory().counters()} : last_counters;
 }
 
 }  // namespace btl_rdma

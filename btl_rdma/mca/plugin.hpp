@@ -7,8 +7,8 @@
 
 #include <memory>
 
-#include "btl_rdma/mca/open_mpi.hpp"
-#include "btl_rdma/transport/engine.hpp"
+#include "btl_rdma/mca/compat/open_mpi.hpp"
+#include "btl_rdma/transport/transport.hpp"
 
 extern "C" {
 [[gnu::visibility("default")]] extern mca_btl_base_component_t mca_btl_rdma_component;
@@ -16,34 +16,34 @@ extern "C" {
 
 namespace btl_rdma {
 
-// At a fixed address, which saves the data path a load, and never destroyed by `exit`.
-union EngineStorage {
-    constexpr EngineStorage() : absent() {}
-    ~EngineStorage() {}  // NOLINT(modernize-use-equals-default): that would be deleted
+// The transport lies at a fixed address, which saves the data path a load, and `exit` never destroys it.
+union TransportStorage {
+    constexpr TransportStorage() : absent() {}
+    ~TransportStorage() {}  // NOLINT(modernize-use-equals-default): that would be deleted
     char absent;
-    Engine engine;
+    Transport transport;
 };
 
 #pragma GCC visibility push(hidden)
-extern EngineStorage engine_storage;
+extern TransportStorage transport_storage;
 extern mca_btl_base_module_t module;
 #pragma GCC visibility pop
 
-inline Engine& engine() { return engine_storage.engine; }
+inline Transport& transport() { return transport_storage.transport; }
 Memory& memory();
-PinnedBlock& bounce_buffer();
+RegistrationPipeline& pipeline();
 [[nodiscard]] bool is_running();
 
 // False, after saying why where that is due, if the plugin steps aside.
 bool start_plugin(bool has_threads) noexcept;
 void stop_plugin() noexcept;
 
-struct Figures {
+struct PluginCounters {
     Counters transport;
     MemoryCounters memory;
 };
-// Any thread. They keep their last values after the plugin has stopped.
-Figures current_figures();
+// Any thread may call this. The counters keep their last values after the plugin has stopped.
+PluginCounters current_counters();
 
 inline Peer& peer_of(mca_btl_base_endpoint_t* endpoint) {
 #ifdef __SANITIZE_THREAD__

@@ -9,7 +9,7 @@
 
 #include "btl_rdma/base/unique_fd.hpp"
 #include "btl_rdma/mca/plugin.hpp"
-#include "btl_rdma/mca/report.hpp"
+#include "btl_rdma/mca/report/report.hpp"
 
 namespace btl_rdma {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "btl_rdma/transport/settings.hpp"
+#include "btl_rdma/transport/transport.hpp"
 
 namespace btl_rdma {
 

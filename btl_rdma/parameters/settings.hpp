@@ -4,7 +4,7 @@
 #include "btl_rdma/fabric/discovery.hpp"
 #include "btl_rdma/memory/memory.hpp"
 #include "btl_rdma/parameters/values.hpp"
-#include "btl_rdma/transport/settings.hpp"
+#include "btl_rdma/transport/worker/settings.hpp"
 
 namespace btl_rdma {
 

@@ -8,7 +8,7 @@
 #include "btl_rdma/base/error.hpp"
 #include "btl_rdma/fabric/name_list.hpp"
 #include "btl_rdma/parameters/text.hpp"
-#include "btl_rdma/transport/wire.hpp"
+#include "btl_rdma/transport/wire/frag_format.hpp"
 #include "connect/settings.hpp"
 
 namespace btl_rdma {

@@ -31,25 +31,25 @@ QueuePairFactory::QueuePairFactory(ibv_pd* domain) : domain_(domain) {
 }
 
 // What has worked before goes first, so that a shortage shows in one attempt.
-FittedQueuePair QueuePairFactory::create(const Queues& queues) {
+QpWithCaps QueuePairFactory::create(const Queues& queues) {
     if (working_step_) {
-        FittedQueuePair made = try_create(queues, *working_step_);
+        QpWithCaps made = try_create(queues, *working_step_);
         if (made.handle) {
-            FittedQueuePair better = create_best(queues, *working_step_);
+            QpWithCaps better = create_best(queues, *working_step_);
             return std::move(better.handle ? better : made);
         }
         if (const int error_number = errno; !means_unsupported(error_number))
             throw Error("creating a queue pair", error_number);
     }
-    FittedQueuePair made = create_best(queues, kSteps);
+    QpWithCaps made = create_best(queues, kSteps);
     if (const int error_number = errno; !made.handle) throw Error("creating a queue pair", error_number);
     return made;
 }
 
 // Tries the steps before `end_step` that are not ruled out.
-FittedQueuePair QueuePairFactory::create_best(const Queues& queues, std::size_t end_step) {
+QpWithCaps QueuePairFactory::create_best(const Queues& queues, std::size_t end_step) {
     std::bitset<kSteps> unsupported = unsupported_;
-    FittedQueuePair made;
+    QpWithCaps made;
     for (std::size_t step = 0; step < end_step && !made.handle; ++step) {
         if (unsupported[step]) continue;
         made = try_create(queues, step);
@@ -64,7 +64,7 @@ FittedQueuePair QueuePairFactory::create_best(const Queues& queues, std::size_t 
     return made;
 }
 
-FittedQueuePair QueuePairFactory::try_create(const Queues& queues, std::size_t step) {
+QpWithCaps QueuePairFactory::try_create(const Queues& queues, std::size_t step) {
     static_assert(kSteps == 2 * kInlineSizes.size());
     const std::uint32_t inline_bytes = kInlineSizes[step / 2];
     const bool extended = step % 2 == 0;
@@ -77,7 +77,7 @@ FittedQueuePair QueuePairFactory::try_create(const Queues& queues, std::size_t s
         attributes.cap = {queues.send_depth, queues.receive_depth, 1, queues.receive_depth > 0, inline_bytes};
         attributes.qp_type = IBV_QPT_RC;
     };
-    FittedQueuePair made;
+    QpWithCaps made;
     if (!extended) {
         ibv_qp_init_attr attributes{};
         describe(attributes);

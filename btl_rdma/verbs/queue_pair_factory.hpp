@@ -11,7 +11,7 @@ namespace btl_rdma {
 // ibv_dealloc_td is static, so it cannot name a type.
 void free_thread_domain(ibv_td* domain);
 
-struct FittedQueuePair {
+struct QpWithCaps {
     QueuePair handle;
     ibv_qp_ex* extended = nullptr;  // if RDMA writes can be posted through ibv_wr_*
     std::uint32_t inline_bytes = 0;
@@ -30,14 +30,14 @@ class QueuePairFactory {
     };
 
     explicit QueuePairFactory(ibv_pd* domain);
-    FittedQueuePair create(const Queues& queues);
+    QpWithCaps create(const Queues& queues);
 
   private:
     // A step is an inline size, with or without the extended interface. Step 0 is the best.
     static constexpr std::size_t kSteps = 10;
 
-    FittedQueuePair create_best(const Queues& queues, std::size_t end_step);
-    FittedQueuePair try_create(const Queues& queues, std::size_t step);
+    QpWithCaps create_best(const Queues& queues, std::size_t end_step);
+    QpWithCaps try_create(const Queues& queues, std::size_t step);
 
     ibv_pd* domain_;
     Owner<ibv_td, free_thread_domain> thread_domain_;

@@ -1,7 +1,7 @@
 // An accelerator component for Open MPI 5.0, with no GPU behind it. Open MPI 4.1 has no such interface.
 #include "test/accelerator/standin.hpp"
 
-#include "btl_rdma/mca/open_mpi.hpp"
+#include "btl_rdma/mca/compat/open_mpi.hpp"
 
 #if BTL_RDMA_OMPI_SERIES != 4
 #include <sys/mman.h>

@@ -100,15 +100,15 @@ void run_rank(Board& board, Options options) {
     const Fabric fabric = discover(discovery);
     if (fabric.ports.empty()) fail("no port can be used");
     Memory memory(fabric, {.cache = false, .watch_with_userfaultfd = false, .limit = {}});
-    Engine engine(fabric, memory, options.transport, runtime);
+    Transport transport(fabric, memory, options.transport, runtime);
 
-    const std::vector<std::uint8_t> modex = engine.modex();
+    const std::vector<std::uint8_t> modex = transport.modex();
     Board::Rank& own = board.ranks.at(rank);
     if (modex.size() > own.modex.size()) fail("the card is too long");
     std::ranges::copy(modex, own.modex.begin());
     own.modex_bytes = modex.size();
     for (++board.ready; board.ready < options.cast.ranks;) std::this_thread::sleep_for(1ms);
-    run_traffic(engine, memory, board, options.cast);
+    run_traffic(transport, memory, board, options.cast);
 }
 
 template <class Work>

@@ -80,8 +80,12 @@ struct Partner {
 template <Threading Mode>
 class Traffic {
   public:
-    Traffic(Engine& engine, Memory& memory, Board& board, const Cast& cast)
-        : engine_(engine), memory_(memory), board_(board), cast_(cast), dice_(cast.seed * 8 + cast.rank) {
+    Traffic(Transport& transport, Memory& memory, Board& board, const Cast& cast)
+        : transport_(transport),
+          memory_(memory),
+          board_(board),
+          cast_(cast),
+          dice_(cast.seed * 8 + cast.rank) {
         instance = this;
         for (std::uint32_t rank = 0; rank < cast.ranks; ++rank) {
             if (rank != cast.rank) meet(rank);
@@ -102,11 +106,10 @@ class Traffic {
         for (Partner& partner : partners_) poll_until([&] { return partner.has_ended && partner.is_idle(); });
         ++board_.done;
         poll_until([&] { return board_.done == cast_.ranks; });
-        engine_.finish();
+        transport_.finish();
         check_totals();
     }
 
-    static constexpr std::uint8_t kUsualTag = kData;
     static void on_message(Peer& peer, std::uint8_t tag, Bytes bytes) {
         instance->receive(*std::ranges::find(instance->partners_, &peer, &Partner::peer), tag, bytes);
     }
@@ -128,7 +131,7 @@ class Traffic {
   private:
     void meet(std::uint32_t rank) {
         Partner& partner = partners_.emplace_back();
-        partner.peer = engine_.add_peer({0, rank}, false);
+        partner.peer = transport_.add_peer({0, rank}, false);
         partner.window.reset(new Window);  // NOLINT(modernize-make-unique): most pages are never touched
         partner.window->counter = 0;
         partner.keys =
@@ -141,8 +144,8 @@ class Traffic {
     }
 
     int poll() {
-        const int events = engine_.template progress<Mode, Traffic>();
-        const std::uint64_t recoveries = engine_.counters().recoveries;
+        const int events = transport_.template progress<Mode, Traffic>();
+        const std::uint64_t recoveries = transport_.counters().recoveries;
         board_.recoveries += recoveries - std::exchange(recoveries_, recoveries);
         return events;
     }
@@ -190,10 +193,8 @@ class Traffic {
         header.number = partner.sent++;
         std::unique_ptr<Letter> letter(new Letter{{}, &partner, header, std::move(body)});
         letter->message = {bytes_of(letter->header), letter->body, tag};
-        if (letter->message.size() <= kTinyMessageBytes && engine_.template begin_tiny<Mode>(*partner.peer))
-            return engine_.template send_tiny<Mode>(*partner.peer->channel, letter->message);
-        if (engine_.template send_quickly<Mode>(*partner.peer, letter->message)) return;
-        if (engine_.template send<Mode>(*partner.peer, *letter)) return;
+        if (transport_.template send_inline<Mode>(*partner.peer, letter->message)) return;
+        if (transport_.template send<Mode>(*partner.peer, letter->message, letter.get())) return;
         ++partner.waiting;
         std::ignore = letter.release();
     }
@@ -257,7 +258,7 @@ class Traffic {
         transfer.window = partner.address->key;
         // Some puts and gets go as they would to memory that cannot be pinned.
         if (request.seed % 8 == 1) transfer.window.served = kRemoteRead | kRemoteWrite;
-        engine_.template submit<Mode>(*partner.peer, *new Operation{transfer, &partner, request});
+        transport_.template submit<Mode>(*partner.peer, *new Operation{transfer, &partner, request});
     }
 
     void start_transfer(Partner& partner, TransferKind kind, const Header& request) {
@@ -322,13 +323,13 @@ class Traffic {
             memory_.close_window(partner.keys);
         }
         if (additions != board_.ranks.at(cast_.rank).additions_to) fail("the atomics' total is wrong");
-        if (messages != engine_.counters().total(&PortCounters::messages_received))
+        if (messages != transport_.counters().total(&PortCounters::messages_received))
             fail("a message came after the last");
     }
 
     static inline Traffic* instance = nullptr;
 
-    Engine& engine_;
+    Transport& transport_;
     Memory& memory_;
     Board& board_;
     Cast cast_;
@@ -339,11 +340,11 @@ class Traffic {
 
 }  // namespace
 
-void run_traffic(Engine& engine, Memory& memory, Board& board, const Cast& cast) {
-    if (engine.threading() == Threading::kSingle) {
-        Traffic<Threading::kSingle>(engine, memory, board, cast).run();
+void run_traffic(Transport& transport, Memory& memory, Board& board, const Cast& cast) {
+    if (transport.threading() == Threading::kSingle) {
+        Traffic<Threading::kSingle>(transport, memory, board, cast).run();
     } else {
-        Traffic<Threading::kMultiple>(engine, memory, board, cast).run();
+        Traffic<Threading::kMultiple>(transport, memory, board, cast).run();
     }
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "btl_rdma/transport/engine.hpp"
+#include "btl_rdma/transport/transport.hpp"
 #include "test/faults/board.hpp"
 
 namespace btl_rdma::test {
@@ -13,6 +13,6 @@ struct Cast {
 
 // Exchanges messages, puts, gets and atomics with every other rank until all have done their share and a
 // connection has been recovered. Ends the process if anything is lost, repeated, late or wrong.
-void run_traffic(Engine& engine, Memory& memory, Board& board, const Cast& cast);
+void run_traffic(Transport& transport, Memory& memory, Board& board, const Cast& cast);
 
 }  // namespace btl_rdma::test

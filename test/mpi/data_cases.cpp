@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <set>
 
-#include "btl_rdma/transport/read_mark.hpp"
+#include "btl_rdma/transport/rma/read_mark.hpp"
 #include "test/mpi/harness.hpp"
 
 namespace btl_rdma::test {

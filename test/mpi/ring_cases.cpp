@@ -3,7 +3,7 @@
 #include <array>
 #include <random>
 
-#include "btl_rdma/transport/seal.hpp"
+#include "btl_rdma/transport/wire/seal.hpp"
 #include "test/mpi/harness.hpp"
 
 namespace btl_rdma::test {
@@ -19,7 +19,7 @@ constexpr std::uint32_t kBurst = 4;
 // lands.
 void run_laps(Payload payload) {
     ping_pong(200);
-    const Counter packets("ring_packets_sent");
+    const Counter frags("ring_packets_sent");
     const std::size_t goal = (job.full ? 100 : 5) * kRingBytes;
     std::uint32_t number = 0;
     for (std::size_t moved = 0; moved < goal; ++number) {
@@ -35,21 +35,21 @@ void run_laps(Payload payload) {
         if (number % kBurst == 0)
             job.leads() ? receive(nullptr, 0, job.partner()) : send(nullptr, 0, job.partner());
     }
-    if (job.leads()) packets.expect_at_least(number / 2);
+    if (job.leads()) frags.expect_at_least(number / 2);
 }
 
-// Uneven, so that each lap's packets begin inside the payloads of the lap before.
+// Uneven, so that each lap's frags begin inside the payloads of the lap before.
 std::size_t uneven_size(std::uint32_t number) { return 1 + number * 397 % (number % 16 == 0 ? 8000 : 1200); }
 
-std::array<std::byte, kSlotBytes> sealed_packet(std::uint32_t sequence) {
-    alignas(kSealUnit) std::array<std::byte, kSlotBytes> packet{};
-    fill(packet.data(), packet.size(), sequence);
-    auto& header = *reinterpret_cast<PacketHeader*>(packet.data());
+std::array<std::byte, kSlotBytes> sealed_frag(std::uint32_t sequence) {
+    alignas(kSealUnit) std::array<std::byte, kSlotBytes> frag{};
+    fill(frag.data(), frag.size(), sequence);
+    auto& header = *reinterpret_cast<FragHeader*>(frag.data());
     header.sequence = sequence;
-    header.length = static_cast<std::uint16_t>(packet.size());
-    header.kind = static_cast<std::uint8_t>(PacketKind::kMessage);
-    seal(packet.data(), packet.size());
-    return packet;
+    header.length = static_cast<std::uint16_t>(frag.size());
+    header.kind = static_cast<std::uint8_t>(FragKind::kMessage);
+    seal(frag.data(), frag.size());
+    return frag;
 }
 
 // The headers ahead of a payload are of an even length, so one shift in 32 puts these on slot boundaries.
@@ -57,7 +57,7 @@ Bytes forged_packets(std::uint32_t number) {
     Bytes bytes(uneven_size(number));
     for (std::size_t at = 2 * std::size_t{number} % kSlotBytes; at + kSlotBytes <= bytes.size();
          at += kSlotBytes) {
-        std::ranges::copy(sealed_packet(number + static_cast<std::uint32_t>(at)), &bytes[at]);
+        std::ranges::copy(sealed_frag(number + static_cast<std::uint32_t>(at)), &bytes[at]);
     }
     return bytes;
 }
@@ -89,9 +89,9 @@ Bytes ordinary(std::uint32_t number) {
 }
 
 const Case granted("ring/busy_peers_get_one", [] {
-    const Counter packets("ring_packets_sent");
+    const Counter frags("ring_packets_sent");
     ping_pong(400);
-    packets.expect_at_least(100);
+    frags.expect_at_least(100);
 });
 
 const Case plain("ring/ordinary_payloads", [] { run_laps(ordinary); });

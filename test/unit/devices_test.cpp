@@ -31,7 +31,7 @@ TEST_F(Devices, PortsAgreeWithTheirTables) {
     for (const Port& port : fabric.ports) {
         EXPECT_EQ(&fabric.ports.at(port.index), &port);
         EXPECT_EQ(fabric.devices.at(port.device_index).get(), port.device);
-        EXPECT_EQ(port.kind == PortKind::kIwarp, port.device->is_iwarp);
+        EXPECT_EQ(port.kind == PortKind::kIwarp, !port.device->capabilities.has_rnr_retry);
         EXPECT_EQ(port.kind == PortKind::kInfiniBand, port.lid != 0);
         EXPECT_GT(port.megabits_per_second, 0U);
         if (port.kind == PortKind::kInfiniBand) {

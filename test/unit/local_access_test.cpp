@@ -1,4 +1,4 @@
-#include "btl_rdma/transport/local_access.hpp"
+#include "btl_rdma/transport/rma/local_access.hpp"
 #include "btl_rdma/base/unique_fd.hpp"
 
 #include <fcntl.h>
@@ -55,7 +55,7 @@ class LocalAccessWithoutDescriptors : public testing::Test, private Log {
     const Keys* keys_ = windows_.open(buffer_.range(), nullptr, 0);
     std::uint64_t token_ = static_cast<std::uint64_t>(getpid());
     LocalAccess access_{windows_, token_, *this};
-    Peer peer_;
+    PeerName peer_;
 };
 
 TEST_F(LocalAccessWithoutDescriptors, WaitsWithoutSpinningAndThenServes) {

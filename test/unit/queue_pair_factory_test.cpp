@@ -66,7 +66,7 @@ class QueuePairs : public testing::Test {
         provider = settings;
         factory_.emplace(&domain_);
     }
-    FittedQueuePair create() {
+    QpWithCaps create() {
         provider.attempts = 0;
         return factory_->create({nullptr, nullptr, nullptr, 16, 16});
     }
@@ -80,7 +80,7 @@ class QueuePairs : public testing::Test {
         provider.shortages = 0;
     }
     void expect_the_best(std::uint32_t inline_bytes) {
-        const FittedQueuePair made = create();
+        const QpWithCaps made = create();
         EXPECT_EQ(made.inline_bytes, inline_bytes);
         EXPECT_EQ(made.extended != nullptr, provider.has_extended && BTL_RDMA_HAVE_WR_API);
     }

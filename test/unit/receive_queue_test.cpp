@@ -1,5 +1,5 @@
 // A shared receive queue over a device that the test plays, and the pools behind it.
-#include "btl_rdma/transport/receive_queue.hpp"
+#include "btl_rdma/transport/queues/receive_queue.hpp"
 
 #include <gtest/gtest.h>
 
@@ -18,19 +18,19 @@ class SharedReceiveBuffers : public testing::Test {
         posted.clear();
         context.ops.post_srq_recv = [](ibv_srq* /*queue*/, ibv_recv_wr* request, ibv_recv_wr** /*refused*/) {
             for (; request != nullptr; request = request->next)
-                posted.push_back(reinterpret_cast<Packet*>(request->wr_id));
+                posted.push_back(reinterpret_cast<Frag*>(request->wr_id));
             return 0;
         };
         verbs_queue.context = &context;
-        ASSERT_TRUE(queue.promise(Stock::kBasic, kStock));
+        ASSERT_TRUE(queue.reserve(Stock::kBasic, kStock));
     }
 
-    // A packet from the connection with that tag begins to land.
-    static Packet* take(std::uint16_t tag) {
-        Packet* packet = posted.front();
+    // A frag from the connection with that tag begins to land.
+    static Frag* take(std::uint16_t tag) {
+        Frag* frag = posted.front();
         posted.pop_front();
-        if (tag != kNoConnectionTag) packet->header().seal = seal_of_tag(tag);
-        return packet;
+        if (tag != kNoConnectionTag) frag->header().seal = seal_of_tag(tag);
+        return frag;
     }
     void receive(std::uint32_t count, std::uint16_t tag = 1) {
         for (; count > 0; --count) {
@@ -40,13 +40,13 @@ class SharedReceiveBuffers : public testing::Test {
     }
     std::uint64_t pinned() const { return memory.counters().pinned_bytes; }
 
-    static inline std::deque<Packet*> posted;
+    static inline std::deque<Frag*> posted;
     ibv_context context{};
     ibv_srq verbs_queue{};
     Fabric fabric;
     Memory memory{fabric, {.watch_with_userfaultfd = false, .limit = {}}};
-    ReceivePools pools{{memory, {kPacketBytes, 16, kLocalWrite, Claim::kEssential, 0}},
-                       {memory, {kPacketBytes, 16, kLocalWrite, Claim::kOptional, 0}}};
+    ReceivePools pools{{memory, {kFragBytes, 16, kLocalWrite, Claim::kEssential, 0}},
+                       {memory, {kFragBytes, 16, kLocalWrite, Claim::kOptional, 0}}};
     ReceiveQueue queue{pools, 0, &verbs_queue, 1023};
 };
 
@@ -62,7 +62,7 @@ TEST_F(SharedReceiveBuffers, BreaksCostNoMemoryAndNoStock) {
 }
 
 TEST_F(SharedReceiveBuffers, OneThatAnotherConnectionFillsIsLeftAlone) {
-    Packet* const filling = take(2);
+    Frag* const filling = take(2);
     receive(10 * kStock);
     queue.recover_from(1);
     EXPECT_EQ(std::ranges::count(posted, filling), 0);
@@ -87,14 +87,14 @@ TEST_F(SharedReceiveBuffers, ThoseLostWithoutATraceAreMadeUpFor) {
 
 TEST_F(SharedReceiveBuffers, LentOnesAreUnpinnedOnceTheyHaveCompleted) {
     const std::uint64_t at_start = pinned();
-    ASSERT_TRUE(queue.promise(Stock::kLent, 78));
+    ASSERT_TRUE(queue.reserve(Stock::kLent, 78));
     receive(1000);
-    queue.withdraw(Stock::kLent, 78);
+    queue.unreserve(Stock::kLent, 78);
     pools.lent.trim();
-    EXPECT_TRUE(queue.holds_withdrawn_loans() && pinned() > at_start);
+    EXPECT_TRUE(queue.holds_unreserved_loans() && pinned() > at_start);
     receive(2 * (kStock + 78));
     pools.lent.trim();
-    EXPECT_FALSE(queue.holds_withdrawn_loans());
+    EXPECT_FALSE(queue.holds_unreserved_loans());
     EXPECT_EQ(pinned(), at_start);
     EXPECT_GT(posted.size(), kStock - ReceiveQueue::kBatch);
 }

@@ -1,5 +1,5 @@
-// Seeded property tests of what decides that a write has landed: the seal, the ring and the mailbox word.
-#include "btl_rdma/transport/ring.hpp"
+// Seeded property tests of what decides that a write has landed: the seal, the ring and the credit slot word.
+#include "btl_rdma/transport/flow/ring.hpp"
 
 #include <gtest/gtest.h>
 
@@ -7,25 +7,25 @@
 #include <numeric>
 #include <random>
 
-#include "btl_rdma/transport/ack_word.hpp"
-#include "btl_rdma/transport/copy.hpp"
-#include "btl_rdma/transport/seal.hpp"
+#include "btl_rdma/transport/flow/copy.hpp"
+#include "btl_rdma/transport/wire/ack_word.hpp"
+#include "btl_rdma/transport/wire/seal.hpp"
 
 namespace btl_rdma {
 namespace {
 
 struct alignas(64) Slot {
-    std::array<std::byte, kPacketBytes> bytes{};
+    std::array<std::byte, kFragBytes> bytes{};
 };
 
 // Payloads of mostly zeros are the hard case, since a byte that has not landed reads as zero.
-Slot sealed_packet(std::size_t length, unsigned zeros_in_16, std::mt19937& random) {
-    Slot packet;
+Slot sealed_frag(std::size_t length, unsigned zeros_in_16, std::mt19937& random) {
+    Slot frag;
     for (std::size_t i = 0; i < length; ++i)
-        packet.bytes[i] = random() % 16 < zeros_in_16 ? std::byte{} : static_cast<std::byte>(random());
-    reinterpret_cast<PacketHeader*>(packet.bytes.data())->length = static_cast<std::uint16_t>(length);
-    seal(packet.bytes.data(), length);
-    return packet;
+        frag.bytes[i] = random() % 16 < zeros_in_16 ? std::byte{} : static_cast<std::byte>(random());
+    reinterpret_cast<FragHeader*>(frag.bytes.data())->length = static_cast<std::uint16_t>(length);
+    seal(frag.bytes.data(), length);
+    return frag;
 }
 
 TEST(Seal, HoldsExactlyWhenEveryByteHasLanded) {
@@ -34,19 +34,16 @@ TEST(Seal, HoldsExactlyWhenEveryByteHasLanded) {
         const std::size_t length = kHeaderBytes + random() % (round % 50 == 0  ? 1200
                                                               : round % 2 == 0 ? 300
                                                                                : 40);
-        const Slot packet = sealed_packet(length, round % 17, random);
+        const Slot frag = sealed_frag(length, round % 17, random);
         std::vector<std::size_t> order(sealed_bytes(length));
         std::iota(order.begin(), order.end(), 0);
         std::shuffle(order.begin(), order.end(), random);
-        auto missing = std::ranges::count_if(packet.bytes, [](std::byte one) { return one != std::byte{}; });
+        auto missing = std::ranges::count_if(frag.bytes, [](std::byte one) { return one != std::byte{}; });
         Slot slot;
         for (const std::size_t at : order) {
-            slot.bytes[at] = packet.bytes[at];
-            if (packet.bytes[at] != std::byte{}) --missing;
+            slot.bytes[at] = frag.bytes[at];
+            if (frag.bytes[at] != std::byte{}) --missing;
             ASSERT_EQ(landed_length(slot.bytes.data()), missing == 0 ? length : 0) << "round " << round;
-            if (length <= kTinyPacketBytes || missing != 0) {
-                ASSERT_EQ(has_tiny_landed(slot.bytes.data()), missing == 0) << "round " << round;
-            }
         }
         clear_slot(slot.bytes.data(), length);
         ASSERT_EQ(slot.bytes, Slot().bytes);
@@ -55,26 +52,26 @@ TEST(Seal, HoldsExactlyWhenEveryByteHasLanded) {
 
 TEST(Seal, IsTheSameOnEveryProcessor) {
     std::mt19937 random(2);
-    for (const std::size_t length : {kHeaderBytes, kHeaderBytes + 1, std::size_t{1000}, kPacketBytes}) {
-        const Slot packet = sealed_packet(length, 0, random);
-        EXPECT_EQ(sum_after_seal(packet.bytes.data(), length),
-                  portable_sum_after_seal(packet.bytes.data(), length));
+    for (const std::size_t length : {kHeaderBytes, kHeaderBytes + 1, std::size_t{1000}, kFragBytes}) {
+        const Slot frag = sealed_frag(length, 0, random);
+        EXPECT_EQ(sum_after_seal(frag.bytes.data(), length),
+                  portable_sum_after_seal(frag.bytes.data(), length));
     }
 }
 
 TEST(Ring, WriterMeetsReaderAndNeverOverwrites) {
-    std::vector<std::byte> block(RingReader::kBlockBytes);
+    std::vector<std::byte> block(kRingBlockBytes);
     RingWriter writer(reinterpret_cast<std::uintptr_t>(block.data()), 1);
-    RingReader reader{block.data(), block.data() + kRingBytes, nullptr, nullptr};
+    RingReader reader(block.data());
     std::deque<std::pair<std::size_t, std::uint32_t>> in_flight;
     std::mt19937 random(3);
-    for (int packet = 0; packet < 5000; ++packet) {
-        const std::size_t length = kHeaderBytes + random() % (packet % 3 == 0 ? kMaxBodyBytes + 1 : 200);
-        while (writer.room() < ring_stride(length)) {
+    for (int frag = 0; frag < 5000; ++frag) {
+        const std::size_t length = kHeaderBytes + random() % (frag % 3 == 0 ? kMaxBodyBytes + 1 : 200);
+        while (!writer.has_room_for(length)) {
             const auto [old_length, span] = in_flight.front();
             in_flight.pop_front();
-            ASSERT_EQ(std::count(reader.slot, reader.slot + old_length, std::byte{1}), old_length);
-            std::fill_n(reader.slot, old_length, std::byte{});
+            ASSERT_EQ(std::count(reader.next(), reader.next() + old_length, std::byte{1}), old_length);
+            std::fill_n(reader.next(), old_length, std::byte{});
             reader.advance(old_length);
             writer.release(span);
         }
@@ -89,8 +86,8 @@ TEST(Ring, WriterMeetsReaderAndNeverOverwrites) {
 TEST(AckWord, ATornWordGivesOneOfItsCountsOrNothing) {
     std::mt19937_64 random(4);
     for (int round = 0; round < 2000; ++round) {
-        const std::uint64_t known = random() >> (1 + random() % 63), sent = known + kMaxPacketsInFlight;
-        const std::uint64_t newer = known + 1 + random() % kMaxPacketsInFlight;
+        const std::uint64_t known = random() >> (1 + random() % 63), sent = known + kMaxFragsInFlight;
+        const std::uint64_t newer = known + 1 + random() % kMaxFragsInFlight;
         const std::uint64_t older = newer - 1 - random() % std::min<std::uint64_t>(newer, 1000);
         ASSERT_EQ(decode_ack(encode_ack(newer), known, sent), newer);
         for (unsigned landed = 0; landed < 256; ++landed) {

@@ -1,43 +1,69 @@
-#include "btl_rdma/transport/send_queue.hpp"
+#include "btl_rdma/verbs/send_queue.hpp"
 
 #include <gtest/gtest.h>
+
+#include "test/unit/recorded_queue_pair.hpp"
 
 namespace btl_rdma {
 namespace {
 
-std::vector<std::uint64_t> signalled;
-
-int record_posts(ibv_qp* /*queue_pair*/, ibv_send_wr* request, ibv_send_wr** /*refused*/) {
-    for (; request != nullptr; request = request->next) {
-        if ((request->send_flags & IBV_SEND_SIGNALED) != 0) signalled.push_back(request->wr_id);
+class Posting : public testing::Test {
+  protected:
+    void send() {
+        WrBatch batch(queue);
+        batch.send({}, SendQueue::Solicit::kNo);
+        batch.ring_doorbell();
     }
-    return 0;
+
+    RecordedQueuePair device;
+    SendQueue queue{device.made, SendQueue::kMaxDepth, 1};
+};
+
+TEST_F(Posting, ASendThatOvertakesAReadDoesNotCompleteIt) {
+    for (std::size_t lap = 0; lap < SendQueue::kSignalSlots; ++lap) {
+        device.posted.clear();
+        const std::uint32_t slot_of_read = queue.next_signal_slot();
+        WrBatch batch(queue);
+        batch.read({}, {}, SendQueue::Signal::kAlways);
+        batch.ring_doorbell();
+        do send();
+        while (!device.posted.back().is_signaled);
+        queue.note_completed(device.posted.back().id);
+        ASSERT_FALSE(queue.take_completed());
+        queue.note_completed(device.posted.front().id);
+        ASSERT_EQ(queue.take_completed(), slot_of_read);
+        ASSERT_TRUE(queue.take_completed());
+        ASSERT_EQ(queue.free_entries(), SendQueue::kMaxDepth);
+    }
 }
 
-TEST(SendQueue, ASendThatOvertakesAReadDoesNotCompleteIt) {
-    ibv_context context{};
-    context.ops.post_send = record_posts;
-    ibv_qp queue_pair{};
-    queue_pair.context = &context;
-    FittedQueuePair fitted{QueuePair(&queue_pair)};
-    SendQueue queue(fitted, SendQueue::kMaxDepth, 1);
-    std::ignore = fitted.handle.release();
+TEST_F(Posting, UnsignaledWritesLeaveRoomForASignaledRequest) {
+    for (std::uint32_t left = queue.unsignaled_budget(); left > 0; --left)
+        ASSERT_TRUE(queue.post_unsignaled_write({}, {}));
+    EXPECT_EQ(device.posted.size(), 62U);
+    EXPECT_EQ(std::ranges::count(device.posted, true, &RecordedQueuePair::Request::is_signaled), 0);
+    EXPECT_EQ(queue.unsignaled_budget(), 0U);
+    send();
+    EXPECT_TRUE(device.posted.back().is_signaled);
+}
 
-    Transfer get;
-    for (std::size_t lap = 0; lap < SendQueue::kPlaces; ++lap) {
-        signalled.clear();
-        SendQueue::Chain(queue).add(IBV_WR_RDMA_READ, {}, {}, {&get, lap, 100});
-        while (signalled.size() < 2) SendQueue::Chain(queue).add(IBV_WR_SEND, {}, {});
-        queue.note_completed(signalled[1]);
-        ASSERT_FALSE(queue.take_completed());
-        ASSERT_EQ(queue.stripes_in_flight(), 1);
-        queue.note_completed(signalled[0]);
-        const Stripe read = queue.take_completed().value_or(Stripe{});
-        ASSERT_EQ(read.transfer, &get);
-        ASSERT_EQ(read.offset, lap);
-        ASSERT_TRUE(queue.take_completed());
-        ASSERT_EQ(queue.free_slots(), SendQueue::kMaxDepth);
-    }
+TEST_F(Posting, ABatchRingsOneDoorbell) {
+    WrBatch batch(queue);
+    for (int count = 0; count < 10; ++count) batch.write({}, {});
+    EXPECT_TRUE(device.posted.empty());
+    batch.ring_doorbell();
+    EXPECT_EQ(device.posted.size(), 10U);
+    EXPECT_EQ(device.doorbells, 1);
+}
+
+TEST_F(Posting, NothingIsPostedAfterARefusal) {
+    device.refusal = ENOMEM;
+    EXPECT_FALSE(queue.post_unsignaled_write({}, {}));
+    device.refusal = 0;
+    send();
+    EXPECT_EQ(queue.post_errno(), ENOMEM);
+    EXPECT_EQ(queue.unsignaled_budget(), 0U);
+    EXPECT_TRUE(device.posted.empty());
 }
 
 }  // namespace

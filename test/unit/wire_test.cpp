@@ -1,11 +1,12 @@
-// What travels on a queue pair, pinned to literal bytes; and the parser of packets.
+// What travels on a queue pair, pinned to literal bytes; and the parser of frags.
 #include <gtest/gtest.h>
 
-#include "btl_rdma/memory/window_table.hpp"
-#include "btl_rdma/transport/ack_word.hpp"
-#include "btl_rdma/transport/packet_parser.hpp"
-#include "btl_rdma/transport/read_mark.hpp"
-#include "btl_rdma/transport/seal.hpp"
+#include "btl_rdma/transport/rma/read_mark.hpp"
+#include "btl_rdma/transport/rma/window_request.hpp"
+#include "btl_rdma/transport/wire/ack_word.hpp"
+#include "btl_rdma/transport/wire/frag_parser.hpp"
+#include "btl_rdma/transport/wire/private_data.hpp"
+#include "btl_rdma/transport/wire/seal.hpp"
 #include "test/unit/hex.hpp"
 
 namespace btl_rdma {
@@ -23,17 +24,17 @@ const RemoteKeys kKeys{0x11223344, 2, 3, 4, 5, 6, 7, 0xa1b2c3d4};
 const std::string kKeysText = "44332211 02000000 03000000 04000000 05000000 06000000 07000000 d4c3b2a1";
 
 TEST(Wire, Headers) {
-    const auto kind = static_cast<std::uint8_t>(static_cast<int>(PacketKind::kBatch) | kAcknowledgeNow);
-    EXPECT_EQ(octets_of(PacketHeader{0x00aabbcc, 0x01020304, 0x05060708, 0x2010, kind, 0x41}),
+    const auto kind = static_cast<std::uint8_t>(static_cast<int>(FragKind::kBatch) | kAcknowledgeNow);
+    EXPECT_EQ(octets_of(FragHeader{0x00aabbcc, 0x01020304, 0x05060708, 0x2010, kind, 0x41}),
               hex("ccbbaa00 04030201 08070605 1020 82 41"));
     EXPECT_EQ(octets_of(RecordHeader{0x0116, 0x41, {}}), hex("1601 41 0000000000"));
 }
 
-TEST(Wire, KindsOfPacket) {
-    using enum PacketKind;
-    const std::array kinds{kMessage,  kBatch, kPiece,  kLastPiece, kWindowRequest, kWindowReply,
-                           kNothing,  kGrant, kRevoke, kReleased,  kCloseRequest,  kClosing,
-                           kFarewell, kPause, kResume, kFlush};
+TEST(Wire, KindsOfFrag) {
+    using enum FragKind;
+    const std::array kinds{kMessage,  kBatch, kSegment, kLastSegment, kWindowRequest, kWindowReply,
+                           kNothing,  kGrant, kRevoke,  kReleased,    kCloseRequest,  kClosing,
+                           kFarewell, kPause, kResume,  kFlush};
     EXPECT_EQ(octets_of(kinds), hex("01 02 03 04 05 06 07 08 09 0a 0b 0c 0d 0e 0f 10"));
 }
 
@@ -70,83 +71,85 @@ TEST(Wire, Bodies) {
               hex("0807060504030201 ddccbbaa 21000000"));
     EXPECT_EQ(octets_of(WindowRequest{0x1000, 5, 0x0607, {3, 7, kRemoteRead}}),
               hex("0010000000000000 0500000000000000 0706000000000000 03000000 0700 0400"));
-    EXPECT_EQ(octets_of(LaneGreeting{0x0100000002, 0x7f0010, 0xaabbccdd, 17, 1, 0x0304}),
+    EXPECT_EQ(octets_of(PrimaryPrivateData{0x0100000002, 0x7f0010, 0xaabbccdd, 17, 1, 0x0304}),
               hex("0200000001000000 10007f0000000000 ddccbbaa 11 01 0403"));
+    EXPECT_EQ(octets_of(SecondaryPrivateData{0x0102, 0x7f0010, 0xaabbccdd, {}}),
+              hex("0201000000000000 10007f0000000000 ddccbbaa 00000000"));
 }
 
-TEST(Wire, Mailbox) {
-    EXPECT_EQ(octets_of(Mailbox{encode_ack(1000), 1}), hex("e8ebf1f70c242c44 0100000000000000"));
+TEST(Wire, CreditSlot) {
+    EXPECT_EQ(octets_of(CreditSlot{encode_ack(1000), 1}), hex("e8ebf1f70c242c44 0100000000000000"));
 }
 
 TEST(Wire, Seal) {
-    alignas(kSealUnit) std::array<std::byte, kTinyPacketBytes> packet{};
+    alignas(kSealUnit) std::array<std::byte, kLeastSealedBytes> frag{};
     const Octets plain = hex("00000000 01000000 02000000 1200 01 41 ff10");
-    std::memcpy(packet.data(), plain.data(), plain.size());
-    seal(packet.data(), plain.size());
-    EXPECT_EQ(octets_of(read_as<Le32>(packet.data())), hex("99feff00"));
+    std::memcpy(frag.data(), plain.data(), plain.size());
+    seal(frag.data(), plain.size());
+    EXPECT_EQ(octets_of(read_as<Le32>(frag.data())), hex("99feff00"));
 }
 
 class Parser : public testing::Test {
   protected:
     // `body` follows a header of the right length.
-    bool parse(PacketKind kind, const Octets& body, std::uint8_t tag = 7) {
+    bool parse(FragKind kind, const Octets& body, std::uint8_t tag = 7) {
         const auto length = static_cast<std::uint16_t>(kHeaderBytes + body.size());
-        Octets packet = octets_of(PacketHeader{0, 0, 0, length, static_cast<std::uint8_t>(kind), tag});
-        packet.insert(packet.end(), body.begin(), body.end());
-        return parse(packet);
+        Octets frag = octets_of(FragHeader{0, 0, 0, length, static_cast<std::uint8_t>(kind), tag});
+        frag.insert(frag.end(), body.begin(), body.end());
+        return parse(frag);
     }
-    bool parse(const Octets& packet) {
+    bool parse(const Octets& frag) {
         return parser_.parse(
-            std::as_bytes(std::span(packet)), buffers_,
+            std::as_bytes(std::span(frag)), buffers_,
             [this](std::uint8_t tag, Bytes bytes) {
                 const auto* first = reinterpret_cast<const std::uint8_t*>(bytes.data());
                 messages.emplace_back(tag, Octets(first, first + bytes.size()));
             },
-            [this](PacketKind kind, std::uint8_t /*tag*/, Bytes /*body*/) {
+            [this](FragKind kind, std::uint8_t /*tag*/, Bytes /*body*/) {
                 controls.push_back(kind);
                 return true;
             });
     }
 
     std::vector<std::pair<int, Octets>> messages;
-    std::vector<PacketKind> controls;
+    std::vector<FragKind> controls;
 
   private:
     AssemblyBuffers buffers_;
-    PacketParser parser_;
+    FragParser parser_;
 };
 
 TEST_F(Parser, UnpacksABatch) {
-    ASSERT_TRUE(parse(PacketKind::kBatch, hex("0300 41 0000000000 aabbcc0000000000 0000 42 0000000000")));
+    ASSERT_TRUE(parse(FragKind::kBatch, hex("0300 41 0000000000 aabbcc0000000000 0000 42 0000000000")));
     EXPECT_EQ(messages, (decltype(messages){{0x41, hex("aabbcc")}, {0x42, {}}}));
 }
 
-TEST_F(Parser, JoinsPieces) {
-    ASSERT_TRUE(parse(PacketKind::kPiece, hex("0102")));
-    ASSERT_TRUE(parse(PacketKind::kNothing, {}));
-    ASSERT_TRUE(parse(PacketKind::kLastPiece, hex("03"), 9));
+TEST_F(Parser, JoinsSegments) {
+    ASSERT_TRUE(parse(FragKind::kSegment, hex("0102")));
+    ASSERT_TRUE(parse(FragKind::kNothing, {}));
+    ASSERT_TRUE(parse(FragKind::kLastSegment, hex("03"), 9));
     EXPECT_EQ(messages, (decltype(messages){{9, hex("010203")}}));
-    EXPECT_EQ(controls, std::vector{PacketKind::kNothing});
+    EXPECT_EQ(controls, std::vector{FragKind::kNothing});
 }
 
 TEST_F(Parser, RefusesWhatIsMalformed) {
     EXPECT_FALSE(parse(hex("00000000")));
     EXPECT_FALSE(parse(hex("00000000 00000000 00000000 1100 01 00")));
-    EXPECT_FALSE(parse(PacketKind::kBatch, hex("0900 41 0000000000 aabbccddeeff0011")));
-    EXPECT_FALSE(parse(PacketKind::kBatch, hex("0000 41")));
-    EXPECT_FALSE(parse(PacketKind::kLastPiece, hex("01")));
-    EXPECT_FALSE(parse(PacketKind::kGrant, Octets(15)));
-    EXPECT_FALSE(parse(PacketKind{0}, {}));
-    EXPECT_FALSE(parse(PacketKind{17}, {}));
-    EXPECT_FALSE(parse(PacketKind::kWindowRequest, Octets(31)));
-    EXPECT_FALSE(parse(PacketKind::kPause, Octets(1)));
+    EXPECT_FALSE(parse(FragKind::kBatch, hex("0900 41 0000000000 aabbccddeeff0011")));
+    EXPECT_FALSE(parse(FragKind::kBatch, hex("0000 41")));
+    EXPECT_FALSE(parse(FragKind::kLastSegment, hex("01")));
+    EXPECT_FALSE(parse(FragKind::kGrant, Octets(15)));
+    EXPECT_FALSE(parse(FragKind{0}, {}));
+    EXPECT_FALSE(parse(FragKind{17}, {}));
+    EXPECT_FALSE(parse(FragKind::kWindowRequest, Octets(31)));
+    EXPECT_FALSE(parse(FragKind::kPause, Octets(1)));
     EXPECT_TRUE(messages.empty() && controls.empty());
 }
 
 TEST_F(Parser, RefusesAMessageBeyondTheLimit) {
-    for (std::size_t left = kMaxMessageBytes / kPieceBytes; left > 0; --left)
-        ASSERT_TRUE(parse(PacketKind::kPiece, Octets(kPieceBytes)));
-    EXPECT_FALSE(parse(PacketKind::kLastPiece, Octets(kMaxMessageBytes % kPieceBytes + 1)));
+    for (std::size_t left = kMaxMessageBytes / kSegmentBytes; left > 0; --left)
+        ASSERT_TRUE(parse(FragKind::kSegment, Octets(kSegmentBytes)));
+    EXPECT_FALSE(parse(FragKind::kLastSegment, Octets(kMaxMessageBytes % kSegmentBytes + 1)));
 }
 
 TEST(ReadMark, OutlastsAReadThatLacksItsLastPacket) {

@@ -6,9 +6,8 @@
 #include <sstream>
 
 #include "btl_rdma/fabric/host/sysfs.hpp"
-#include "btl_rdma/memory/bounce.hpp"
 #include "btl_rdma/memory/lock_limit.hpp"
-#include "btl_rdma/transport/shared.hpp"
+#include "btl_rdma/transport/transport.hpp"
 #include "btl_rdma_config.h"
 #include "tools/info/port_advice.hpp"
 
@@ -26,15 +25,6 @@ std::vector<std::string> names_in(const char* directory) {
     std::ranges::sort(names);
     return names;
 }
-
-class NoPeers final : public Runtime {
-  public:
-    void explain(const std::string& /*line*/) override {}
-    void trace(const std::string& /*line*/) override {}
-    void warn(const std::string& /*line*/) override {}
-    std::optional<std::vector<std::uint8_t>> fetch_modex(PeerName /*peer*/) override { return std::nullopt; }
-    void expect_traffic() override {}
-};
 
 class Examination {
   public:
@@ -122,10 +112,8 @@ class Examination {
         const std::size_t limit = raise_lock_limit();
         const std::string problem = "the locked-memory limit (ulimit -l) is " + describe_bytes(limit);
         try {
-            NoPeers runtime;
             Memory memory(survey_.fabric, {.cache = false, .watch_with_userfaultfd = false, .limit = {}});
-            const Shared buffers(survey_.fabric, memory, {}, runtime);
-            allocate_bounce_buffer(memory);
+            try_pinning_transport_memory(survey_.fabric, memory);
         } catch (const Error& error) {
             findings_.push_back({true, "locked-memory",
                                  limit == kUnlimited ? error.what() : problem + ", too little for the plugin",

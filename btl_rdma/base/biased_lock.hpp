@@ -1,0 +1,194 @@
+// The lock between the application's threads and the service thread, and the types that prove who holds it.
+//
+// With one application thread, that thread sets `inside_` and then reads `wanted_`, with plain stores and
+// loads. The service thread sets `wanted_`, issues a process-wide memory barrier, and then reads `inside_`.
+// The barrier orders both pairs, so at least one thread sees the other's flag, and only the service thread,
+// which comes rarely, pays. With several application threads the lock is a mutex, and `inside_` lets one
+// thread at a time into `progress`.
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+
+#include "btl_rdma/base/threading.hpp"
+#include "btl_rdma_config.h"
+
+namespace btl_rdma {
+
+class BiasedLock {
+  public:
+    explicit BiasedLock(Threading wanted);
+
+    // This is kMultiple also where the kernel has no process-wide barrier.
+    [[nodiscard]] Threading threading() const { return threading_; }
+    // Whether a thread of the application may be holding the lock, as it does throughout a receive callback.
+    [[nodiscard]] bool is_held() const { return inside_.load(std::memory_order_relaxed); }
+    // Makes the calling thread the service thread. Any earlier one must have ended.
+    void become_service_thread() { service_thread_ = std::this_thread::get_id(); }
+
+    // A function that takes one of the following types may be called only as that type says.
+
+    // The caller is the service thread.
+    class OnServiceThread {
+      public:
+        explicit OnServiceThread(const BiasedLock& lock) { lock.expect(Caller::kService, lock.threading_); }
+    };
+
+    // The caller holds the lock, on whichever thread. Only the guards below can make one.
+    class Locked {
+      protected:
+        Locked() = default;
+    };
+
+    // An application thread starts an operation, perhaps from inside a callback. It waits for the lock.
+    template <Threading Mode>
+    class AppGuard : public Locked {
+      public:
+        [[gnu::always_inline]] explicit AppGuard(BiasedLock& lock) : lock_(lock) {
+            if (!lock.try_enter<Mode>(was_inside_) && !was_inside_) [[unlikely]] {
+                lock.wait_for_service_thread();
+            }
+        }
+        [[gnu::always_inline]] ~AppGuard() { lock_.leave<Mode>(was_inside_); }
+        AppGuard(const AppGuard&) = delete;
+        AppGuard& operator=(const AppGuard&) = delete;
+
+      private:
+        BiasedLock& lock_;
+        bool was_inside_ = false;
+    };
+
+    // An application thread polls and runs callbacks. The guard is false, and holds nothing, if another
+    // thread or an outer call is doing that, or if the service thread had the lock.
+    template <Threading Mode>
+    class ProgressGuard : public Locked {
+      public:
+        [[gnu::always_inline]] explicit ProgressGuard(BiasedLock& lock)
+            : lock_(lock), is_held_(lock.begin_progress<Mode>()) {}
+        [[gnu::always_inline]] ~ProgressGuard() {
+            if (is_held_) lock_.end_progress<Mode>();
+        }
+        ProgressGuard(const ProgressGuard&) = delete;
+        ProgressGuard& operator=(const ProgressGuard&) = delete;
+
+        explicit operator bool() const { return is_held_; }
+
+      private:
+        BiasedLock& lock_;
+        bool is_held_;
+    };
+
+    // The service thread has the data path to itself, with no callback under way. These do not nest.
+    class ServiceGuard : public Locked, public OnServiceThread {
+      public:
+        explicit ServiceGuard(BiasedLock& lock);
+        ~ServiceGuard();
+        ServiceGuard(const ServiceGuard&) = delete;
+        ServiceGuard& operator=(const ServiceGuard&) = delete;
+
+      private:
+        BiasedLock& lock_;
+    };
+
+    // Runs `work(Locked)` on an application thread and returns its result, or returns false at once if the
+    // service thread wants the lock. That keeps calls that may block off the inlined send path.
+    template <Threading Mode, class Work>
+    [[gnu::always_inline]] bool try_with(const Work& work) {
+        struct Proof : Locked {};
+        bool was_inside = false;
+        const bool result = try_enter<Mode>(was_inside) && work(Proof());
+        leave<Mode>(was_inside);
+        return result;
+    }
+
+    // Runs `work(Locked)` on an application thread, where speed does not matter.
+    template <class Work>
+    auto with(const Work& work) {
+        if (threading_ == Threading::kSingle) return work(AppGuard<Threading::kSingle>(*this));
+        return work(AppGuard<Threading::kMultiple>(*this));
+    }
+
+    // Runs a callback from inside `progress`. With several threads the mutex is let go meanwhile, because
+    // callbacks take Open MPI's locks, whose holders may be waiting for this one.
+    template <Threading Mode, class Callback>
+    [[gnu::always_inline]] void unlocked(const Locked& /*proof*/, const Callback& callback) {
+        if constexpr (Mode == Threading::kMultiple) state_.unlock();
+        callback();
+        if constexpr (Mode == Threading::kMultiple) state_.lock();
+    }
+
+  private:
+    enum class Caller : bool { kApplication, kService };
+
+    [[gnu::always_inline]] void expect(Caller caller, Threading mode) const {
+        if constexpr (BTL_RDMA_DEBUG) abort_unless_called_by(caller, mode);
+    }
+    void abort_unless_called_by(Caller caller, Threading mode) const;
+
+    // Sets `inside_` in either case. False if the service thread wants the lock.
+    [[gnu::always_inline]] bool announce() {
+        inside_.store(true, std::memory_order_relaxed);
+        std::atomic_signal_fence(std::memory_order_seq_cst);
+        return !wanted_.load(std::memory_order_acquire);
+    }
+    template <Threading Mode>
+    [[gnu::always_inline]] bool try_enter(bool& was_inside) {
+        expect(Caller::kApplication, Mode);
+        if constexpr (Mode == Threading::kMultiple) {
+            state_.lock();
+            return true;
+        }
+        was_inside = inside_.load(std::memory_order_relaxed);
+        return announce();
+    }
+    template <Threading Mode>
+    [[gnu::always_inline]] void leave(bool was_inside) {
+        if constexpr (Mode == Threading::kMultiple) {
+            state_.unlock();
+        } else {
+            inside_.store(was_inside, std::memory_order_release);
+        }
+    }
+    template <Threading Mode>
+    [[gnu::always_inline]] bool begin_progress() {
+        expect(Caller::kApplication, Mode);
+        if (inside_.load(std::memory_order_acquire)) return false;
+        if constexpr (Mode == Threading::kMultiple) {
+            if (wanted_.load(std::memory_order_relaxed)) return false;
+            if (inside_.exchange(true, std::memory_order_acquire)) return false;
+            state_.lock();
+        } else if (!announce()) [[unlikely]] {
+            // Sleeping gives the service thread this processor, which may be its only one.
+            wait_for_service_thread();
+            inside_.store(false, std::memory_order_release);
+            return false;
+        }
+        return true;
+    }
+    template <Threading Mode>
+    [[gnu::always_inline]] void end_progress() {
+        if constexpr (Mode == Threading::kMultiple) state_.unlock();
+        inside_.store(false, std::memory_order_release);
+    }
+    [[gnu::cold]] void wait_for_service_thread();
+
+    std::atomic<bool> inside_{false};
+    std::atomic<bool> wanted_{false};
+    Threading threading_;
+    std::atomic<std::thread::id> service_thread_;
+    std::mutex state_;
+    std::mutex handover_;
+    std::condition_variable changed_;
+};
+
+using Locked = BiasedLock::Locked;
+using OnServiceThread = BiasedLock::OnServiceThread;
+using ServiceGuard = BiasedLock::ServiceGuard;
+template <Threading Mode>
+using AppGuard = BiasedLock::AppGuard<Mode>;
+template <Threading Mode>
+using ProgressGuard = BiasedLock::ProgressGuard<Mode>;
+
+}  // namespace btl_rdma

@@ -1,0 +1,20 @@
+// The one module, which spans all rails.
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+#include "btl_rdma/base/threading.hpp"
+#include "btl_rdma/fabric/port.hpp"
+
+namespace btl_rdma {
+
+// Before the parameters are registered.
+void reset_module();
+// Suits the sizes that nobody has set to the links and to what can be pinned.
+void fit_module(const Fabric& fabric, std::size_t pinnable_bytes, Threading threading);
+
+// Also where Open MPI would let the job go on.
+[[noreturn]] void end_job(const std::string& reason);
+
+}  // namespace btl_rdma

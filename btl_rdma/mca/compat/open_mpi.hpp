@@ -1,0 +1,86 @@
+// Open MPI's headers, made fit for C++, and the differences between its series.
+#pragma once
+
+#include <cstdint>
+
+#include "btl_rdma_config.h"
+
+// Some headers declare no C linkage and one of 5.0 opens it twice, so all get it from here.
+extern "C" {
+#include "opal_config.h"
+#undef BEGIN_C_DECLS
+#undef END_C_DECLS
+#define BEGIN_C_DECLS
+#define END_C_DECLS
+
+#include "opal/mca/base/mca_base_pvar.h"
+#include "opal/mca/btl/base/base.h"
+#include "opal/mca/btl/btl.h"
+#include "opal/runtime/opal.h"
+#include "opal/runtime/opal_progress.h"
+#include "opal/util/proc.h"
+#if BTL_RDMA_OMPI_SERIES == 4
+#include "opal/mca/pmix/pmix.h"
+#else
+#include "opal/mca/pmix/pmix-internal.h"
+#endif
+}
+
+namespace btl_rdma {
+
+#if BTL_RDMA_OMPI_SERIES == 4
+constexpr const char* kOpenMpiSeries = "4.1";
+constexpr std::uint32_t kRemoteCompletionFlag = 0;
+constexpr std::uint32_t kAcceleratorWindowFlag = 0;
+constexpr std::uint32_t kDeviceMemoryFlags = CONVERTOR_CUDA | CONVERTOR_CUDA_UNIFIED;
+#else
+constexpr const char* kOpenMpiSeries = "5.0";
+constexpr std::uint32_t kRemoteCompletionFlag = MCA_BTL_FLAGS_RDMA_REMOTE_COMPLETION;
+// With this, osc/rdma accepts windows in GPU memory. ob1 looks only at the flag for gets, and goes on
+// copying.
+constexpr std::uint32_t kAcceleratorWindowFlag = MCA_BTL_FLAGS_ACCELERATOR_PUT;
+constexpr std::uint32_t kDeviceMemoryFlags = CONVERTOR_ACCELERATOR | CONVERTOR_ACCELERATOR_UNIFIED;
+#endif
+
+// ob1 of 5.0 answers the first message on a session's communicator with a bare id. Its receiver then writes
+// into a match header that is not there, where the next message may be.
+constexpr std::size_t kOverrunMessageBytes = 32;
+constexpr bool is_overrun_by_receiver(std::uint8_t tag, std::size_t size) {
+    constexpr std::uint8_t kCommunicatorIdTag = MCA_BTL_TAG_PML + 10;
+    return BTL_RDMA_OMPI_SERIES == 5 && tag == kCommunicatorIdTag && size <= kOverrunMessageBytes;
+}
+
+// Messages are delivered one at a time, so what never changes in their descriptor is filled in once.
+class RecvDescriptor {
+  public:
+    RecvDescriptor() {
+        descriptor_.des_segments = &segment_;
+        descriptor_.des_segment_count = 1;
+    }
+
+    [[gnu::always_inline]] void hand_to(const mca_btl_active_message_callback_t& callback,
+                                        mca_btl_base_module_t* module,
+                                        [[maybe_unused]] mca_btl_base_endpoint_t* endpoint,
+                                        mca_btl_base_tag_t tag, const void* bytes, std::size_t size) {
+        segment_.seg_addr.pval = const_cast<void*>(bytes);
+        segment_.seg_len = size;
+#if BTL_RDMA_OMPI_SERIES == 4
+        callback.cbfunc(module, tag, &descriptor_, callback.cbdata);
+#else
+        descriptor_.endpoint = endpoint;
+        descriptor_.tag = tag;
+        descriptor_.cbdata = callback.cbdata;
+        callback.cbfunc(module, &descriptor_);
+#endif
+    }
+
+  private:
+    mca_btl_base_segment_t segment_{};
+#if BTL_RDMA_OMPI_SERIES == 4
+    mca_btl_base_descriptor_t descriptor_{};
+#else
+    mca_btl_base_receive_descriptor_t descriptor_{};
+#endif
+};
+
+}  // namespace btl_rdma

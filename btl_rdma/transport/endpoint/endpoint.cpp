@@ -1,0 +1,508 @@
+#include "btl_rdma/transport/endpoint/endpoint.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+namespace btl_rdma {
+
+using Loan = RxWindow::Loan;
+
+Endpoint::Endpoint(Peer& peer, Role role, SendPools& pools, RingTable& rings, WindowTable& windows,
+                   DeferredWork& deferred, ReconcileQueue& reconcile, Statistics& statistics)
+    : sender_(pools, deferred.sent(), statistics.totals()),
+      peer_(peer),
+      transfers_(deferred.transferred()),
+      emulated_(windows, deferred.transferred()),
+      loan_(rings, sender_.rx()),
+      deferred_(deferred),
+      reconcile_(reconcile),
+      statistics_(statistics),
+      role_(role) {}
+
+void Endpoint::carry_out(EndpointState::Actions actions) {
+    using enum EndpointState::Action;
+    sender_.clear_fast_send_budget();
+    if ((actions & kConnect) != 0 && wants_connection()) deferred_.begin_handshake();
+    if ((actions & (kConnect | kDisconnect | kReportFailure)) != 0) schedule_reconcile();
+    if ((actions & kFailWork) != 0) fail_work();
+    if ((actions & kCountRecovery) != 0) ++statistics_.totals().recoveries;
+    if ((actions & kCountClose) != 0) ++statistics_.totals().connections_closed;
+}
+
+void Endpoint::schedule_reconcile() {
+    if (!std::exchange(is_reconcile_due_, true)) reconcile_.push(*this);
+}
+
+void Endpoint::stall() {
+    sender_.clear_fast_send_budget();
+    if (!std::exchange(is_stalled_, true)) deferred_.stalled().push(*this);
+}
+
+void Endpoint::retry() {
+    is_stalled_ = false;
+    post_pending();
+}
+
+// Work from the user.
+
+void Endpoint::note_new_work() {
+    is_leaving_ = peer_has_left_ = false;
+    note_use();
+}
+
+bool Endpoint::send(const Message& message, Outgoing* waiter) {
+    const bool is_first = !sender_.has_waiting();
+    if (is_first && may_send_messages() && !sender_.has_resends() && !sender_.tx().is_paused()) {
+        note_new_work();
+        sender_.clear_fast_send_budget();
+        sender_.tx().reclaim();
+        WrBatch batch(connections_.primary()->sends());
+        if (sender_.send_message(batch, message)) {
+            batch.ring_doorbell();
+            sender_.renew_fast_send_budget();
+            check_posts(*connections_.primary());
+            return true;
+        }
+    }
+    if (waiter == nullptr) return false;
+    *waiter = {message};
+    sender_.enqueue(*waiter);
+    if (is_first) {
+        note_new_work();
+        post_pending();
+    }
+    return false;
+}
+
+void Endpoint::submit(Transfer& transfer) {
+    note_new_work();
+    const bool is_emulated =
+        transfer.is_served() || (transfer.is_atomic() && !(routes_ && routes_->wants_device_atomics()));
+    is_emulated ? emulated_.enqueue(transfer) : transfers_.enqueue(transfer);
+    post_pending();
+}
+
+void Endpoint::leave() {
+    is_leaving_ = true;
+    post_pending();
+}
+
+bool Endpoint::has_queued_work() const {
+    return sender_.has_waiting() || transfers_.has_waiting() || emulated_.has_requests();
+}
+
+bool Endpoint::has_undelivered_work() const {
+    if (has_queued_work() || transfers_.has_stripes_in_flight()) return true;
+    return !peer_has_left_ && (sender_.tx().has_unacknowledged_data() || !emulated_.is_idle());
+}
+
+void Endpoint::set_routes(PeerRoutes routes) {
+    routes_ = std::move(routes);
+    if (wants_connection()) schedule_reconcile();
+    if (transfers_.has_waiting()) post_pending();
+}
+
+void Endpoint::ask_for_routes() {
+    if (!std::exchange(is_awaiting_modex_, true)) deferred_.ask_for_modex(*this);
+}
+
+void Endpoint::on_connect_failed(bool was_primary) {
+    connections_.forget_secondary_request();
+    if (!was_primary) return;
+    is_awaiting_modex_ = false;
+    apply(Event::kConnectFailed);
+}
+
+void Endpoint::fail_permanently(std::string reason) {
+    if (!state_.has_failed()) failure_ = std::move(reason);
+    apply(Event::kFatalError);
+}
+
+void Endpoint::fail_work() {
+    // The buffers stay the device's until the connections have stopped.
+    if (connections_.primary() != nullptr) return;
+    sender_.fail_all();
+    transfers_.fail_all();
+    emulated_.fail_all();
+}
+
+// Posting.
+
+bool Endpoint::may_send_messages() const {
+    return state_.is(State::kOpen) && connections_.primary()->can_send() &&
+           !sender_.rx().backpressure().must_pause_first();
+}
+
+void Endpoint::post_pending() {
+    sender_.clear_fast_send_budget();
+    if (!state_.may_post()) {
+        if (state_.is(State::kFailed) || has_queued_work() ||
+            (state_.is(State::kIdle) && has_undelivered_work()))
+            apply(Event::kWorkQueued);
+        return;
+    }
+    RcConnection& primary = *connections_.primary();
+    if (!primary.is_up()) return;
+    if (!primary.can_send()) return stall();
+
+    sender_.tx().reclaim();
+    WrBatch batch(primary.sends());
+    if (sender_.has_resends() && sender_.resend(batch) > 0) deferred_.note_activity();
+    if (!sender_.has_resends()) send_frags(batch);
+    if (must_acknowledge() && primary.sends().free_entries() > 0)
+        primary.add_acknowledgement(batch, rx().acknowledge());
+    batch.ring_doorbell();
+    if (transfers_.has_waiting() && routes_ && state_.is(State::kOpen)) post_transfers();
+    check_posts(primary);
+    if (state_.may_post() && primary.can_send()) after_posting();
+}
+
+void Endpoint::send_frags(WrBatch& batch) {
+    Backpressure& backpressure = rx().backpressure();
+    if (backpressure.has_news() && !state_.expects_disconnect()) {
+        const FragKind kind = backpressure.is_wanted() ? FragKind::kPause : FragKind::kResume;
+        if (sender_.send_control(batch, kind, FragClass::kUrgent))
+            backpressure.note_told(sender_.tx().sent());
+        if (backpressure.must_pause_first()) return;
+    }
+    if (emulated_.has_replies()) {
+        emulated_.send_replies([&](std::size_t body_bytes, const auto& fill) {
+            return sender_.send_frag(batch, FragKind::kWindowReply, FragClass::kData, body_bytes, fill);
+        });
+    }
+    if (state_.expects_disconnect()) return;
+    if (control_.are_due()) control_.send(sender_, batch);
+    if (rx().has_loan_news()) send_loan_news(batch);
+    if (state_.is(State::kOpen)) {
+        emulated_.send_requests([&](const Message& body) {
+            return sender_.send_control(batch, FragKind::kWindowRequest, FragClass::kUrgent, body);
+        });
+        sender_.send_waiting(batch);
+    }
+    if (is_leaving_ || state_.is_closing()) send_closing(batch);
+}
+
+void Endpoint::send_loan_news(WrBatch& batch) {
+    const Grant grant = loan_.grant(*connections_.primary());
+    const bool is_sent =
+        rx().loan() == Loan::kToGrant
+            ? sender_.send_control(batch, FragKind::kGrant, FragClass::kControl, {bytes_of(grant), {}})
+            : sender_.send_control(batch, FragKind::kRevoke, FragClass::kControl);
+    if (is_sent) rx().on_loan_news_sent();
+}
+
+void Endpoint::send_closing(WrBatch& batch) {
+    const auto say = [&](FragKind kind, Event then) {
+        if (sender_.send_control(batch, kind, FragClass::kUrgent)) apply(then);
+    };
+    if (transfers_.has_stripes_in_flight() || emulated_.has_replies()) return;
+    if (is_leaving_ && !has_queued_work() && emulated_.is_idle()) {
+        say(FragKind::kFarewell, Event::kClosingSent);
+    } else if (state_.is(State::kDraining)) {
+        say(FragKind::kClosing, Event::kClosingSent);
+    } else if (state_.is(State::kRequestingClose)) {
+        say(FragKind::kCloseRequest, Event::kCloseRequestSent);
+    }
+}
+
+void Endpoint::post_transfers() {
+    RcConnection& primary = *connections_.primary();
+    const bool has_several_rails = routes_->has_several_rails();
+    if (has_several_rails && transfers_.wants_several_rails() && connections_.request_secondaries())
+        schedule_reconcile();
+    if (routes_->wants_device_atomics() && primary.port().device->limits.atomic_cap == IBV_ATOMIC_NONE &&
+        transfers_.has_waiting_atomic()) {
+        return fail_permanently("the peer's device does atomics but " + primary.port().name() +
+                                " does not. Set btl_rdma_atomics=emulated");
+    }
+    std::array<Rail*, kMaxPorts> room;
+    transfers_.post(primary.rail(), connections_.usable_secondaries(room), has_several_rails);
+    for (RcConnection* secondary : connections_.secondaries()) check_posts(*secondary);
+}
+
+bool Endpoint::must_acknowledge() const {
+    const RxWindow& rx = sender_.rx();
+    return rx.must_acknowledge() &&
+           (!rx.backpressure().withholds_credit(sender_.tx().acknowledged()) || state_.is_peer_closing());
+}
+
+void Endpoint::after_posting() {
+    if (state_.awaits_closing_ack() && sender_.tx().in_flight() == 0) apply(Event::kClosingAcknowledged);
+    const bool wants_to_send = state_.is(State::kOpen) && has_queued_work();
+    const bool was_waiting = std::exchange(is_waiting_for_credits_, wants_to_send && sender_.has_waiting());
+    if (is_waiting_for_credits_ && !was_waiting) ++statistics_.totals().credit_stalls;
+    if (wants_to_send || needs_service()) stall();
+    if (may_send_messages() && !is_leaving_) sender_.renew_fast_send_budget();
+}
+
+bool Endpoint::needs_service() const {
+    const RxWindow& rx = sender_.rx();
+    if (rx.must_acknowledge() || sender_.has_resends() || emulated_.has_replies()) return true;
+    if (state_.expects_disconnect()) return state_.awaits_closing_ack();
+    return control_.are_due() || rx.has_loan_news() || rx.backpressure().has_news() || is_leaving_ ||
+           state_.is(State::kRequestingClose) || state_.is(State::kDraining);
+}
+
+void Endpoint::on_refused_post(RcConnection& connection) {
+    on_fault(connection, {Fault::Kind::kRefusedPost, connection.sends().post_errno()});
+}
+
+// What the Receiver has found.
+
+bool Endpoint::on_control(FragKind kind, std::uint8_t tag, Bytes body) {
+    stall();  // any answer must wait until this frag has been consumed
+    switch (kind) {
+        case FragKind::kWindowRequest:
+            return emulated_.on_request(static_cast<WindowOperation>(tag), body);
+        case FragKind::kWindowReply:
+            if (!emulated_.on_reply(static_cast<Refusal>(tag), body)) return false;
+            if (emulated_.refusal() != Refusal::kNone) fail_permanently(describe(emulated_.refusal()));
+            return true;
+        case FragKind::kPause:
+        case FragKind::kResume:
+            sender_.tx().set_paused(kind == FragKind::kPause);
+            return true;
+        case FragKind::kFlush:
+            control_.pad(tag);
+            return true;
+        case FragKind::kGrant:
+            return sender_.tx().accept(read_as<Grant>(body.data()));
+        case FragKind::kRevoke:
+            control_.release_ring();
+            return sender_.tx().ring().exists();
+        case FragKind::kReleased:
+            if (rx().loan() != Loan::kRevoked) return false;
+            loan_.end(*connections_.primary());
+            return true;
+        case FragKind::kCloseRequest:
+            apply(Event::kCloseRequestReceived);
+            return true;
+        case FragKind::kFarewell:
+            peer_has_left_ = true;
+            [[fallthrough]];
+        case FragKind::kClosing:
+            apply(Event::kClosingReceived);
+            return true;
+        default:
+            return true;
+    }
+}
+
+void Endpoint::on_malformed_frag() {
+    fail_permanently("a malformed frag arrived over " + connections_.primary()->port().name() +
+                     ". Memory was overwritten on one of the hosts, or an adapter is faulty");
+}
+
+void Endpoint::on_consumed_receive_buffer(RcConnection& primary) {
+    rx().consumed_receive_buffer();
+    note_use();
+    loan_.on_credit_used(primary);
+    if (rx().must_acknowledge() || rx().has_loan_news()) post_pending();
+}
+
+void Endpoint::on_send_completion(RcConnection& connection, std::uint64_t id) {
+    const bool is_alive = connection.rail().on_completion(id, [&](const Stripe& stripe) {
+        if (transfers_.on_completed(stripe))
+            statistics_.totals().by_port[connection.port().index].rdma_bytes += stripe.bytes;
+        note_use();
+    });
+    if (!is_alive) return;
+    connection.note_heard();
+    ++rdma_completions_;
+    if (transfers_.has_waiting() || is_leaving_ || state_.is_closing()) stall();
+}
+
+void Endpoint::on_fault(RcConnection& connection, const Fault& fault) {
+    if (connection.is_stopped()) return;
+    connection.note_fault(fault);
+    connection.is_primary() ? apply(Event::kFault) : schedule_reconcile();
+}
+
+bool Endpoint::pause_peer() {
+    if (rx().backpressure().is_wanted()) return false;
+    rx().backpressure().pause();
+    stall();
+    return true;
+}
+
+void Endpoint::resume_peer() {
+    rx().backpressure().resume();
+    stall();
+}
+
+// The life of its connections.
+
+void Endpoint::attach(const ServiceGuard& /*proof*/, RcConnection& connection) {
+    deferred_.begin_handshake();
+    connections_.add(connection);
+    if (!connection.is_primary()) return;
+    peer_.has_connected = true;
+    statistics_.add(sender_.counters(), connection.port().index);
+}
+
+PrivateData Endpoint::local_private_data(const ServiceGuard& /*proof*/, RcConnection& connection) {
+    const RemoteAddress slot = connection.credit_slot_address();
+    if (!connection.is_primary())
+        return std::bit_cast<PrivateData>(
+            SecondaryPrivateData{state_.epoch().value_or(0), slot.address, slot.rkey, {}});
+    connection.post_base_receives();
+    const RxWindow::Resync resync = rx().resync(connection.base_credits());
+    return std::bit_cast<PrivateData>(PrimaryPrivateData{resync.received, slot.address, slot.rkey,
+                                                         static_cast<std::uint8_t>(resync.credits),
+                                                         resync.is_paused, connection.connection_tag()});
+}
+
+bool Endpoint::accept_private_data(const ServiceGuard& /*proof*/, RcConnection& connection,
+                                   const PrivateData& data) {
+    if (connection.ends().remote_device >= kMaxDevices || connection.is_stopped()) return false;
+    if (connection.is_primary()) {
+        const auto peer = std::bit_cast<PrimaryPrivateData>(data);
+        connection.set_peer_credit_slot({peer.credit_slot_address, peer.credit_slot_rkey});
+        return sender_.tx().resync(peer);
+    }
+    const auto peer = std::bit_cast<SecondaryPrivateData>(data);
+    connection.set_peer_credit_slot({peer.credit_slot_address, peer.credit_slot_rkey});
+    return state_.accepts_secondary(peer.epoch);
+}
+
+void Endpoint::start(const ServiceGuard& proof, RcConnection& connection, std::uint8_t read_depth) {
+    connection.start(proof, read_depth);
+    Counters& totals = statistics_.totals();
+    ++totals.connections;
+    if (!std::exchange(has_ever_connected_, true) && role_ == Role::kActive) ++totals.peers;
+    deferred_.end_handshake();
+    deferred_.set_due(true);
+    note_use();
+    if (connection.is_primary()) {
+        sender_.attach(connection.sends(), connection.device_index(), connection.credit_slot());
+        // A farewell that has overtaken the end of the handshake still holds.
+        if (!state_.is_peer_closing()) peer_has_left_ = false;
+        carry_out(state_.on_started(connection.ends().epoch));
+        if (connection.fault()) apply(Event::kFault);
+    }
+    check_posts(connection);
+    post_pending();
+}
+
+void Endpoint::requeue(const ServiceGuard& /*proof*/, RcConnection& connection) {
+    const bool had_stripes = connection.rail().stripes_in_flight() > 0;
+    if (connection.is_primary()) sender_.requeue();
+    if (!transfers_.requeue(connection.rail())) {
+        fail_permanently("the connection over " + connection.port().name() + " broke (" +
+                         connection.fault().describe() +
+                         ") with an atomic operation in flight, which may or may not have happened. "
+                         "With btl_rdma_atomics=emulated, atomics survive faults");
+    }
+    if (connection.is_primary()) return;
+    RcConnection& primary = *connections_.primary();
+    if (had_stripes) {
+        // They must not be redone while the peer's end can still land them. Only a new epoch proves it
+        // cannot.
+        on_fault(primary, {Fault::Kind::kOtherRail});
+    } else if (connection.is_started() && connection.fault().blames_link() && primary.is_up()) {
+        // Nothing is to be redone, so the other rails have taken over already.
+        ++statistics_.totals().recoveries;
+    }
+}
+
+bool Endpoint::detach(const ServiceGuard& /*proof*/, RcConnection& connection) {
+    const bool is_loss = connection.is_started() && !state_.expects_disconnect();
+    if (is_loss) {
+        faults_.note_loss(connection.fault(), connection.port(), connection.is_primary(),
+                          sender_.tx().acknowledged() + rx().received() + rdma_completions_);
+    }
+    connections_.remove(connection);
+    if (connection.is_primary()) {
+        statistics_.retire(sender_.counters());
+        apply(Event::kStopped);
+        if (has_undelivered_work()) apply(Event::kWorkQueued);
+    }
+    return is_loss && connection.fault().blames_link();
+}
+
+void Endpoint::await_resync(const ServiceGuard& /*proof*/, RcConnection& primary) {
+    loan_.end(primary);
+    control_ = {};
+    // The private data of the next handshake carries the count, so no acknowledgement is owed.
+    rx().acknowledge();
+}
+
+bool Endpoint::explain_loss(const ServiceGuard& /*proof*/, const Port& port, const Fault& fault) {
+    if (!state_.is(State::kRecovering) || faults_.port != &port || !faults_.fault.is_vague()) return false;
+    faults_.fault = fault;
+    return true;
+}
+
+Endpoint::PendingActions Endpoint::take_pending_actions(const ServiceGuard& /*proof*/) {
+    is_reconcile_due_ = false;
+    if (wants_connection() && !routes_) ask_for_routes();
+    return {wants_connection() && routes_, connections_.take_secondary_request() && state_.is(State::kOpen),
+            state_.is(State::kFailing) ? std::optional(failure_) : std::nullopt};
+}
+
+void Endpoint::on_failure_reported(const ServiceGuard& /*proof*/) {
+    deferred_.report_failure(*this);
+    apply(Event::kFailureReported);
+}
+
+// Housekeeping.
+
+bool Endpoint::is_idle() const {
+    return is_in_use() && !has_queued_work() && !transfers_.has_stripes_in_flight() && emulated_.is_idle();
+}
+
+void Endpoint::ask_to_close(const ServiceGuard& /*proof*/) {
+    apply(Event::kCloseWanted);
+    post_pending();
+}
+
+bool Endpoint::tick(const ServiceGuard& proof, std::uint32_t seconds, std::uint32_t& keepalives_left) {
+    RcConnection& primary = *connections_.primary();
+    if (!primary.is_started()) return false;
+    sender_.tx().reclaim();
+    const std::uint64_t heard = sender_.tx().acknowledged() + rx().received();
+    if (std::exchange(heard_at_tick_, heard) != heard) primary.note_heard();
+    const bool is_busy = std::exchange(received_at_tick_, rx().received()) != rx().received();
+    idle_seconds_ = is_busy ? 0 : idle_seconds_ + seconds;
+    if (is_busy) note_use();
+    // A sender keeps its frags until it hears of them, so one that has fallen idle is told now.
+    if (!is_busy && rx().has_unacknowledged()) rx().force_ack();
+    if (loan_.is_wasted(idle_seconds_)) take_back_loan(proof);
+
+    const std::uint32_t keepalives_before = keepalives_left;
+    const auto check_life = [&](RcConnection* connection) {
+        if (!connection->check_life(seconds, keepalives_left)) on_fault(*connection, {Fault::Kind::kSilence});
+    };
+    check_life(&primary);
+    std::ranges::for_each(connections_.secondaries(), check_life);
+    if (keepalives_left != keepalives_before || needs_service()) post_pending();
+    return is_busy;
+}
+
+// The buffers of a private receive queue come back only with the end of its connection.
+void Endpoint::take_back_loan(const ServiceGuard& proof) {
+    if (!connections_.primary()->has_private_rq()) {
+        rx().revoke();
+    } else if (is_idle()) {
+        ask_to_close(proof);
+    }
+}
+
+bool Endpoint::shed_memory(const ServiceGuard& proof, bool have_pools_grown) {
+    if (!is_in_use()) return state_.is_closing();
+    if (rx().loan() == Loan::kGranted) take_back_loan(proof);
+    sender_.tx().reclaim();
+    const bool holds_memory =
+        (sender_.tx().in_flight() > 0 && have_pools_grown) || rx().loan() != Loan::kNone;
+    // The flush also wakes a peer that is outside MPI.
+    if (holds_memory) ask_for_flush(proof, 0);
+    return holds_memory;
+}
+
+void Endpoint::ask_for_flush(const ServiceGuard& /*proof*/, std::uint8_t buffers) {
+    sender_.tx().reclaim();
+    if (is_in_use() && control_.ask_for_flush(sender_.tx(), buffers)) post_pending();
+}
+
+}  // namespace btl_rdma

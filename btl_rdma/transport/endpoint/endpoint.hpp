@@ -1,0 +1,201 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "btl_rdma/transport/endpoint/connection_set.hpp"
+#include "btl_rdma/transport/endpoint/control_frags.hpp"
+#include "btl_rdma/transport/endpoint/endpoint_state.hpp"
+#include "btl_rdma/transport/endpoint/fault_history.hpp"
+#include "btl_rdma/transport/endpoint/frag_sender.hpp"
+#include "btl_rdma/transport/endpoint/peer.hpp"
+#include "btl_rdma/transport/endpoint/peer_routes.hpp"
+#include "btl_rdma/transport/endpoint/ring_loan.hpp"
+#include "btl_rdma/transport/queues/deferred_work.hpp"
+#include "btl_rdma/transport/queues/reconcile_queue.hpp"
+#include "btl_rdma/transport/rma/emulated_rma.hpp"
+#include "btl_rdma/transport/rma/transfer_queue.hpp"
+#include "btl_rdma/transport/wire/frag_parser.hpp"
+
+namespace btl_rdma {
+
+// Everything between this process and one peer. It outlives its connections, and the frags' numbers with it.
+// It feeds what happens to its EndpointState, and posts what that state allows.
+//
+// Only the holder of the transport's lock can reach an endpoint. The members that take a ServiceGuard are
+// for the service thread alone. An endpoint never calls upwards: it leaves work for `progress` in
+// DeferredWork, and for the service thread in the ReconcileQueue.
+class Endpoint : public EndpointHandle {
+  public:
+    static Endpoint& of(EndpointHandle& handle) { return static_cast<Endpoint&>(handle); }
+
+    // A process that connects to itself has two endpoints for that, and the passive one never connects.
+    enum class Role : bool { kActive, kPassive };
+    Endpoint(Peer& peer, Role role, SendPools& pools, RingTable& rings, WindowTable& windows,
+             DeferredWork& deferred, ReconcileQueue& reconcile, Statistics& statistics);
+
+    [[nodiscard]] Peer& peer() const { return peer_; }
+    [[nodiscard]] const EndpointState& state() const { return state_; }
+    [[nodiscard]] const ConnectionSet& connections() const { return connections_; }
+    [[nodiscard]] const FaultHistory& faults() const { return faults_; }
+    // Null until the peer's modex entry has been fetched. It never changes afterwards.
+    [[nodiscard]] const PeerRoutes* routes() const { return routes_ ? &*routes_ : nullptr; }
+    [[nodiscard]] std::uint64_t last_used() const { return last_used_; }
+
+    // Work from the user.
+
+    // True if the message has been handed to the device. False has no effect.
+    [[gnu::always_inline]] bool send_inline(const Message& message) {
+        const FragSender::Result result = sender_.send_inline(message);
+        if (result == FragSender::Result::kPostRefused) [[unlikely]] {
+            check_posts(*connections_.primary());
+        }
+        return result != FragSender::Result::kNotSent;
+    }
+    // True if the message has been handed to the device. Otherwise it waits in `waiter`, unless that is null.
+    bool send(const Message& message, Outgoing* waiter);
+    void submit(Transfer& transfer);
+    // Says farewell once everything has been delivered. New work takes that back.
+    void leave();
+    [[nodiscard]] bool has_left() const { return connections_.size() == 0 && !wants_connection(); }
+    [[nodiscard]] bool has_undelivered_work() const;
+    void set_routes(PeerRoutes routes);
+    // Has `progress` fetch the peer's modex entry.
+    void ask_for_routes();
+    void on_connect_failed(bool was_primary);
+    // Nothing more is tried. The service thread reports `reason`, and then all work fails.
+    void fail_permanently(std::string reason);
+
+    // What the Receiver has found.
+
+    RxWindow& rx() { return sender_.rx(); }
+    FragParser& parser() { return parser_; }
+    // Each frag that comes in its turn is first noted, then delivered or given to `on_control`, then
+    // consumed.
+    void note_frag(const FragHeader& header) { sender_.tx().note_acknowledgement(header); }
+    void count_message(std::size_t bytes) { sender_.counters().count_received(bytes); }
+    // False for a frag that no peer can mean.
+    bool on_control(FragKind kind, std::uint8_t tag, Bytes body);
+    [[gnu::cold]] void on_malformed_frag();
+    [[gnu::always_inline]] void on_consumed_from_ring(std::size_t length) {
+        rx().consumed_from_ring(length);
+        if (rx().must_acknowledge()) [[unlikely]] {
+            post_pending();
+        }
+    }
+    void on_consumed_receive_buffer(RcConnection& primary);
+    void on_send_completion(RcConnection& connection, std::uint64_t id);
+    [[gnu::cold]] void on_fault(RcConnection& connection, const Fault& fault);
+    // The peer's messages have nowhere to wait, and then have room again. The first returns false if the
+    // peer is paused already.
+    bool pause_peer();
+    void resume_peer();
+    // For an endpoint that has been taken out of DeferredWork::stalled.
+    void retry();
+    // Whether it waits to do something that no call of the application will come back for.
+    [[nodiscard]] bool needs_service() const;
+
+    // The life of its connections, which service/ drives.
+
+    void attach(const ServiceGuard& proof, RcConnection& connection);
+    PrivateData local_private_data(const ServiceGuard& proof, RcConnection& connection);
+    bool accept_private_data(const ServiceGuard& proof, RcConnection& connection, const PrivateData& data);
+    void start(const ServiceGuard& proof, RcConnection& connection, std::uint8_t read_depth);
+    // Three steps of Recovery::recover, for a connection that has been stopped and drained. `detach` returns
+    // whether a link was to blame.
+    void requeue(const ServiceGuard& proof, RcConnection& connection);
+    bool detach(const ServiceGuard& proof, RcConnection& connection);
+    void await_resync(const ServiceGuard& proof, RcConnection& primary);
+    // A driver may flush its queue pairs before it says that their port is down. True if that explains the
+    // loss from which the endpoint is recovering.
+    bool explain_loss(const ServiceGuard& proof, const Port& port, const Fault& fault);
+
+    // What the service thread is to do, besides dropping the connections that are broken or unwanted.
+    struct PendingActions {
+        bool connect = false;
+        bool connect_secondaries = false;
+        std::optional<std::string> failure;  // to be reported, after which `on_failure_reported` is due
+    };
+    PendingActions take_pending_actions(const ServiceGuard& proof);
+    void on_failure_reported(const ServiceGuard& proof);
+    void schedule_reconcile();
+
+    // Whether it is open, and the user has not asked it to leave.
+    [[nodiscard]] bool is_in_use() const { return state_.is(EndpointState::State::kOpen) && !is_leaving_; }
+    [[nodiscard]] bool is_idle() const;
+    void ask_to_close(const ServiceGuard& proof);
+    // `seconds` have passed since the last tick. True if the peer has sent something in them.
+    bool tick(const ServiceGuard& proof, std::uint32_t seconds, std::uint32_t& keepalives_left);
+    // Begins to give back the pinned memory that the peer's traffic holds. True while more may come back.
+    bool shed_memory(const ServiceGuard& proof, bool have_pools_grown);
+    // Has the peer acknowledge what it has, and use up so many receive buffers.
+    void ask_for_flush(const ServiceGuard& proof, std::uint8_t buffers);
+
+  private:
+    using Event = EndpointState::Event;
+    using State = EndpointState::State;
+
+    void apply(Event event) { carry_out(state_.on(event)); }
+    void carry_out(EndpointState::Actions actions);
+    [[nodiscard]] bool wants_connection() const {
+        return state_.wants_connection() && role_ == Role::kActive;
+    }
+    [[nodiscard]] bool has_queued_work() const;
+    void note_new_work();
+    void note_use() { last_used_ = deferred_.note_activity(); }
+    void fail_work();
+
+    // Posts whatever can be posted, most urgent first.
+    void post_pending();
+    void send_frags(WrBatch& batch);
+    void send_loan_news(WrBatch& batch);
+    void send_closing(WrBatch& batch);
+    void post_transfers();
+    [[nodiscard]] bool must_acknowledge() const;
+    [[nodiscard]] bool may_send_messages() const;
+    void after_posting();
+    void stall();
+    [[gnu::cold]] void on_refused_post(RcConnection& connection);
+    void check_posts(RcConnection& connection) {
+        if (connection.sends().post_errno() != 0) on_refused_post(connection);
+    }
+    void take_back_loan(const ServiceGuard& proof);
+
+    FragSender sender_;
+    Peer& peer_;
+    EndpointState state_;
+    ConnectionSet connections_;
+    TransferQueue transfers_;
+    EmulatedRma emulated_;
+    RingLoan loan_;
+    ControlFrags control_;
+    FragParser parser_;
+    FaultHistory faults_;
+    std::optional<PeerRoutes> routes_;
+    std::string failure_;  // why the state is kFailing
+
+    DeferredWork& deferred_;
+    ReconcileQueue& reconcile_;
+    Statistics& statistics_;
+
+    Role role_;
+    // What the two programs have said. New work clears both.
+    bool is_leaving_ = false;     // a farewell is to follow all other work
+    bool peer_has_left_ = false;  // it has said farewell, so frags that it has not acknowledged are given up
+    // Whether the endpoint is on each of these lists.
+    bool is_stalled_ = false;
+    bool is_reconcile_due_ = false;
+    bool is_awaiting_modex_ = false;
+    // These only keep counters from counting a thing twice.
+    bool has_ever_connected_ = false;
+    bool is_waiting_for_credits_ = false;
+
+    std::uint32_t idle_seconds_ = 0;
+    std::uint64_t rdma_completions_ = 0;
+    std::uint64_t received_at_tick_ = 0;
+    std::uint64_t heard_at_tick_ = 0;
+    std::uint64_t last_used_ = 0;
+};
+
+}  // namespace btl_rdma

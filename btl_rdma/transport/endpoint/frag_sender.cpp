@@ -1,0 +1,130 @@
+#include "btl_rdma/transport/endpoint/frag_sender.hpp"
+
+#include <algorithm>
+
+namespace btl_rdma {
+namespace {
+
+using Target = TxWindow::Target;
+
+constexpr std::size_t kPackedBodyBytes = kSegmentBytes - kHeaderBytes;
+
+}  // namespace
+
+void FragSender::renew_fast_send_budget() {
+    fast_send_budget_ = has_waiting() ? 0 : std::min(tx_.ring_sends_allowed(), sends_->unsignaled_budget());
+}
+
+void FragSender::post(WrBatch& batch, Frag& frag, Target target, FragClass frag_class) {
+    FragHeader& header = frag.header();
+    if (pools_.is_short() || needs_prompt_acknowledgement(header.plain_kind()))
+        header.kind |= kAcknowledgeNow;
+    if (target == Target::kRing) {
+        const RingWrite write = commit_to_ring(frag, header.length);
+        return batch.write(write.from, write.to);
+    }
+    tx_.commit_to_receive_buffer(frag, rx_.acknowledge());
+    batch.send({&header, header.length, frag.lkeys[device_index_]},
+               frag_class == FragClass::kUrgent ? SendQueue::Solicit::kYes : SendQueue::Solicit::kNo);
+}
+
+bool FragSender::send_message(WrBatch& batch, const Message& message) {
+    if (message.size() > kMaxBodyBytes || !send_data(batch, FragKind::kMessage, message)) return false;
+    counters_.count_sent(message.size());
+    return true;
+}
+
+bool FragSender::send_control(WrBatch& batch, FragKind kind, FragClass frag_class, const Message& body) {
+    return send_frag(batch, kind, frag_class, body.size(), [&](std::byte* to) {
+        body.copy_to(to);
+        return body.tag;
+    });
+}
+
+std::uint32_t FragSender::resend(WrBatch& batch) {
+    std::uint32_t count = 0;
+    for (; has_resends() && target_for(kFragBytes, FragClass::kControl) != Target::kNone; ++count) {
+        // A resend wakes the peer's service thread, since both programs may be outside MPI.
+        post(batch, tx_.take_resend(), Target::kReceiveBuffer, FragClass::kUrgent);
+    }
+    return count;
+}
+
+void FragSender::send_waiting(WrBatch& batch) {
+    while (has_waiting() && !tx_.is_paused()) {
+        const Outgoing& first = *waiting_.front();
+        const std::size_t size = first.message.size();
+        if (size > kMaxBodyBytes) {
+            if (!send_segment(batch)) return;
+        } else if (first.next != nullptr &&
+                   record_bytes(size) + record_bytes(first.next->message.size()) <= kPackedBodyBytes) {
+            if (!send_packed(batch)) return;
+        } else {
+            if (!send_message(batch, first.message)) return;
+            finished_.push(*waiting_.pop_front());
+        }
+    }
+}
+
+bool FragSender::send_segment(WrBatch& batch) {
+    Outgoing& outgoing = *waiting_.front();
+    const Message& message = outgoing.message;
+    const std::size_t left = message.size() - outgoing.bytes_taken;
+    const bool is_last = left <= kMaxBodyBytes;
+    const std::size_t size = is_last ? left : kSegmentBytes - kHeaderBytes;
+    const FragKind kind = is_last ? FragKind::kLastSegment : FragKind::kSegment;
+    if (!send_data(batch, kind, message.part(outgoing.bytes_taken, size))) return false;
+    outgoing.bytes_taken += static_cast<std::uint32_t>(size);
+    if (is_last) {
+        counters_.count_sent(message.size());
+        finished_.push(*waiting_.pop_front());
+    }
+    return true;
+}
+
+bool FragSender::send_packed(WrBatch& batch) {
+    // Without this early test, a stalled endpoint would walk its waiting messages on every poll.
+    if (target_for(kSegmentBytes, FragClass::kData) == Target::kNone) return false;
+    std::size_t size = 0;
+    const Outgoing* end = waiting_.front();
+    for (; end != nullptr && size + record_bytes(end->message.size()) <= kPackedBodyBytes; end = end->next)
+        size += record_bytes(end->message.size());
+    return send_frag(batch, FragKind::kBatch, FragClass::kData, size, [&](std::byte* to) {
+        while (waiting_.front() != end) {
+            Outgoing& outgoing = *waiting_.pop_front();
+            const Message& message = outgoing.message;
+            const RecordHeader record{static_cast<std::uint16_t>(message.size()), message.tag, {}};
+            std::memcpy(to, &record, sizeof record);
+            message.copy_to(to + sizeof record);
+            to += record_bytes(message.size());
+            counters_.count_sent(message.size());
+            ++totals_.messages_packed;
+            finished_.push(outgoing);
+        }
+        return std::uint8_t{0};
+    });
+}
+
+void FragSender::attach(SendQueue& sends, std::uint8_t device_index, const CreditSlot& credit_slot) {
+    sends_ = &sends;
+    device_index_ = device_index;
+    tx_.start(credit_slot);
+    pools_.add(tx_);
+}
+
+void FragSender::requeue() {
+    clear_fast_send_budget();
+    sends_ = nullptr;
+    tx_.requeue();
+    pools_.remove(tx_);
+}
+
+void FragSender::fail_all() {
+    tx_.discard_resends();
+    while (has_waiting()) {
+        waiting_.front()->failed = true;
+        finished_.push(*waiting_.pop_front());
+    }
+}
+
+}  // namespace btl_rdma

@@ -1,0 +1,142 @@
+// Transfers whose local buffer is not registered, or is GPU memory.
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <mutex>
+
+#include "btl_rdma/base/fifo.hpp"
+#include "btl_rdma/base/threading.hpp"
+#include "btl_rdma/memory/bounce.hpp"
+#include "btl_rdma/transport/rma/transfer.hpp"
+
+namespace btl_rdma {
+
+// Nobody looks at these buffers before a completion, so their bytes may land in any order.
+constexpr unsigned kGetSinkAccess = kReadSink | kRelaxedOrder;
+constexpr unsigned kPutSourceAccess = kLocalRead | kRelaxedOrder;
+
+// A put or a get while the pipeline has it. The user owns it, and sets only `rest`.
+struct PipelinedTransfer {
+    Transfer rest;  // what has not been submitted yet
+    std::size_t chunk_bytes = 0;
+    std::size_t chunks_in_flight = 0;
+    PipelinedTransfer* next = nullptr;
+    std::mutex mutex{};
+};
+
+// Registers a transfer's buffer chunk by chunk, so that each chunk travels while the next is being
+// registered. If nothing can be pinned, it copies through the bounce buffer. It never refuses a transfer for
+// want of pinned memory: osc/rdma would try again for ever, and ob1 would wait for a completion that may
+// never come. It is used on application threads, outside the transport's lock.
+//
+// It calls these static members of User:
+//   submit(PipelinedTransfer&, const Transfer& chunk)  gives the transport a copy, or returns false
+//   on_finished(PipelinedTransfer&)                    `rest.failed` tells how it went
+//   end_job(reason)                                    does not return
+class RegistrationPipeline {
+  public:
+    // Throws Error if the bounce buffer cannot be pinned.
+    explicit RegistrationPipeline(Memory& memory)
+        : memory_(memory), bounce_(allocate_bounce_buffer(memory)) {}
+
+    template <Threading Mode, class User>
+    void start(PipelinedTransfer& whole) {
+        whole.chunk_bytes = std::min(kFirstChunkBytes, most_chunk_bytes());
+        go_on<Mode, User>(whole, LockFor<Mode>(whole.mutex));
+    }
+
+    // Call this when the transport has handed a chunk back.
+    template <Threading Mode, class User>
+    void on_chunk_done(PipelinedTransfer& whole, const Transfer& chunk) {
+        const bool was_bounced = chunk.local_keys == &bounce_->keys;
+        was_bounced ? finish_bounce<Mode, User>(whole, chunk) : memory_.release(chunk.local_keys);
+        LockFor<Mode> lock(whole.mutex);
+        if (!was_bounced) --whole.chunks_in_flight;
+        if (chunk.failed) whole.rest.failed = true;
+        go_on<Mode, User>(whole, std::move(lock));
+    }
+
+  private:
+    static constexpr std::size_t kFirstChunkBytes = 256 * 1024;
+
+    [[nodiscard]] std::size_t most_chunk_bytes() const {
+        return std::clamp<std::size_t>(memory_.budget() / 8, kBounceBytes, 16 << 20);
+    }
+    static void advance(Transfer& rest, std::size_t bytes) {
+        rest.local += bytes;
+        rest.remote += bytes;
+        rest.length -= bytes;
+    }
+    template <class User>
+    void copy(std::byte* to, const std::byte* from, std::size_t size) const {
+        if (!memory_.copy(to, from, size))
+            User::end_job("a copy to or from a GPU buffer failed. Look for the GPU runtime's own error");
+    }
+
+    template <Threading Mode, class User>
+    void go_on(PipelinedTransfer& whole, LockFor<Mode> lock) {
+        submit_chunks<User>(whole);
+        if (whole.chunks_in_flight > 0) return;
+        lock.unlock();
+        whole.rest.length > 0 && !whole.rest.failed ? queue_for_bounce<Mode, User>(whole)
+                                                    : User::on_finished(whole);
+    }
+
+    // This goes on until memory cannot be pinned, and chunks that finish make room again. The cuts are the
+    // same each time, so a buffer that is used again finds its chunks registered.
+    template <class User>
+    void submit_chunks(PipelinedTransfer& whole) {
+        Transfer& rest = whole.rest;
+        const unsigned access = rest.kind == TransferKind::kPut ? kPutSourceAccess : kGetSinkAccess;
+        while (rest.length > 0 && !rest.failed) {
+            Transfer chunk = rest;
+            chunk.length = rest.length < 2 * whole.chunk_bytes ? rest.length : whole.chunk_bytes;
+            chunk.local_keys = memory_.acquire(chunk.local, chunk.length, access);
+            if (chunk.local_keys == nullptr) return;
+            if (!User::submit(whole, chunk)) return memory_.release(chunk.local_keys);
+            ++whole.chunks_in_flight;
+            advance(rest, chunk.length);
+            if (4 * whole.chunk_bytes <= most_chunk_bytes()) whole.chunk_bytes *= 4;
+        }
+    }
+
+    template <Threading Mode, class User>
+    void queue_for_bounce(PipelinedTransfer& whole) {
+        LockFor<Mode> lock(starved_mutex_);
+        starved_.push_back(&whole);
+        if (starved_.front() != &whole) return;
+        lock.unlock();
+        bounce_chunk<User>(whole);
+    }
+
+    template <class User>
+    void bounce_chunk(PipelinedTransfer& whole) {
+        Transfer chunk = whole.rest;
+        chunk.length = std::min(chunk.length, bounce_->size);
+        if (chunk.kind == TransferKind::kPut) copy<User>(bounce_->data, chunk.local, chunk.length);
+        chunk.local = bounce_->data;
+        chunk.local_keys = &bounce_->keys;
+        if (!User::submit(whole, chunk)) User::end_job("out of memory during a transfer");
+    }
+
+    template <Threading Mode, class User>
+    void finish_bounce(PipelinedTransfer& whole, const Transfer& chunk) {
+        if (chunk.kind != TransferKind::kPut && !chunk.failed)
+            copy<User>(whole.rest.local, chunk.local, chunk.length);
+        advance(whole.rest, chunk.length);
+        LockFor<Mode> lock(starved_mutex_);
+        starved_.pop_front();
+        PipelinedTransfer* next = starved_.front();
+        lock.unlock();
+        if (next != nullptr) bounce_chunk<User>(*next);
+    }
+
+    Memory& memory_;
+    std::unique_ptr<PinnedBlock> bounce_;
+    // The transfers that can pin nothing and have nothing in flight. The first has the bounce buffer.
+    Fifo<PipelinedTransfer> starved_;
+    std::mutex starved_mutex_;
+};
+
+}  // namespace btl_rdma

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "btl_rdma/transport/flow/deferred_queue.hpp"
+#include "btl_rdma/transport/rma/rail.hpp"
+
+namespace btl_rdma {
+
+// The puts, gets and device atomics to one peer. It cuts them into stripes and spreads those over the rails.
+class TransferQueue {
+  public:
+    // Smaller transfers keep to the primary connection.
+    static constexpr std::size_t kStripingBytes = 256 * 1024;
+
+    explicit TransferQueue(DeferredQueue<Transfer>& finished) : finished_(finished) {}
+
+    [[nodiscard]] bool has_waiting() const { return !waiting_.empty(); }
+    [[nodiscard]] bool wants_several_rails() const {
+        return has_waiting() && waiting_.front()->length >= kStripingBytes;
+    }
+    [[nodiscard]] bool has_waiting_atomic() const;
+    [[nodiscard]] bool has_stripes_in_flight() const { return stripes_in_flight_ != 0; }
+
+    void enqueue(Transfer& transfer);
+    // Posts as much as the rails have room for. With `expects_rails`, large transfers are cut small even
+    // while `secondaries` is empty, which leaves work for the rails that are still connecting.
+    void post(Rail& primary, std::span<Rail* const> secondaries, bool expects_rails);
+    // False if the stripe has to be redone after all.
+    bool on_completed(const Stripe& stripe);
+    // Queues again what a stopped rail had in flight. An atomic may have happened and is never posted twice:
+    // the result is then false, and the atomic waits for `fail_all`.
+    bool requeue(Rail& rail);
+    // No rail may have stripes in flight.
+    void fail_all();
+
+  private:
+    void post_stripe(Rail& rail, WrBatch& batch, std::size_t most_bytes);
+    void add_read(Rail& rail, WrBatch& batch, Stripe stripe, const LocalSpan& local,
+                  const RemoteAddress& remote);
+    void redo(const Stripe& stripe);
+
+    DeferredQueue<Transfer>& finished_;
+    Fifo<Transfer> waiting_;
+    Fifo<Transfer> atomics_in_doubt_;
+    std::uint32_t stripes_in_flight_ = 0;
+    std::uint32_t cautious_stripes_ = 0;
+    const std::byte* marked_end_ = nullptr;  // of the latest marked read, while it is in flight
+};
+
+}  // namespace btl_rdma

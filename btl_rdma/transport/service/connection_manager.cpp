@@ -1,0 +1,239 @@
+#include "btl_rdma/transport/service/connection_manager.hpp"
+
+#include <algorithm>
+
+namespace btl_rdma {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Connections that break at once, again and again, are not the link's fault, and trying for ever would be a
+// hang.
+constexpr std::uint32_t kLossesBeforeDoubt = 3;
+
+Clock::duration pause_after(const FaultHistory& faults) {
+    return faults.losses < kLossesBeforeDoubt ? 0ms : 1ms * (1U << std::min(faults.losses, 10U));
+}
+
+}  // namespace
+
+// An RcConnection as connect/ holds it. Each step of the handshake takes the lock and goes to the endpoint.
+class ConnectionManager::Handshake final : public Connection {
+  public:
+    explicit Handshake(ConnectionManager& manager) : manager_(manager) {}
+
+    ibv_qp* queue_pair() override { return connection->queue_pair(); }
+    PrivateData local_private_data() override {
+        return endpoint().local_private_data(ServiceGuard(manager_.lock_), *connection);
+    }
+    bool accept_private_data(const PrivateData& data) override {
+        return endpoint().accept_private_data(ServiceGuard(manager_.lock_), *connection, data);
+    }
+    void start(std::uint8_t read_depth) override { manager_.start(*connection, read_depth); }
+
+    std::unique_ptr<RcConnection> connection;
+
+  private:
+    [[nodiscard]] Endpoint& endpoint() const { return Endpoint::of(connection->endpoint()); }
+
+    ConnectionManager& manager_;
+};
+
+// What one endpoint needs of connect/. It is made under the lock and carried out after, because connect/
+// calls back and may block.
+struct ConnectionManager::Plan {
+    Endpoint* endpoint = nullptr;
+    PeerName peer;
+    std::shared_ptr<const ModexEntry> modex;
+    std::vector<std::pair<ConnectionKey, std::uint64_t>> drops;
+    std::optional<std::string> failure;
+    std::vector<Route> primary_routes;    // to try in turn
+    std::vector<Route> secondary_routes;  // to connect, each
+    std::vector<Route> unwanted_routes;   // whose secondary connections are not to be tried any more
+};
+
+ConnectionManager::ConnectionManager(const Fabric& fabric, const TransportSettings& settings, Log& log,
+                                     EventLoop& loop, BiasedLock& lock, ReconcileQueue& queue,
+                                     EndpointTable& endpoints, Receiver& receiver, Reporter& reporter,
+                                     AsyncProgress& progress, ResourceLimits& limits,
+                                     Housekeeping& housekeeping, const DeviceEvents& device_events)
+    : fabric_(fabric),
+      timeout_(settings.connect.timeout),
+      loop_(loop),
+      lock_(lock),
+      queue_(queue),
+      endpoints_(endpoints),
+      devices_(receiver.devices()),
+      reporter_(reporter),
+      progress_(progress),
+      limits_(limits),
+      housekeeping_(housekeeping),
+      device_events_(device_events),
+      recovery_(receiver, endpoints, reporter),
+      connections_(std::make_unique<Connections>(fabric, settings.connect, settings.self, settings.host, loop,
+                                                 static_cast<ConnectionOwner&>(*this), log)) {
+    loop.watch(queue.descriptor(), EventLoop::Readiness::kReadable, [this] { reconcile(); });
+}
+
+Endpoint& ConnectionManager::endpoint_of(const ServiceGuard& proof, const ConnectionKey& key) {
+    return endpoints_.find_or_add(proof, endpoints_.peer(key.peer));
+}
+
+std::unique_ptr<Connection> ConnectionManager::open(const ConnectionKey& key, const ConnectionEnds& ends) {
+    const ServiceGuard guard(lock_);
+    Endpoint& endpoint = endpoint_of(guard, key);
+    const bool is_primary = key.slot == 0;
+    // A secondary connection on its own would never be closed.
+    if (!is_primary && !endpoint.is_in_use()) throw Error("there is no primary connection to add a rail to");
+    if (!is_primary && !limits_.allows_secondaries())
+        throw Error("queue pairs are kept for primary connections");
+    auto handshake = std::make_unique<Handshake>(*this);
+    try {
+        handshake->connection = devices_.create_connection(guard, endpoint, key, ends);
+    } catch (const Error&) {
+        if (is_primary) limits_.make_room_for_connection(guard);
+        throw;
+    }
+    endpoint.attach(guard, *handshake->connection);
+    if (is_primary) endpoints_.note_connected(guard, endpoint);
+    progress_.watch(guard, *devices_.queues(handshake->connection->device_index()));
+    housekeeping_.keep_ticking(guard);
+    if (endpoint.state().is(EndpointState::State::kRecovering)) housekeeping_.trim_pools_soon(guard);
+    limits_.keep_within_max_connections(guard);
+    return handshake;
+}
+
+void ConnectionManager::start(RcConnection& connection, std::uint8_t read_depth) {
+    const ServiceGuard guard(lock_);
+    if (connection.is_stopped()) return;
+    reporter_.on_started(guard, connection);
+    Endpoint::of(connection.endpoint()).start(guard, connection, read_depth);
+    limits_.keep_within_max_connections(guard);
+    progress_.follow_up(guard);
+}
+
+void ConnectionManager::close(std::unique_ptr<Connection> connection) {
+    const ServiceGuard guard(lock_);
+    std::unique_ptr<RcConnection> lost = std::move(static_cast<Handshake&>(*connection).connection);
+    // This also stops the attempts at secondary connections that have no queue pair yet.
+    Endpoint::of(lost->endpoint()).schedule_reconcile();
+    for (const RcConnection* orphan : recovery_.recover(guard, std::move(lost))) {
+        // connect/ must not be called from inside its own call.
+        loop_.post([this, key = orphan->key(), id = orphan->ends().id] { connections_->drop(key, id); });
+    }
+}
+
+void ConnectionManager::lost(const ConnectionKey& key, const std::string& reason) {
+    const ServiceGuard guard(lock_);
+    Endpoint& endpoint = endpoint_of(guard, key);
+    reporter_.trace(guard, "no connection to " + describe(endpoint) + " any more: " + reason);
+    endpoint.schedule_reconcile();
+}
+
+void ConnectionManager::failed(const ConnectionKey& key, const ConnectFailure& failure) {
+    const ServiceGuard guard(lock_);
+    Endpoint& endpoint = endpoint_of(guard, key);
+    endpoint.on_connect_failed(key.slot == 0);
+    if (key.slot != 0)
+        return reporter_.trace(guard, "a rail to " + describe(endpoint) + " failed: " + failure.details);
+    // The launcher reports a process that died. That concerns the transport only if it has work for it.
+    const bool is_gone = failure.cause == ConnectFailure::Cause::kPeerGone;
+    if (is_gone && !endpoint.has_undelivered_work()) return;
+    const std::string reason = endpoint.faults().port == nullptr
+                                   ? failure.details
+                                   : describe_break(endpoint.faults(), endpoint.routes()) +
+                                         ", and no new one could be made: " + failure.details;
+    // Failures are not reported at the end of a job, but a peer that is still there may be waiting for these
+    // messages.
+    if (reporter_.is_finishing() && !is_gone && endpoint.has_undelivered_work())
+        reporter_.warn(guard, "ending although " + describe(endpoint) +
+                                  " has not confirmed its last messages: " + reason);
+    endpoint.fail_permanently(reason);
+}
+
+void ConnectionManager::reconcile() {
+    std::vector<Plan> plans;
+    {
+        const ServiceGuard guard(lock_);
+        for (EndpointHandle* endpoint : queue_.take_all(guard))
+            plans.push_back(plan_for(guard, Endpoint::of(*endpoint)));
+    }
+    for (Plan& plan : plans) carry_out(plan);
+}
+
+ConnectionManager::Plan ConnectionManager::plan_for(const ServiceGuard& proof, Endpoint& endpoint) {
+    const Endpoint::PendingActions actions = endpoint.take_pending_actions(proof);
+    const RcConnection* primary = endpoint.connections().primary();
+    Plan plan;
+    plan.endpoint = &endpoint;
+    plan.peer = endpoint.peer().name;
+    for (const RcConnection* secondary : endpoint.connections().secondaries()) {
+        if (secondary->fault()) plan.drops.emplace_back(secondary->key(), secondary->ends().id);
+    }
+    if (primary != nullptr && (primary->fault() || endpoint.state().wants_disconnect()))
+        plan.drops.emplace_back(primary->key(), primary->ends().id);
+    if (actions.failure) plan.failure = "giving up on " + describe(endpoint) + ": " + *actions.failure;
+    const PeerRoutes* routes = endpoint.routes();
+    if (routes == nullptr) return plan;
+
+    plan.modex = routes->modex;
+    if (actions.connect && may_connect_now(proof, endpoint))
+        plan.primary_routes = best_routes_first(endpoint);
+    for (const Route& route : routes->routes) {
+        if (!route.is_rail || !routes->has_several_rails()) continue;
+        if (primary == nullptr) {
+            plan.unwanted_routes.push_back(route);
+        } else if (actions.connect_secondaries && (route.local_port != primary->port().index ||
+                                                   route.remote_port != primary->ends().remote_port)) {
+            plan.secondary_routes.push_back(route);
+        }
+    }
+    return plan;
+}
+
+// Backs off from a peer whose connections keep breaking, and in the end gives it up.
+bool ConnectionManager::may_connect_now(const ServiceGuard& /*proof*/, Endpoint& endpoint) {
+    const FaultHistory& faults = endpoint.faults();
+    const bool is_hopeless = faults.fault.blames_memory() || faults.latest - faults.since > timeout_;
+    if (faults.losses > kLossesBeforeDoubt && is_hopeless) {
+        endpoint.fail_permanently(describe_break(faults, endpoint.routes()) + ", and so did every new one");
+        return false;
+    }
+    const Clock::duration wait = faults.latest + pause_after(faults) - Clock::now();
+    if (wait <= 0ms) return true;
+    loop_.after(wait, [this, &endpoint] {
+        const ServiceGuard guard(lock_);
+        endpoint.schedule_reconcile();
+    });
+    return false;
+}
+
+std::vector<Route> ConnectionManager::best_routes_first(const Endpoint& endpoint) const {
+    const FaultHistory& faults = endpoint.faults();
+    std::vector<Route> routes = endpoint.routes()->routes;
+    std::ranges::stable_sort(routes, {}, [&](const Route& route) {
+        const Port& port = fabric_.ports.at(route.local_port);
+        return device_events_.is_down(port) ? 2 : &port == faults.port && faults.fault.blames_link() ? 1 : 0;
+    });
+    return routes;
+}
+
+void ConnectionManager::carry_out(Plan& plan) {
+    const auto key_of = [&](const Route& route) {
+        return ConnectionKey{plan.peer, connections_->slot_of(plan.peer, route)};
+    };
+    for (const auto& [key, id] : plan.drops) connections_->drop(key, id);
+    for (const Route& route : plan.unwanted_routes) connections_->abandon(key_of(route));
+    if (plan.failure) {
+        // The report is written before the application learns of the failure, which may end the process.
+        reporter_.report_failure(OnServiceThread(lock_), *plan.failure);
+        plan.endpoint->on_failure_reported(ServiceGuard(lock_));
+        return connections_->abandon({plan.peer, 0});
+    }
+    if (!plan.primary_routes.empty())
+        connections_->connect({plan.peer, 0}, plan.modex, std::move(plan.primary_routes));
+    for (const Route& route : plan.secondary_routes)
+        connections_->connect(key_of(route), plan.modex, {route});
+}
+
+}  // namespace btl_rdma

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "btl_rdma/transport/service/device_events.hpp"
+#include "btl_rdma/transport/service/housekeeping.hpp"
+#include "btl_rdma/transport/service/recovery.hpp"
+#include "connect/connections.hpp"
+
+namespace btl_rdma {
+
+// Gives each endpoint the connections that its state calls for. It stands between the endpoints and connect/:
+// it asks connect/ to make and drop connections, and is their owner when connect/ calls back.
+class ConnectionManager final : private ConnectionOwner {
+  public:
+    // Starts the listeners. Throws Error if no port gets one.
+    ConnectionManager(const Fabric& fabric, const TransportSettings& settings, Log& log, EventLoop& loop,
+                      BiasedLock& lock, ReconcileQueue& queue, EndpointTable& endpoints, Receiver& receiver,
+                      Reporter& reporter, AsyncProgress& progress, ResourceLimits& limits,
+                      Housekeeping& housekeeping, const DeviceEvents& device_events);
+
+    // For the members of Connections that any thread may call.
+    [[nodiscard]] const Connections& connections() const { return *connections_; }
+    // Ends every connection. The loop must have stopped.
+    void disconnect_all(const OnServiceThread& /*proof*/) { connections_.reset(); }
+
+  private:
+    class Handshake;
+    struct Plan;
+
+    std::unique_ptr<Connection> open(const ConnectionKey& key, const ConnectionEnds& ends) override;
+    void close(std::unique_ptr<Connection> connection) override;
+    void lost(const ConnectionKey& key, const std::string& reason) override;
+    void failed(const ConnectionKey& key, const ConnectFailure& failure) override;
+    void start(RcConnection& connection, std::uint8_t read_depth);
+
+    Endpoint& endpoint_of(const ServiceGuard& proof, const ConnectionKey& key);
+    void reconcile();
+    Plan plan_for(const ServiceGuard& proof, Endpoint& endpoint);
+    bool may_connect_now(const ServiceGuard& proof, Endpoint& endpoint);
+    [[nodiscard]] std::vector<Route> best_routes_first(const Endpoint& endpoint) const;
+    void carry_out(Plan& plan);
+
+    const Fabric& fabric_;
+    Clock::duration timeout_;
+    EventLoop& loop_;
+    BiasedLock& lock_;
+    ReconcileQueue& queue_;
+    EndpointTable& endpoints_;
+    DeviceTable& devices_;
+    Reporter& reporter_;
+    AsyncProgress& progress_;
+    ResourceLimits& limits_;
+    Housekeeping& housekeeping_;
+    const DeviceEvents& device_events_;
+    Recovery recovery_;
+    std::unique_ptr<Connections> connections_;
+};
+
+}  // namespace btl_rdma

@@ -1,0 +1,68 @@
+#include "btl_rdma/transport/service/recovery.hpp"
+
+namespace btl_rdma {
+
+std::vector<RcConnection*> Recovery::recover(const ServiceGuard& proof, std::unique_ptr<RcConnection> lost) {
+    Endpoint& endpoint = Endpoint::of(lost->endpoint());
+
+    std::vector<RcConnection*> stopped = stop(proof, endpoint, *lost);
+    drain(proof, endpoint, *lost);
+    requeue(proof, endpoint, stopped);
+    reconnect(proof, endpoint, stopped);
+    resync(proof, endpoint, *lost);
+
+    std::erase(stopped, lost.get());
+    receiver_.devices().destroy_connection(proof, std::move(lost));
+    return stopped;
+}
+
+// Moves the queue pair to the error state, after which nothing lands through it or leaves by it. A primary
+// connection takes its secondary connections with it, and comes last in the result. One of those finds
+// nothing left to stop when it gets here itself.
+std::vector<RcConnection*> Recovery::stop(const ServiceGuard& proof, Endpoint& endpoint, RcConnection& lost) {
+    if (lost.is_stopped()) return {};
+    // What has completed by now counts as done, and may name the cause.
+    receiver_.drain_without_callbacks(proof);
+    std::vector<RcConnection*> stopped;
+    if (lost.is_primary()) {
+        const auto secondaries = endpoint.connections().secondaries();
+        stopped.assign(secondaries.begin(), secondaries.end());
+    }
+    stopped.push_back(&lost);
+    for (RcConnection* connection : stopped) connection->stop(proof);
+    return stopped;
+}
+
+// Polls the queue pair's last completions, which give its receive buffers back. Some providers discard the
+// completions of a queue pair that is destroyed and others keep them, so this looks both before and after.
+void Recovery::drain(const ServiceGuard& proof, Endpoint& endpoint, RcConnection& lost) {
+    receiver_.drain_without_callbacks(proof);
+    lost.destroy_queue_pair(proof);
+    receiver_.drain_without_callbacks(proof);
+    if (!endpoint.state().is_peer_done()) lost.recover_srq_buffers(proof);
+}
+
+// Puts the unacknowledged frags and the unfinished stripes back in line, ahead of newer work.
+void Recovery::requeue(const ServiceGuard& proof, Endpoint& endpoint,
+                       std::span<RcConnection* const> stopped) {
+    for (RcConnection* connection : stopped) endpoint.requeue(proof, *connection);
+}
+
+// Tells the endpoint's state machine. Unless the close was agreed, that has the ConnectionManager connect
+// again. The peer stops its own end before it answers, so nothing of the old epoch lands after the handshake.
+void Recovery::reconnect(const ServiceGuard& proof, Endpoint& endpoint,
+                         std::span<RcConnection* const> stopped) {
+    for (RcConnection* connection : stopped) {
+        if (endpoint.detach(proof, *connection))
+            reporter_.on_link_lost(proof, endpoint, connection->port(), connection->fault());
+        if (connection->is_primary()) endpoints_.note_disconnected(proof, endpoint);
+    }
+}
+
+// Takes back the ring and the credits, so that both ends start the next connection from the counts in its
+// private data alone. TxWindow::resync then drops the frags that the peer has, and the rest are resent.
+void Recovery::resync(const ServiceGuard& proof, Endpoint& endpoint, RcConnection& lost) {
+    if (lost.is_primary()) endpoint.await_resync(proof, lost);
+}
+
+}  // namespace btl_rdma

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "btl_rdma/transport/service/reporter.hpp"
+#include "btl_rdma/transport/worker/endpoint_table.hpp"
+#include "btl_rdma/transport/worker/receiver.hpp"
+
+namespace btl_rdma {
+
+// Ends a connection without losing anything. Every connection ends here, whether it broke, was closed by
+// agreement or never started; the endpoint's state decides whether a new one follows.
+class Recovery {
+  public:
+    Recovery(Receiver& receiver, EndpointTable& endpoints, Reporter& reporter)
+        : receiver_(receiver), endpoints_(endpoints), reporter_(reporter) {}
+
+    // Returns the secondary connections that were stopped along with it, which the caller must drop.
+    std::vector<RcConnection*> recover(const ServiceGuard& proof, std::unique_ptr<RcConnection> lost);
+
+  private:
+    std::vector<RcConnection*> stop(const ServiceGuard& proof, Endpoint& endpoint, RcConnection& lost);
+    void drain(const ServiceGuard& proof, Endpoint& endpoint, RcConnection& lost);
+    static void requeue(const ServiceGuard& proof, Endpoint& endpoint,
+                        std::span<RcConnection* const> stopped);
+    void reconnect(const ServiceGuard& proof, Endpoint& endpoint, std::span<RcConnection* const> stopped);
+    static void resync(const ServiceGuard& proof, Endpoint& endpoint, RcConnection& lost);
+
+    Receiver& receiver_;
+    EndpointTable& endpoints_;
+    Reporter& reporter_;
+};
+
+}  // namespace btl_rdma

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <string>
+
+#include "btl_rdma/base/event_loop.hpp"
+#include "btl_rdma/transport/endpoint/endpoint.hpp"
+#include "btl_rdma/transport/worker/settings.hpp"
+
+namespace btl_rdma {
+
+// "rank 3 on host n2". The caller holds the lock.
+std::string describe(const Endpoint& endpoint);
+// Both ports, the fault and its likely cause. The history must name a port.
+std::string describe_break(const FaultHistory& faults, const PeerRoutes* routes);
+
+// Tells the user what happens to connections, and says each thing once. Writing may block, so text that is
+// made under the lock is written after it.
+class Reporter {
+  public:
+    Reporter(EventLoop& loop, Runtime& runtime, const Statistics& statistics)
+        : loop_(loop), runtime_(runtime), statistics_(statistics) {}
+
+    // At the end of a job peers vanish as a matter of course, so losses and failures are only traced. Any
+    // thread may call this.
+    void begin_finishing() { is_finishing_ = true; }
+    [[nodiscard]] bool is_finishing() const { return is_finishing_; }
+
+    void trace(const ServiceGuard& proof, std::string line);
+    void warn(const ServiceGuard& proof, std::string line);
+    void on_started(const ServiceGuard& proof, const RcConnection& connection);
+    void on_link_lost(const ServiceGuard& proof, const Endpoint& endpoint, const Port& port,
+                      const Fault& fault);
+    // Writes at once, so the caller must not hold the lock.
+    void report_failure(const OnServiceThread& proof, const std::string& message);
+
+  private:
+    EventLoop& loop_;
+    Runtime& runtime_;
+    const Statistics& statistics_;
+    std::atomic<bool> is_finishing_ = false;
+    bool has_reported_failure_ = false;
+    std::array<bool, kMaxPorts> is_reported_lost_{};
+};
+
+}  // namespace btl_rdma

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <memory>
+
+#include "btl_rdma/transport/service/connection_manager.hpp"
+#include "btl_rdma/transport/worker/worker.hpp"
+
+namespace btl_rdma {
+
+// Owns the service thread and the classes that run on it. Its own members are for the application's threads.
+class Service {
+  public:
+    // Throws Error.
+    Service(const Fabric& fabric, Memory& memory, const TransportSettings& settings, Runtime& runtime,
+            Worker& worker);
+    ~Service() { stop(); }
+    Service(const Service&) = delete;
+    Service& operator=(const Service&) = delete;
+
+    // For the members of Connections that any thread may call.
+    [[nodiscard]] const Connections& connections() const { return manager_.connections(); }
+    void begin_finishing() { reporter_.begin_finishing(); }
+    // Has the service thread take a step of ResourceLimits::shed_memory, and waits for it until the deadline
+    // at most. True if more may come back. The caller must not hold the lock.
+    bool shed_memory(Clock::time_point deadline);
+
+  private:
+    // Ends the thread, and then the connections that are left.
+    void stop() noexcept;
+
+    BiasedLock& lock_;
+    std::unique_ptr<ServiceThread> thread_;
+    Reporter reporter_;
+    AsyncProgress progress_;
+    ResourceLimits limits_;
+    Housekeeping housekeeping_;
+    DeviceEvents device_events_;
+    ConnectionManager manager_;
+};
+
+}  // namespace btl_rdma

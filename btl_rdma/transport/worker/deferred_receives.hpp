@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <vector>
+
+#include "btl_rdma/transport/endpoint/endpoint.hpp"
+#include "btl_rdma/transport/wire/bytes.hpp"
+
+namespace btl_rdma {
+
+// Messages that the service thread had to take off the wire. It may run no callback, so they wait here.
+class DeferredReceives {
+  public:
+    struct Entry {
+        Endpoint* endpoint;
+        std::uint8_t tag;
+        std::vector<std::byte> bytes;
+    };
+
+    [[nodiscard]] bool empty() const { return bytes_ == 0; }
+    // A peer that adds to it while it is full is told to pause.
+    [[nodiscard]] bool is_full() const { return bytes_ > kLimit; }
+
+    void add(Endpoint& endpoint, std::uint8_t tag, Bytes bytes) {
+        entries_.push_back({&endpoint, tag, {bytes.begin(), bytes.end()}});
+        bytes_ += sizeof(Entry) + bytes.size();
+    }
+    Entry take() {
+        Entry entry = std::move(entries_.front());
+        entries_.pop_front();
+        bytes_ -= sizeof(Entry) + entry.bytes.size();
+        return entry;
+    }
+
+  private:
+    static constexpr std::size_t kLimit = 4 << 20;
+
+    std::size_t bytes_ = 0;
+    std::deque<Entry> entries_;
+};
+
+}  // namespace btl_rdma

@@ -1,0 +1,88 @@
+#include "btl_rdma/transport/worker/device_table.hpp"
+
+#include <algorithm>
+
+#include "btl_rdma/memory/bounce.hpp"
+#include "btl_rdma/transport/flow/credits.hpp"
+
+namespace btl_rdma {
+namespace {
+
+constexpr FragPool::Shape kBasicReceives{kFragBytes, 16, kLocalWrite, Claim::kEssential, 0};
+constexpr FragPool::Shape kLentReceives{kFragBytes, 16, kLocalWrite, Claim::kOptional, 0};
+
+}  // namespace
+
+DeviceTable::DeviceTable(const Fabric& fabric, Memory& memory, std::uint32_t expected_peers)
+    : expected_peers_(expected_peers),
+      memory_(memory),
+      receive_pools_{{memory, kBasicReceives}, {memory, kLentReceives}},
+      credit_slots_(memory) {
+    credit_slots_.take();
+    if (!queues_of(*fabric.ports.front().device).stock_srq()) receive_pools_.basic.trim();
+    memory.reserve(kBounceBytes + room_for_connections(fabric));
+}
+
+// This is enough for all expected peers, up to a quarter of the budget. Beyond that, connections take turns.
+std::size_t DeviceTable::room_for_connections(const Fabric& fabric) const {
+    const std::size_t slab = receive_pools_.basic.slab_bytes();
+    const bool needs_receives = std::ranges::any_of(fabric.devices, [this](const auto& device) {
+        const DeviceQueues* queues = devices_.at(device->index).queues.get();
+        return !device->capabilities.has_rnr_retry || queues == nullptr || !queues->is_srq_stocked();
+    });
+    const std::size_t for_one = fabric.ports.size() * sizeof(ConnectionWords) +
+                                (needs_receives ? kCreditsPrivateRq * slab / kBasicReceives.per_slab : 0);
+    const std::size_t for_rounding =
+        CreditSlotPool::kSlabBytes + (needs_receives ? round_up(slab, page_size()) : 0);
+    return std::min(expected_peers_ * for_one, memory_.budget() / 4) + for_rounding;
+}
+
+DeviceQueues& DeviceTable::queues_of(const Device& device) {
+    std::unique_ptr<DeviceQueues>& queues = devices_.at(device.index).queues;
+    if (!queues) queues = std::make_unique<DeviceQueues>(device, receive_pools_, expected_peers_);
+    return *queues;
+}
+
+std::unique_ptr<RcConnection> DeviceTable::create_connection(const ServiceGuard& /*proof*/,
+                                                             EndpointHandle& endpoint,
+                                                             const ConnectionKey& key,
+                                                             const ConnectionEnds& ends) {
+    auto connection = std::make_unique<RcConnection>(endpoint, key, ends, queues_of(*ends.local_port->device),
+                                                     credit_slots_, receive_pools_);
+    devices_.at(connection->device_index()).connections.emplace(connection->qp_number(), connection.get());
+    ++connection_count_;
+    arrange_polling();
+    return connection;
+}
+
+void DeviceTable::destroy_connection(const ServiceGuard& /*proof*/,
+                                     std::unique_ptr<RcConnection> connection) {
+    Entry& entry = devices_.at(connection->device_index());
+    entry.connections.erase(connection->qp_number());
+    entry.recent = nullptr;
+    --connection_count_;
+    connection.reset();
+    arrange_polling();
+}
+
+void DeviceTable::arrange_polling() {
+    polled_always_ = polled_in_turn_ = nullptr;
+    SharedCq* last_in_turn = nullptr;
+    poll_all([&](SharedCq& cq) {
+        const DeviceQueues& owner = *queues(cq.device_index);
+        if (&cq == owner.cqs().front().get() && owner.receives_frags()) {
+            cq.next_polled = std::exchange(polled_always_, &cq);
+        } else if (cq.queue_pairs > 0) {
+            cq.next_polled = std::exchange(polled_in_turn_, &cq);
+            if (last_in_turn == nullptr) last_in_turn = &cq;
+        }
+    });
+    if (last_in_turn != nullptr) last_in_turn->next_polled = polled_in_turn_;
+}
+
+void DeviceTable::trim(const ServiceGuard& /*proof*/) {
+    receive_pools_.basic.trim();
+    receive_pools_.lent.trim();
+}
+
+}  // namespace btl_rdma

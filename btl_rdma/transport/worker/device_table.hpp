@@ -1,0 +1,84 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <unordered_map>
+
+#include "btl_rdma/transport/endpoint/rc_connection.hpp"
+
+namespace btl_rdma {
+
+// The queues of each device in use, the buffers that they receive into, and the connections on them. It also
+// says which completion queues `progress` polls.
+class DeviceTable {
+  public:
+    using ConnectionsByNumber = std::unordered_map<std::uint32_t, RcConnection*>;
+
+    // Sets up the first device, and sets pinned memory aside for connections to come. Throws Error.
+    DeviceTable(const Fabric& fabric, Memory& memory, std::uint32_t expected_peers);
+
+    // Makes a queue pair. Throws Error if the device has none to give, or memory cannot be pinned.
+    std::unique_ptr<RcConnection> create_connection(const ServiceGuard& proof, EndpointHandle& endpoint,
+                                                    const ConnectionKey& key, const ConnectionEnds& ends);
+    // The connection's completions must all have been polled.
+    void destroy_connection(const ServiceGuard& proof, std::unique_ptr<RcConnection> connection);
+    [[nodiscard]] std::size_t connection_count(const Locked& /*proof*/) const { return connection_count_; }
+
+    // Null if no connection has used the device.
+    DeviceQueues* queues(std::uint8_t device) { return devices_.at(device).queues.get(); }
+    [[nodiscard]] const ConnectionsByNumber& connections(const Locked& /*proof*/, std::uint8_t device) const {
+        return devices_.at(device).connections;
+    }
+    // Null if the device has no queue pair of that number.
+    RcConnection* find(const Locked& /*proof*/, std::uint8_t device, std::uint32_t qp_number) {
+        Entry& entry = devices_[device];
+        if (entry.recent == nullptr || entry.recent->qp_number() != qp_number) {
+            const auto found = entry.connections.find(qp_number);
+            entry.recent = found == entry.connections.end() ? nullptr : found->second;
+        }
+        return entry.recent;
+    }
+
+    // One call of `progress` polls every queue that takes frags, and one of the others in turn.
+    template <class Poll>
+    [[gnu::always_inline]] void poll_some(const Poll& poll) {
+        for (SharedCq* cq = polled_always_; cq != nullptr; cq = cq->next_polled) poll(*cq);
+        if (SharedCq* cq = polled_in_turn_; cq != nullptr) {
+            polled_in_turn_ = cq->next_polled;
+            poll(*cq);
+        }
+    }
+    template <class Poll>
+    void poll_all(const Poll& poll) {
+        for (const Entry& entry : devices_) {
+            if (!entry.queues) continue;
+            for (const auto& cq : entry.queues->cqs()) poll(*cq);
+        }
+    }
+
+    // Unpins the receive buffers that no queue holds.
+    void trim(const ServiceGuard& proof);
+
+  private:
+    struct Entry {
+        std::unique_ptr<DeviceQueues> queues;
+        ConnectionsByNumber connections;
+        RcConnection* recent = nullptr;
+    };
+
+    DeviceQueues& queues_of(const Device& device);
+    [[nodiscard]] std::size_t room_for_connections(const Fabric& fabric) const;
+    void arrange_polling();
+
+    SharedCq* polled_always_ = nullptr;   // a list
+    SharedCq* polled_in_turn_ = nullptr;  // a circle
+    std::uint32_t expected_peers_;
+    std::size_t connection_count_ = 0;
+    Memory& memory_;
+    ReceivePools receive_pools_;
+    CreditSlotPool credit_slots_;
+    std::array<Entry, kMaxDevices> devices_;
+};
+
+}  // namespace btl_rdma

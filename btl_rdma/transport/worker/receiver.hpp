@@ -1,0 +1,167 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "btl_rdma/transport/endpoint/endpoint.hpp"
+#include "btl_rdma/transport/worker/deferred_receives.hpp"
+#include "btl_rdma/transport/worker/device_table.hpp"
+
+namespace btl_rdma {
+
+// The receive path: from the rings and the completion queues to the endpoints, and from there to a Sink.
+//
+// A Sink is called as `sink(endpoint, tag, bytes)` for each message. The polling members return how many
+// frags and completions they have taken.
+class Receiver {
+  public:
+    Receiver(const Fabric& fabric, Memory& memory, std::uint32_t expected_peers, DeferredWork& deferred)
+        : rings_(memory), devices_(fabric, memory, expected_peers), deferred_(deferred) {}
+
+    RingTable& rings() { return rings_; }
+    DeviceTable& devices() { return devices_; }
+
+    template <class Sink>
+    [[gnu::always_inline]] int poll_rings(const Locked& /*proof*/, Sink sink, std::uint32_t most_from_each) {
+        int events = 0;
+        for (RingTable::Ring& ring : rings_) {
+            if (is_landing(ring.reader.next())) events += read_ring(ring, sink, most_from_each);
+        }
+        return events;
+    }
+    template <class Sink>
+    [[gnu::always_inline]] int poll_cqs(const Locked& proof, Sink sink, std::uint32_t most_from_each) {
+        int events = 0;
+        devices_.poll_some([&](SharedCq& cq) { events += poll_cq(proof, cq, sink, most_from_each); });
+        return events;
+    }
+    // Has every stalled endpoint try again to post.
+    void retry_stalled(const Locked& proof);
+
+    // Takes in all that has arrived. Messages wait in DeferredReceives, since this thread runs no callback.
+    void drain_without_callbacks(const ServiceGuard& proof);
+    [[nodiscard]] bool has_deferred_receives() const { return !deferred_receives_.empty(); }
+    // Those messages must be delivered before anything is polled again, or they would be overtaken.
+    template <class Sink>
+    [[gnu::noinline]] void deliver_deferred_receives(const Locked& /*proof*/, Sink sink) {
+        while (!deferred_receives_.empty()) {
+            const DeferredReceives::Entry entry = deferred_receives_.take();
+            sink(*entry.endpoint, entry.tag, entry.bytes);
+        }
+        for (Endpoint* endpoint : paused_) endpoint->resume_peer();
+        paused_.clear();
+    }
+
+  private:
+    // Takes the frags that are whole and in their turn.
+    template <class Sink>
+    [[gnu::always_inline]] int read_ring(RingTable::Ring& ring, Sink sink, std::uint32_t most) {
+        Endpoint& endpoint = Endpoint::of(*ring.endpoint);
+        std::uint32_t count = 0;
+        do {
+            std::byte* const frag = ring.reader.next();
+            const std::size_t length = landed_length(frag);
+            if (length == 0 || !endpoint.rx().expects(*reinterpret_cast<const FragHeader*>(frag))) break;
+            take_frag(endpoint, sink, {frag, length}, true);
+            clear_slot(frag, length);
+            ring.reader.advance(length);
+            endpoint.on_consumed_from_ring(length);
+            ++count;
+        } while (is_landing(ring.reader.next()) && count < most);
+        return static_cast<int>(count);
+    }
+
+    template <class Sink>
+    [[gnu::always_inline]] static void deliver(Endpoint& endpoint, Sink sink, std::uint8_t tag, Bytes bytes) {
+        endpoint.count_message(bytes.size());
+        sink(endpoint, tag, bytes);
+    }
+
+    // The frag has come in its turn, and is as long as its header says.
+    template <class Sink>
+    [[gnu::always_inline]] void take_frag(Endpoint& endpoint, Sink sink, Bytes frag, bool is_in_ring) {
+        const auto& header = *reinterpret_cast<const FragHeader*>(frag.data());
+        endpoint.note_frag(header);
+        if (header.kind == static_cast<std::uint8_t>(FragKind::kMessage)) [[likely]] {
+            return deliver(endpoint, sink, header.tag, frag.subspan(kHeaderBytes));
+        }
+        parse_frag(endpoint, sink, frag, is_in_ring);
+    }
+
+    template <class Sink>
+    [[gnu::noinline]] void parse_frag(Endpoint& endpoint, Sink sink, Bytes frag, bool is_in_ring) {
+        const bool is_valid = endpoint.parser().parse(
+            frag, assembly_buffers_,
+            [&](std::uint8_t tag, Bytes bytes) { deliver(endpoint, sink, tag, bytes); },
+            [&](FragKind kind, std::uint8_t tag, Bytes body) {
+                // A control frag of any other kind could take the ring away while it is being read.
+                return (!is_in_ring || kind == FragKind::kWindowReply) &&
+                       endpoint.on_control(kind, tag, body);
+            });
+        if (!is_valid) endpoint.on_malformed_frag();
+        if ((read_as<FragHeader>(frag.data()).kind & kAcknowledgeNow) != 0) endpoint.rx().force_ack();
+    }
+
+    template <class Sink>
+    [[gnu::always_inline]] int poll_cq(const Locked& proof, SharedCq& cq, Sink sink, std::uint32_t most) {
+        std::uint32_t count = 0;
+        for (ibv_wc completion; cq.poller.poll(completion);) {
+            take_completion(proof, cq.device_index, completion, sink);
+            if (++count == most) break;
+        }
+        return static_cast<int>(count);
+    }
+
+    template <class Sink>
+    [[gnu::noinline]] void take_completion(Locked proof, std::uint8_t device, const ibv_wc& completion,
+                                           Sink sink) {
+        const bool succeeded = completion.status == IBV_WC_SUCCESS;
+        const Fault failure{Fault::Kind::kCompletion, completion.status};
+        if (RcConnection::is_send(completion.wr_id)) {
+            RcConnection& connection = RcConnection::of_send(completion.wr_id);
+            Endpoint& endpoint = Endpoint::of(connection.endpoint());
+            if (connection.is_stopped()) return;  // its stripes are redone, whatever it reports now
+            return succeeded ? endpoint.on_send_completion(connection, completion.wr_id)
+                             : endpoint.on_fault(connection, failure);
+        }
+        Frag& frag = *reinterpret_cast<Frag*>(completion.wr_id);
+        RcConnection* connection = devices_.find(proof, device, completion.qp_num);
+        if (connection == nullptr || !connection->is_primary()) {
+            if (ReceiveQueue* srq = devices_.queues(device)->srq()) srq->recycle(&frag);
+            return;
+        }
+        Endpoint& endpoint = Endpoint::of(connection->endpoint());
+        const bool is_taken =
+            succeeded && !connection->is_stopped() && take_receive(endpoint, sink, frag, completion.byte_len);
+        if (!connection->recycle(frag, succeeded))
+            endpoint.on_fault(*connection, {Fault::Kind::kRefusedPost, EIO});
+        if (is_taken) return endpoint.on_consumed_receive_buffer(*connection);
+        endpoint.on_fault(*connection, succeeded ? Fault{Fault::Kind::kOutOfSequence} : failure);
+    }
+
+    // False if the frag is not the next, even after all that went ahead of it through the ring.
+    template <class Sink>
+    bool take_receive(Endpoint& endpoint, Sink sink, Frag& frag, std::size_t length) {
+        const FragHeader& header = frag.header();
+        if (length < kHeaderBytes || length > kFragBytes) return false;
+        if (!endpoint.rx().expects(header)) {
+            if (RingTable::Ring* ring = rings_.find(endpoint)) read_ring(*ring, sink, kMaxFragsInFlight);
+            if (!endpoint.rx().expects(header)) return false;
+        }
+        if (header.length == length) {
+            take_frag(endpoint, sink, {frag.bytes(), length}, false);
+        } else {
+            endpoint.on_malformed_frag();
+        }
+        return true;
+    }
+
+    RingTable rings_;
+    DeviceTable devices_;
+    DeferredReceives deferred_receives_;
+    std::vector<Endpoint*> paused_;  // because `deferred_receives_` was full
+    AssemblyBuffers assembly_buffers_;
+    DeferredWork& deferred_;
+};
+
+}  // namespace btl_rdma

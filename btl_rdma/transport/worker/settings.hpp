@@ -1,0 +1,37 @@
+// What the transport needs from the program that it runs in.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "btl_rdma/base/log.hpp"
+#include "btl_rdma/base/threading.hpp"
+#include "btl_rdma/transport/queues/counters.hpp"
+#include "connect/connections.hpp"
+
+namespace btl_rdma {
+
+struct TransportSettings {
+    PeerName self;
+    std::string host;
+    Threading threading = Threading::kSingle;
+    std::uint32_t expected_peers = 1;   // sizes the SRQs; more may come
+    std::uint32_t max_connections = 0;  // 0 for as many as the device gives
+    bool emulate_atomics = false;
+    ConnectSettings connect;
+};
+
+class Runtime : public Log {
+  public:
+    // Returns what the peer got from Transport::modex entry, if it published that. May block. On application
+    // threads only.
+    virtual std::optional<std::vector<std::uint8_t>> fetch_modex(PeerName peer) = 0;
+    // Called once, from `progress`, when the first connection has been made.
+    virtual void expect_traffic() = 0;
+    // A peer has been given up. Called once, on the service thread.
+    virtual void report_failure(const std::string& message, const Counters& /*counters*/) { warn(message); }
+};
+
+}  // namespace btl_rdma

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "btl_rdma/base/biased_lock.hpp"
+
+namespace btl_rdma {
+
+// Counts the calls of `progress`. However busy the rings are, one call in kCallsPerSweep is a sweep, which
+// also polls the completion queues. The service thread tells from the counts whether the program is in MPI.
+class SweepCounter {
+  public:
+    static constexpr std::int32_t kCallsPerSweep = 64;
+
+    // True if this call is a sweep.
+    [[gnu::always_inline]] bool count_call(const Locked& /*proof*/) {
+        if (--calls_until_sweep_ >= 0) [[likely]] {
+            return false;
+        }
+        calls_until_sweep_ = kCallsPerSweep - 1;
+        sweeps_.store(sweeps() + 1, std::memory_order_relaxed);
+        return true;
+    }
+    [[nodiscard]] std::uint32_t calls(const Locked& /*proof*/) const {
+        return sweeps() * kCallsPerSweep - calls_until_sweep_;
+    }
+    // Any thread may call this.
+    [[nodiscard]] std::uint32_t sweeps() const { return sweeps_.load(std::memory_order_relaxed); }
+
+  private:
+    std::int32_t calls_until_sweep_ = 0;
+    std::atomic<std::uint32_t> sweeps_{0};
+};
+
+}  // namespace btl_rdma
