@@ -199,7 +199,7 @@ void run_hub(int board_file, std::uint32_t count) {
     for (std::uint32_t rank = 1; rank <= count; ++rank) {
         auto& [value, outgoing] = greetings[rank - 1];
         outgoing.message.head = bytes_of(value = rank);
-        if (hub.send<kMode>(*peers[rank - 1], outgoing)) ++Events::sent;
+        if (hub.send<kMode>(*peers[rank - 1], outgoing.message, &outgoing)) ++Events::sent;
     }
     poll_until(hub, [&] { return Events::sent == count; });
     const Usage connected(process.memory);

@@ -290,7 +290,7 @@ bool Endpoint::on_control(FragKind kind, std::uint8_t tag, Bytes body) {
 }
 
 void Endpoint::on_malformed_frag() {
-    fail_permanently("a malformed frag arrived over " + connections_.primary()->port().name() +
+    fail_permanently("a malformed fragment arrived over " + connections_.primary()->port().name() +
                      ". Memory was overwritten on one of the hosts, or an adapter is faulty");
 }
 

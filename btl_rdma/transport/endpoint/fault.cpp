@@ -17,7 +17,7 @@ std::string Fault::describe() const {
         case Kind::kSilence:
             return "no completion: the peer's adapter stopped answering";
         case Kind::kOutOfSequence:
-            return "frags arrived out of sequence";
+            return "fragments arrived out of sequence";
         case Kind::kOtherRail:
             return "another rail to the peer failed";
         case Kind::kNone:

@@ -3,7 +3,6 @@
 // A frag is never split: the one that reaches the end runs on into spare room, and the next starts at 0.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -33,7 +32,10 @@ class RingWriter {
 
     // Returns the span to `release` when the frag is acknowledged.
     std::uint32_t advance(std::size_t length) {
-        const std::uint32_t span = std::min<std::uint32_t>(ring_stride(length), kRingBytes - offset_);
+        std::uint32_t span = ring_stride(length);
+        if (offset_ + span > kRingBytes) [[unlikely]] {
+            span = kRingBytes - offset_;
+        }
         offset_ += span;
         room_ -= span;
         return span;
@@ -54,18 +56,19 @@ class RingWriter {
 class RingReader {
   public:
     RingReader() = default;
-    explicit RingReader(std::byte* block) : next_(block), end_(block + kRingBytes) {}
+    explicit RingReader(std::byte* block) : next_(block), begin_(block), end_(block + kRingBytes) {}
 
     // Where the next frag lands.
     [[nodiscard]] std::byte* next() const { return next_; }
 
     void advance(std::size_t length) {
         next_ += ring_stride(length);
-        if (next_ >= end_) next_ = end_ - kRingBytes;
+        if (next_ >= end_) next_ = begin_;
     }
 
   private:
     std::byte* next_ = nullptr;
+    std::byte* begin_ = nullptr;
     std::byte* end_ = nullptr;
 };
 

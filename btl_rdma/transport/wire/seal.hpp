@@ -48,8 +48,18 @@ inline std::uint32_t portable_sum_after_seal(const std::byte* frag, std::size_t 
     __m128i sums = _mm_sad_epu8(_mm_srli_si128(unit(0), sizeof(Le32)), zero);
     sums = _mm_add_epi32(
         sums, _mm_add_epi32(_mm_sad_epu8(zero, unit(kSealUnit)), _mm_sad_epu8(zero, unit(2 * kSealUnit))));
-    for (std::size_t offset = kLeastSealedBytes; offset < length; offset += kSealUnit) {
+    const auto add = [&](std::size_t offset) {
         sums = _mm_add_epi32(sums, _mm_sad_epu8(unit(offset), zero));
+    };
+    if (length > kLeastSealedBytes) {
+        std::size_t offset = kLeastSealedBytes;
+        for (; offset + 3 * kSealUnit < length; offset += 4 * kSealUnit) {
+            add(offset);
+            add(offset + kSealUnit);
+            add(offset + 2 * kSealUnit);
+            add(offset + 3 * kSealUnit);
+        }
+        for (; offset < length; offset += kSealUnit) add(offset);
     }
     return static_cast<std::uint32_t>(_mm_cvtsi128_si32(_mm_add_epi32(sums, _mm_shuffle_epi32(sums, 2))));
 #else

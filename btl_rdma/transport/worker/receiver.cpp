@@ -14,10 +14,10 @@ void Receiver::drain_without_callbacks(const ServiceGuard& proof) {
         deferred_.set_due(true);
         if (deferred_receives_.is_full() && endpoint.pause_peer()) paused_.push_back(&endpoint);
     };
-    poll_rings(proof, defer, kMaxFragsInFlight);
+    poll_rings(proof, rings_.begin(), defer, kMaxFragsInFlight);
     devices_.poll_all([&](SharedCq& cq) { poll_cq(proof, cq, defer, cq.entries); });
     // Frags in a ring may have been waiting for one that came by a receive buffer.
-    poll_rings(proof, defer, kMaxFragsInFlight);
+    poll_rings(proof, rings_.begin(), defer, kMaxFragsInFlight);
     retry_stalled(proof);
 }
 

@@ -21,11 +21,25 @@ class Receiver {
     RingTable& rings() { return rings_; }
     DeviceTable& devices() { return devices_; }
 
+    // Takes one frag from the first ring in which one is landing. Returns where `poll_rings` is to go on, or
+    // null if that frag was whole and none has begun to land behind it.
     template <class Sink>
-    [[gnu::always_inline]] int poll_rings(const Locked& /*proof*/, Sink sink, std::uint32_t most_from_each) {
+    [[gnu::always_inline]] RingTable::Ring* poll_first_ring(const Locked& /*proof*/, Sink sink, int& events) {
+        RingTable::Ring* ring = rings_.begin();
+        for (; ring != rings_.end(); ++ring) {
+            if (!is_landing(ring->reader.next())) continue;
+            if (!read_frag(*ring, sink)) break;
+            ++events;
+            return is_landing(ring->reader.next()) ? ring : nullptr;
+        }
+        return ring;
+    }
+    template <class Sink>
+    [[gnu::always_inline]] int poll_rings(const Locked& /*proof*/, RingTable::Ring* first, Sink sink,
+                                          std::uint32_t most_from_each) {
         int events = 0;
-        for (RingTable::Ring& ring : rings_) {
-            if (is_landing(ring.reader.next())) events += read_ring(ring, sink, most_from_each);
+        for (RingTable::Ring* ring = first; ring != rings_.end(); ++ring) {
+            if (is_landing(ring->reader.next())) events += read_ring(*ring, sink, most_from_each);
         }
         return events;
     }
@@ -53,21 +67,24 @@ class Receiver {
     }
 
   private:
-    // Takes the frags that are whole and in their turn.
+    // False unless the ring's next frag is whole and in its turn.
     template <class Sink>
-    [[gnu::always_inline]] int read_ring(RingTable::Ring& ring, Sink sink, std::uint32_t most) {
+    [[gnu::always_inline]] bool read_frag(RingTable::Ring& ring, Sink sink) {
         Endpoint& endpoint = Endpoint::of(*ring.endpoint);
+        std::byte* const frag = ring.reader.next();
+        const std::size_t length = landed_length(frag);
+        if (length == 0 || !endpoint.rx().expects(*reinterpret_cast<const FragHeader*>(frag))) return false;
+        take_frag(endpoint, sink, {frag, length}, true);
+        clear_slot(frag, length);
+        ring.reader.advance(length);
+        endpoint.on_consumed_from_ring(length);
+        return true;
+    }
+
+    template <class Sink>
+    [[gnu::noinline]] int read_ring(RingTable::Ring& ring, Sink sink, std::uint32_t most) {
         std::uint32_t count = 0;
-        do {
-            std::byte* const frag = ring.reader.next();
-            const std::size_t length = landed_length(frag);
-            if (length == 0 || !endpoint.rx().expects(*reinterpret_cast<const FragHeader*>(frag))) break;
-            take_frag(endpoint, sink, {frag, length}, true);
-            clear_slot(frag, length);
-            ring.reader.advance(length);
-            endpoint.on_consumed_from_ring(length);
-            ++count;
-        } while (is_landing(ring.reader.next()) && count < most);
+        while (count < most && is_landing(ring.reader.next()) && read_frag(ring, sink)) ++count;
         return static_cast<int>(count);
     }
 

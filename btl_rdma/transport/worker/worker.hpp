@@ -33,20 +33,19 @@ class Worker {
     // `resolve(peer)` fetches a modex entry, and is called without the lock.
     template <Threading Mode, class User, class Resolve>
     [[gnu::always_inline]] int progress(Resolve resolve) {
-        int events = 0;
         AfterUnlock rest;
         {
             const ProgressGuard<Mode> guard(lock_);
             if (!guard) return 0;
-            const Delivery<Mode, User> deliver{lock_, guard};
-            if (receiver_.has_deferred_receives()) [[unlikely]] {
-                receiver_.deliver_deferred_receives(guard, deliver);
-                ++events;
+            int events = 0;
+            RingTable::Ring* ring = receiver_.rings().begin();
+            const bool is_sweep = sweeps_.count_call(guard);
+            if (!is_sweep && !deferred_.is_due()) [[likely]] {
+                // A lone message from a ring is most likely what the caller waits for, so it returns at once.
+                ring = receiver_.poll_first_ring(guard, Delivery<Mode, User>{lock_, guard}, events);
+                if (ring == nullptr) return 1;
             }
-            events += receiver_.poll_rings(guard, deliver, kBurst);
-            // A message from a ring is most likely what the caller waits for, so it returns at once.
-            if (sweeps_.count_call(guard) || events == 0)
-                events += receiver_.poll_cqs(guard, deliver, kBurst);
+            events = poll<Mode, User>(guard, ring, is_sweep, events);
             if (!deferred_.is_due()) [[likely]] {
                 return events;
             }
@@ -69,6 +68,19 @@ class Worker {
             lock.unlocked<Mode>(proof, [&] { User::on_message(endpoint.peer(), tag, bytes); });
         }
     };
+
+    // Polls the rings from `first` on. The completion queues are polled if that finds nothing, and in a
+    // sweep.
+    template <Threading Mode, class User>
+    [[gnu::noinline]] int poll(Locked proof, RingTable::Ring* first, bool is_sweep, int events) {
+        const Delivery<Mode, User> deliver{lock_, proof};
+        if (receiver_.has_deferred_receives()) [[unlikely]] {
+            receiver_.deliver_deferred_receives(proof, deliver);
+            ++events;
+        }
+        events += receiver_.poll_rings(proof, first, deliver, kBurst);
+        return is_sweep || events == 0 ? events + receiver_.poll_cqs(proof, deliver, kBurst) : events;
+    }
 
     struct AfterUnlock {
         int events = 0;
