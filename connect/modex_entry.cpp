@@ -155,7 +155,7 @@ std::string connector_names(const ListenPorts& listening) {
 
 std::vector<std::uint8_t> encode(const ModexEntry& modex) {
     if (modex.transport.size() > kMaxCountedBytes)
-        throw Error("the transport's part of the card is too long");
+        throw Error("the transport's part of the modex entry is too long");
     ModexWriter out;
     // Every wire version begins with the version and the host's name, so that a mismatch can be reported.
     out.number(kWireVersion);

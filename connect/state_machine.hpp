@@ -44,13 +44,13 @@ class StateMachine final : public AttemptEvents {
 
   private:
     enum class Phase : std::uint8_t {
-        kIdle,
-        kPausing,
-        kQueued,
-        kResolving,
-        kRequested,
-        kAccepting,
-        kStarted
+        kIdle,       // there is no connection, and no attempt at one
+        kPausing,    // the initiator backs off between attempts
+        kQueued,     // the initiator waits until fewer than kMaxInFlight handshakes are under way
+        kResolving,  // the initiator's connector is resolving the path
+        kRequested,  // the initiator has sent its request, and waits for the answer
+        kAccepting,  // the acceptor has sent its reply, and waits for the confirmation
+        kStarted,    // the connection is in use
     };
     using Precedence = std::pair<std::uint32_t, PeerName>;
 
