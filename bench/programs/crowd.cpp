@@ -114,7 +114,7 @@ Peer& add_peer(Transport& transport, std::uint32_t rank) {
 
 void send(Transport& transport, Peer& peer, std::uint64_t value) {
     const Message message{bytes_of(value), {}, 0};
-    if (transport.send_inline<kMode>(peer, message)) return;
+    if (transport.send_fast<kMode>(peer, message)) return;
     poll_until(transport, [&] { return transport.send<kMode>(peer, message, nullptr); });
 }
 

@@ -38,34 +38,34 @@ void BiasedLock::abort_unless_called_by(Caller caller, Threading mode) const {
 
 void BiasedLock::wait_for_service_thread() {
     do {
-        std::unique_lock lock(handover_);
-        inside_.store(false, std::memory_order_release);
+        std::unique_lock lock(handover_mutex_);
+        app_inside_.store(false, std::memory_order_release);
         changed_.notify_all();
-        changed_.wait(lock, [this] { return !wanted_.load(std::memory_order_acquire); });
+        changed_.wait(lock, [this] { return !service_waiting_.load(std::memory_order_acquire); });
     } while (!announce());
 }
 
 BiasedLock::ServiceGuard::ServiceGuard(BiasedLock& lock) : OnServiceThread(lock), lock_(lock) {
     const bool single = lock.threading_ == Threading::kSingle;
-    abort_if(lock.wanted_.exchange(true), "the service thread holds the lock already");
+    abort_if(lock.service_waiting_.exchange(true), "the service thread holds the lock already");
     if (single) membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED);
     {
         // An application thread tells nobody when it leaves, which keeps leaving free, so this one looks
         // again and again. The waits grow, because a thread that stays long may need this very processor.
-        std::unique_lock handover(lock.handover_);
-        for (auto wait = kFirstWait; single ? lock.inside_.load() : lock.inside_.exchange(true);
+        std::unique_lock handover(lock.handover_mutex_);
+        for (auto wait = kFirstWait; single ? lock.app_inside_.load() : lock.app_inside_.exchange(true);
              wait = std::min(2 * wait, kLongestWait)) {
             lock.changed_.wait_for(handover, wait);
         }
     }
-    if (!single) lock.state_.lock();
+    if (!single) lock.data_mutex_.lock();
 }
 
 BiasedLock::ServiceGuard::~ServiceGuard() {
     if (lock_.threading_ == Threading::kMultiple) lock_.end_progress<Threading::kMultiple>();
     {
-        const std::lock_guard handover(lock_.handover_);
-        lock_.wanted_.store(false, std::memory_order_release);
+        const std::lock_guard handover(lock_.handover_mutex_);
+        lock_.service_waiting_.store(false, std::memory_order_release);
     }
     lock_.changed_.notify_all();
 }

@@ -1,10 +1,10 @@
 // The lock between the application's threads and the service thread, and the types that prove who holds it.
 //
-// With one application thread, that thread sets `inside_` and then reads `wanted_`, with plain stores and
-// loads. The service thread sets `wanted_`, issues a process-wide memory barrier, and then reads `inside_`.
-// The barrier orders both pairs, so at least one thread sees the other's flag, and only the service thread,
-// which comes rarely, pays. With several application threads the lock is a mutex, and `inside_` lets one
-// thread at a time into `progress`.
+// With one application thread, that thread sets `app_inside_` and then reads `service_waiting_`, with plain
+// stores and loads. The service thread sets `service_waiting_`, issues a process-wide memory barrier, and
+// then reads `app_inside_`. The barrier orders both pairs, so at least one thread sees the other's flag, and
+// only the service thread, which comes rarely, pays. With several application threads the lock is a mutex,
+// and `app_inside_` lets one thread at a time into `progress`.
 #pragma once
 
 #include <atomic>
@@ -23,8 +23,8 @@ class BiasedLock {
 
     // This is kMultiple also where the kernel has no process-wide barrier.
     [[nodiscard]] Threading threading() const { return threading_; }
-    // Whether a thread of the application may be holding the lock, as it does throughout a receive callback.
-    [[nodiscard]] bool is_held() const { return inside_.load(std::memory_order_relaxed); }
+    // True throughout a receive callback. With several threads, it is also true while another one polls.
+    [[nodiscard]] bool may_be_in_callback() const { return app_inside_.load(std::memory_order_relaxed); }
     // Makes the calling thread the service thread. Any earlier one must have ended.
     void become_service_thread() { service_thread_ = std::this_thread::get_id(); }
 
@@ -38,7 +38,7 @@ class BiasedLock {
 
     // The caller holds the lock, on whichever thread. Only the guards below can make one.
     class Locked {
-      protected:
+        friend class BiasedLock;
         Locked() = default;
     };
 
@@ -47,7 +47,7 @@ class BiasedLock {
     class AppGuard : public Locked {
       public:
         [[gnu::always_inline]] explicit AppGuard(BiasedLock& lock) : lock_(lock) {
-            if (!lock.try_enter<Mode>(was_inside_) && !was_inside_) [[unlikely]] {
+            if (!lock.enter<Mode>(was_inside_) && !was_inside_) [[unlikely]] {
                 lock.wait_for_service_thread();
             }
         }
@@ -96,9 +96,8 @@ class BiasedLock {
     // service thread wants the lock. That keeps calls that may block off the inlined send path.
     template <Threading Mode, class Work>
     [[gnu::always_inline]] bool try_with(const Work& work) {
-        struct Proof : Locked {};
         bool was_inside = false;
-        const bool result = try_enter<Mode>(was_inside) && work(Proof());
+        const bool result = enter<Mode>(was_inside) && work(Locked());
         leave<Mode>(was_inside);
         return result;
     }
@@ -114,9 +113,9 @@ class BiasedLock {
     // callbacks take Open MPI's locks, whose holders may be waiting for this one.
     template <Threading Mode, class Callback>
     [[gnu::always_inline]] void unlocked(const Locked& /*proof*/, const Callback& callback) {
-        if constexpr (Mode == Threading::kMultiple) state_.unlock();
+        if constexpr (Mode == Threading::kMultiple) data_mutex_.unlock();
         callback();
-        if constexpr (Mode == Threading::kMultiple) state_.lock();
+        if constexpr (Mode == Threading::kMultiple) data_mutex_.lock();
     }
 
   private:
@@ -127,59 +126,61 @@ class BiasedLock {
     }
     void abort_unless_called_by(Caller caller, Threading mode) const;
 
-    // Sets `inside_` in either case. False if the service thread wants the lock.
+    // Sets `app_inside_` in either case. False if the service thread wants the lock.
     [[gnu::always_inline]] bool announce() {
-        inside_.store(true, std::memory_order_relaxed);
+        app_inside_.store(true, std::memory_order_relaxed);
         std::atomic_signal_fence(std::memory_order_seq_cst);
-        return !wanted_.load(std::memory_order_acquire);
+        return !service_waiting_.load(std::memory_order_acquire);
     }
+    // `leave` must follow in either case. False if the data path may not be used until the service thread has
+    // had its turn, which never happens with several threads, since they wait for the mutex.
     template <Threading Mode>
-    [[gnu::always_inline]] bool try_enter(bool& was_inside) {
+    [[gnu::always_inline]] bool enter(bool& was_inside) {
         expect(Caller::kApplication, Mode);
         if constexpr (Mode == Threading::kMultiple) {
-            state_.lock();
+            data_mutex_.lock();
             return true;
         }
-        was_inside = inside_.load(std::memory_order_relaxed);
+        was_inside = app_inside_.load(std::memory_order_relaxed);
         return announce();
     }
     template <Threading Mode>
     [[gnu::always_inline]] void leave(bool was_inside) {
         if constexpr (Mode == Threading::kMultiple) {
-            state_.unlock();
+            data_mutex_.unlock();
         } else {
-            inside_.store(was_inside, std::memory_order_release);
+            app_inside_.store(was_inside, std::memory_order_release);
         }
     }
     template <Threading Mode>
     [[gnu::always_inline]] bool begin_progress() {
         expect(Caller::kApplication, Mode);
-        if (inside_.load(std::memory_order_acquire)) return false;
+        if (app_inside_.load(std::memory_order_acquire)) return false;
         if constexpr (Mode == Threading::kMultiple) {
-            if (wanted_.load(std::memory_order_relaxed)) return false;
-            if (inside_.exchange(true, std::memory_order_acquire)) return false;
-            state_.lock();
+            if (service_waiting_.load(std::memory_order_relaxed)) return false;
+            if (app_inside_.exchange(true, std::memory_order_acquire)) return false;
+            data_mutex_.lock();
         } else if (!announce()) [[unlikely]] {
             // Sleeping gives the service thread this processor, which may be its only one.
             wait_for_service_thread();
-            inside_.store(false, std::memory_order_release);
+            app_inside_.store(false, std::memory_order_release);
             return false;
         }
         return true;
     }
     template <Threading Mode>
     [[gnu::always_inline]] void end_progress() {
-        if constexpr (Mode == Threading::kMultiple) state_.unlock();
-        inside_.store(false, std::memory_order_release);
+        if constexpr (Mode == Threading::kMultiple) data_mutex_.unlock();
+        app_inside_.store(false, std::memory_order_release);
     }
     [[gnu::cold]] void wait_for_service_thread();
 
-    std::atomic<bool> inside_{false};
-    std::atomic<bool> wanted_{false};
+    std::atomic<bool> app_inside_{false};
+    std::atomic<bool> service_waiting_{false};
     Threading threading_;
     std::atomic<std::thread::id> service_thread_;
-    std::mutex state_;
-    std::mutex handover_;
+    std::mutex data_mutex_;
+    std::mutex handover_mutex_;
     std::condition_variable changed_;
 };
 

@@ -1,6 +1,6 @@
 libbtl_rdma_core_la_SOURCES += \
+    btl_rdma/transport/endpoint/buffer_reclaim.hpp \
     btl_rdma/transport/endpoint/connection_set.hpp \
-    btl_rdma/transport/endpoint/control_frags.hpp \
     btl_rdma/transport/endpoint/endpoint.cpp \
     btl_rdma/transport/endpoint/endpoint.hpp \
     btl_rdma/transport/endpoint/endpoint_state.cpp \
@@ -16,6 +16,7 @@ libbtl_rdma_core_la_SOURCES += \
     btl_rdma/transport/endpoint/rc_connection.hpp \
     btl_rdma/transport/endpoint/ring_loan.cpp \
     btl_rdma/transport/endpoint/ring_loan.hpp \
+    btl_rdma/transport/endpoint/traffic_marks.hpp \
     btl_rdma/transport/flow/backpressure.hpp \
     btl_rdma/transport/flow/copy.hpp \
     btl_rdma/transport/flow/credits.hpp \
@@ -64,6 +65,8 @@ libbtl_rdma_core_la_SOURCES += \
     btl_rdma/transport/service/connection_manager.hpp \
     btl_rdma/transport/service/device_events.cpp \
     btl_rdma/transport/service/device_events.hpp \
+    btl_rdma/transport/service/handshake.cpp \
+    btl_rdma/transport/service/handshake.hpp \
     btl_rdma/transport/service/housekeeping.cpp \
     btl_rdma/transport/service/housekeeping.hpp \
     btl_rdma/transport/service/recovery.cpp \
@@ -100,6 +103,7 @@ test_unit_units_SOURCES += \
     test/unit/local_access_test.cpp \
     test/unit/receive_queue_test.cpp \
     test/unit/ring_test.cpp \
+    test/unit/send_pools_test.cpp \
     test/unit/stripes_test.cpp \
     test/unit/wire_test.cpp
 test_unit_sim_units_SOURCES += test/unit/transport_test.cpp

@@ -38,7 +38,7 @@ class PeerResolver {
     // A receive callback holds the lock. The peer that it answers has connected, and that connection serves
     // until `progress` has fetched the entry.
     [[nodiscard]] bool must_put_off_fetch(const Peer& peer) const {
-        return peer.has_connected && lock_.is_held();
+        return peer.has_connected && lock_.may_be_in_callback();
     }
     std::optional<PeerRoutes> look_up(PeerName name, bool same_host);
 

@@ -46,10 +46,10 @@ class Transport {
     // The inlined send path, for a small message to a busy peer. True if the message has been handed to the
     // device. False has no effect, and the caller then uses `send`.
     template <Threading Mode>
-    [[gnu::always_inline]] bool send_inline(Peer& peer, const Message& message) {
+    [[gnu::always_inline]] bool send_fast(Peer& peer, const Message& message) {
         return worker_.lock().try_with<Mode>([&](const Locked& proof) __attribute__((always_inline)) {
             Endpoint* const endpoint = EndpointTable::find(proof, peer);
-            return endpoint != nullptr && endpoint->send_inline(message);
+            return endpoint != nullptr && endpoint->send_fast(message);
         });
     }
     // The queued send path, for up to kMaxMessageBytes. True if the message has been handed to the device.

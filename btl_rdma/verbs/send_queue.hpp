@@ -26,8 +26,7 @@ struct RemoteAddress {
 // Posts work requests and counts the entries that they occupy. Few requests are signalled, and the completion
 // of one frees the entries of all before it. Each signalled request has a signal slot until it is taken back.
 //
-// A completion's id is the queue's id with the signal slot in it:   | queue id | signal slot (6) | queue id
-// (1) |
+// A completion's id is the queue's id, with the signal slot in bits 1 to 6.
 class SendQueue {
   public:
     static constexpr std::uint32_t kMaxDepth = 128;

@@ -193,7 +193,7 @@ class Traffic {
         header.number = partner.sent++;
         std::unique_ptr<Letter> letter(new Letter{{}, &partner, header, std::move(body)});
         letter->message = {bytes_of(letter->header), letter->body, tag};
-        if (transport_.template send_inline<Mode>(*partner.peer, letter->message)) return;
+        if (transport_.template send_fast<Mode>(*partner.peer, letter->message)) return;
         if (transport_.template send<Mode>(*partner.peer, letter->message, letter.get())) return;
         ++partner.waiting;
         std::ignore = letter.release();

@@ -91,7 +91,7 @@ TYPED_TEST(Lock, ACallbackMaySendButNotPollAndTheServiceThreadWaitsForIt) {
             EXPECT_EQ(service.wait_for(20ms), std::future_status::timeout);
             EXPECT_FALSE(ProgressGuard<kMode>(this->lock));
             EXPECT_TRUE(this->lock.with([](const Locked& /*proof*/) { return true; }));
-            EXPECT_TRUE(this->lock.is_held());
+            EXPECT_TRUE(this->lock.may_be_in_callback());
         });
     }
     service.get();

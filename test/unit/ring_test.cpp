@@ -52,7 +52,7 @@ TEST(Seal, HoldsExactlyWhenEveryByteHasLanded) {
 
 TEST(Seal, IsTheSameOnEveryProcessor) {
     std::mt19937 random(2);
-    for (const std::size_t length : {kHeaderBytes, kHeaderBytes + 1, std::size_t{1000}, kFragBytes}) {
+    for (std::size_t length = kHeaderBytes; length <= kFragBytes; length += length < 256 ? 1 : 500) {
         const Slot frag = sealed_frag(length, 0, random);
         EXPECT_EQ(sum_after_seal(frag.bytes.data(), length),
                   portable_sum_after_seal(frag.bytes.data(), length));

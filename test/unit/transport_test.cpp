@@ -8,6 +8,7 @@
 
 #include "btl_rdma/fabric/discovery.hpp"
 #include "btl_rdma/transport/rma/read_mark.hpp"
+#include "btl_rdma/transport/service/handshake.hpp"
 
 namespace btl_rdma {
 namespace {
@@ -195,11 +196,11 @@ TEST_F(Transports, RefuseASecondaryConnectionOfAnotherEpoch) {
     const auto primary = open(0, 7);
     endpoint.start(guard, *primary, 1);
     const auto secondary = open(1, 1);
-    auto data = std::bit_cast<SecondaryPrivateData>(endpoint.local_private_data(guard, *secondary));
+    auto data = std::bit_cast<SecondaryPrivateData>(prepare_private_data(guard, *secondary));
     EXPECT_EQ(data.epoch, 7U);
-    EXPECT_TRUE(endpoint.accept_private_data(guard, *secondary, std::bit_cast<PrivateData>(data)));
+    EXPECT_TRUE(apply_private_data(guard, *secondary, std::bit_cast<PrivateData>(data)));
     data.epoch = 6;
-    EXPECT_FALSE(endpoint.accept_private_data(guard, *secondary, std::bit_cast<PrivateData>(data)));
+    EXPECT_FALSE(apply_private_data(guard, *secondary, std::bit_cast<PrivateData>(data)));
 }
 
 // The rest take their time, so they run only on the profile that each is about.

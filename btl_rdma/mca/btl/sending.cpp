@@ -140,8 +140,7 @@ int send(mca_btl_base_module_t* /*module*/, mca_btl_base_endpoint_t* endpoint,
     const Message message{bytes_in(own.segments[0]),
                           descriptor->des_segment_count > 1 ? bytes_in(own.segments[1]) : Bytes{}, tag};
     Peer& peer = peer_of(endpoint);
-    if (!transport().send_inline<Mode>(peer, message) &&
-        !transport().send<Mode>(peer, message, &own.outgoing))
+    if (!transport().send_fast<Mode>(peer, message) && !transport().send<Mode>(peer, message, &own.outgoing))
         return 0;
     finish<Mode>(own, (descriptor->des_flags & MCA_BTL_DES_SEND_ALWAYS_CALLBACK) != 0);
     return 1;
@@ -179,7 +178,7 @@ int send_immediately(mca_btl_base_module_t* btl, mca_btl_base_endpoint_t* endpoi
         const Message message{{static_cast<const std::byte*>(header), header_size},
                               {payload_size == 0 ? nullptr : position_of(*convertor), payload_size},
                               tag};
-        if (transport().send_inline<Mode>(peer_of(endpoint), message)) [[likely]] {
+        if (transport().send_fast<Mode>(peer_of(endpoint), message)) [[likely]] {
             return OPAL_SUCCESS;
         }
     }

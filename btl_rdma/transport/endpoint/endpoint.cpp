@@ -1,8 +1,6 @@
 #include "btl_rdma/transport/endpoint/endpoint.hpp"
 
-#include <algorithm>
 #include <array>
-#include <bit>
 
 namespace btl_rdma {
 
@@ -88,6 +86,12 @@ void Endpoint::leave() {
     post_pending();
 }
 
+bool Endpoint::has_left() const {
+    if (connections_.size() != 0) return false;
+    return role_ == Role::kPassive || state_.has_failed() ||
+           !(state_.wants_connection() || has_undelivered_work());
+}
+
 bool Endpoint::has_queued_work() const {
     return sender_.has_waiting() || transfers_.has_waiting() || emulated_.has_requests();
 }
@@ -162,8 +166,7 @@ void Endpoint::send_frags(WrBatch& batch) {
     Backpressure& backpressure = rx().backpressure();
     if (backpressure.has_news() && !state_.expects_disconnect()) {
         const FragKind kind = backpressure.is_wanted() ? FragKind::kPause : FragKind::kResume;
-        if (sender_.send_control(batch, kind, FragClass::kUrgent))
-            backpressure.note_told(sender_.tx().sent());
+        if (sender_.send_copy(batch, kind, FragClass::kUrgent)) backpressure.note_told(sender_.tx().sent());
         if (backpressure.must_pause_first()) return;
     }
     if (emulated_.has_replies()) {
@@ -172,11 +175,12 @@ void Endpoint::send_frags(WrBatch& batch) {
         });
     }
     if (state_.expects_disconnect()) return;
-    if (control_.are_due()) control_.send(sender_, batch);
+    // A flush wakes the peer, which must then find any revoke.
     if (rx().has_loan_news()) send_loan_news(batch);
+    if (reclaim_.are_due()) reclaim_.send(sender_, batch);
     if (state_.is(State::kOpen)) {
         emulated_.send_requests([&](const Message& body) {
-            return sender_.send_control(batch, FragKind::kWindowRequest, FragClass::kUrgent, body);
+            return sender_.send_copy(batch, FragKind::kWindowRequest, FragClass::kUrgent, body);
         });
         sender_.send_waiting(batch);
     }
@@ -187,14 +191,14 @@ void Endpoint::send_loan_news(WrBatch& batch) {
     const Grant grant = loan_.grant(*connections_.primary());
     const bool is_sent =
         rx().loan() == Loan::kToGrant
-            ? sender_.send_control(batch, FragKind::kGrant, FragClass::kControl, {bytes_of(grant), {}})
-            : sender_.send_control(batch, FragKind::kRevoke, FragClass::kControl);
+            ? sender_.send_copy(batch, FragKind::kGrant, FragClass::kControl, {bytes_of(grant), {}})
+            : sender_.send_copy(batch, FragKind::kRevoke, FragClass::kControl);
     if (is_sent) rx().on_loan_news_sent();
 }
 
 void Endpoint::send_closing(WrBatch& batch) {
     const auto say = [&](FragKind kind, Event then) {
-        if (sender_.send_control(batch, kind, FragClass::kUrgent)) apply(then);
+        if (sender_.send_copy(batch, kind, FragClass::kUrgent)) apply(then);
     };
     if (transfers_.has_stripes_in_flight() || emulated_.has_replies()) return;
     if (is_leaving_ && !has_queued_work() && emulated_.is_idle()) {
@@ -240,7 +244,7 @@ bool Endpoint::needs_service() const {
     const RxWindow& rx = sender_.rx();
     if (rx.must_acknowledge() || sender_.has_resends() || emulated_.has_replies()) return true;
     if (state_.expects_disconnect()) return state_.awaits_closing_ack();
-    return control_.are_due() || rx.has_loan_news() || rx.backpressure().has_news() || is_leaving_ ||
+    return reclaim_.are_due() || rx.has_loan_news() || rx.backpressure().has_news() || is_leaving_ ||
            state_.is(State::kRequestingClose) || state_.is(State::kDraining);
 }
 
@@ -264,12 +268,12 @@ bool Endpoint::on_control(FragKind kind, std::uint8_t tag, Bytes body) {
             sender_.tx().set_paused(kind == FragKind::kPause);
             return true;
         case FragKind::kFlush:
-            control_.pad(tag);
+            reclaim_.pad(tag);
             return true;
         case FragKind::kGrant:
             return sender_.tx().accept(read_as<Grant>(body.data()));
         case FragKind::kRevoke:
-            control_.release_ring();
+            reclaim_.release_ring();
             return sender_.tx().ring().exists();
         case FragKind::kReleased:
             if (rx().loan() != Loan::kRevoked) return false;
@@ -341,31 +345,6 @@ void Endpoint::attach(const ServiceGuard& /*proof*/, RcConnection& connection) {
     statistics_.add(sender_.counters(), connection.port().index);
 }
 
-PrivateData Endpoint::local_private_data(const ServiceGuard& /*proof*/, RcConnection& connection) {
-    const RemoteAddress slot = connection.credit_slot_address();
-    if (!connection.is_primary())
-        return std::bit_cast<PrivateData>(
-            SecondaryPrivateData{state_.epoch().value_or(0), slot.address, slot.rkey, {}});
-    connection.post_base_receives();
-    const RxWindow::Resync resync = rx().resync(connection.base_credits());
-    return std::bit_cast<PrivateData>(PrimaryPrivateData{resync.received, slot.address, slot.rkey,
-                                                         static_cast<std::uint8_t>(resync.credits),
-                                                         resync.is_paused, connection.connection_tag()});
-}
-
-bool Endpoint::accept_private_data(const ServiceGuard& /*proof*/, RcConnection& connection,
-                                   const PrivateData& data) {
-    if (connection.ends().remote_device >= kMaxDevices || connection.is_stopped()) return false;
-    if (connection.is_primary()) {
-        const auto peer = std::bit_cast<PrimaryPrivateData>(data);
-        connection.set_peer_credit_slot({peer.credit_slot_address, peer.credit_slot_rkey});
-        return sender_.tx().resync(peer);
-    }
-    const auto peer = std::bit_cast<SecondaryPrivateData>(data);
-    connection.set_peer_credit_slot({peer.credit_slot_address, peer.credit_slot_rkey});
-    return state_.accepts_secondary(peer.epoch);
-}
-
 void Endpoint::start(const ServiceGuard& proof, RcConnection& connection, std::uint8_t read_depth) {
     connection.start(proof, read_depth);
     Counters& totals = statistics_.totals();
@@ -406,24 +385,24 @@ void Endpoint::requeue(const ServiceGuard& /*proof*/, RcConnection& connection) 
     }
 }
 
-bool Endpoint::detach(const ServiceGuard& /*proof*/, RcConnection& connection) {
-    const bool is_loss = connection.is_started() && !state_.expects_disconnect();
-    if (is_loss) {
-        faults_.note_loss(connection.fault(), connection.port(), connection.is_primary(),
-                          sender_.tx().acknowledged() + rx().received() + rdma_completions_);
-    }
+bool Endpoint::note_loss(const ServiceGuard& /*proof*/, const RcConnection& connection) {
+    if (!connection.is_started() || state_.expects_disconnect()) return false;
+    faults_.note_loss(connection.fault(), connection.port(), connection.is_primary(),
+                      tx().acknowledged() + rx().received() + rdma_completions_);
+    return connection.fault().blames_link();
+}
+
+void Endpoint::detach(const ServiceGuard& /*proof*/, RcConnection& connection) {
     connections_.remove(connection);
-    if (connection.is_primary()) {
-        statistics_.retire(sender_.counters());
-        apply(Event::kStopped);
-        if (has_undelivered_work()) apply(Event::kWorkQueued);
-    }
-    return is_loss && connection.fault().blames_link();
+    if (!connection.is_primary()) return;
+    statistics_.retire(sender_.counters());
+    apply(Event::kStopped);
+    if (has_undelivered_work()) apply(Event::kWorkQueued);
 }
 
 void Endpoint::await_resync(const ServiceGuard& /*proof*/, RcConnection& primary) {
     loan_.end(primary);
-    control_ = {};
+    reclaim_ = {};
     // The private data of the next handshake carries the count, so no acknowledgement is owed.
     rx().acknowledge();
 }
@@ -446,7 +425,7 @@ void Endpoint::on_failure_reported(const ServiceGuard& /*proof*/) {
     apply(Event::kFailureReported);
 }
 
-// Housekeeping.
+// Giving resources back.
 
 bool Endpoint::is_idle() const {
     return is_in_use() && !has_queued_work() && !transfers_.has_stripes_in_flight() && emulated_.is_idle();
@@ -457,31 +436,9 @@ void Endpoint::ask_to_close(const ServiceGuard& /*proof*/) {
     post_pending();
 }
 
-bool Endpoint::tick(const ServiceGuard& proof, std::uint32_t seconds, std::uint32_t& keepalives_left) {
-    RcConnection& primary = *connections_.primary();
-    if (!primary.is_started()) return false;
-    sender_.tx().reclaim();
-    const std::uint64_t heard = sender_.tx().acknowledged() + rx().received();
-    if (std::exchange(heard_at_tick_, heard) != heard) primary.note_heard();
-    const bool is_busy = std::exchange(received_at_tick_, rx().received()) != rx().received();
-    idle_seconds_ = is_busy ? 0 : idle_seconds_ + seconds;
-    if (is_busy) note_use();
-    // A sender keeps its frags until it hears of them, so one that has fallen idle is told now.
-    if (!is_busy && rx().has_unacknowledged()) rx().force_ack();
-    if (loan_.is_wasted(idle_seconds_)) take_back_loan(proof);
-
-    const std::uint32_t keepalives_before = keepalives_left;
-    const auto check_life = [&](RcConnection* connection) {
-        if (!connection->check_life(seconds, keepalives_left)) on_fault(*connection, {Fault::Kind::kSilence});
-    };
-    check_life(&primary);
-    std::ranges::for_each(connections_.secondaries(), check_life);
-    if (keepalives_left != keepalives_before || needs_service()) post_pending();
-    return is_busy;
-}
-
 // The buffers of a private receive queue come back only with the end of its connection.
 void Endpoint::take_back_loan(const ServiceGuard& proof) {
+    if (rx().loan() != Loan::kGranted) return;
     if (!connections_.primary()->has_private_rq()) {
         rx().revoke();
     } else if (is_idle()) {
@@ -489,20 +446,9 @@ void Endpoint::take_back_loan(const ServiceGuard& proof) {
     }
 }
 
-bool Endpoint::shed_memory(const ServiceGuard& proof, bool have_pools_grown) {
-    if (!is_in_use()) return state_.is_closing();
-    if (rx().loan() == Loan::kGranted) take_back_loan(proof);
-    sender_.tx().reclaim();
-    const bool holds_memory =
-        (sender_.tx().in_flight() > 0 && have_pools_grown) || rx().loan() != Loan::kNone;
-    // The flush also wakes a peer that is outside MPI.
-    if (holds_memory) ask_for_flush(proof, 0);
-    return holds_memory;
-}
-
 void Endpoint::ask_for_flush(const ServiceGuard& /*proof*/, std::uint8_t buffers) {
     sender_.tx().reclaim();
-    if (is_in_use() && control_.ask_for_flush(sender_.tx(), buffers)) post_pending();
+    if (is_in_use() && reclaim_.ask_for_flush(sender_.tx(), buffers)) post_pending();
 }
 
 }  // namespace btl_rdma

@@ -4,14 +4,15 @@
 #include <optional>
 #include <string>
 
+#include "btl_rdma/transport/endpoint/buffer_reclaim.hpp"
 #include "btl_rdma/transport/endpoint/connection_set.hpp"
-#include "btl_rdma/transport/endpoint/control_frags.hpp"
 #include "btl_rdma/transport/endpoint/endpoint_state.hpp"
 #include "btl_rdma/transport/endpoint/fault_history.hpp"
 #include "btl_rdma/transport/endpoint/frag_sender.hpp"
 #include "btl_rdma/transport/endpoint/peer.hpp"
 #include "btl_rdma/transport/endpoint/peer_routes.hpp"
 #include "btl_rdma/transport/endpoint/ring_loan.hpp"
+#include "btl_rdma/transport/endpoint/traffic_marks.hpp"
 #include "btl_rdma/transport/queues/deferred_work.hpp"
 #include "btl_rdma/transport/queues/reconcile_queue.hpp"
 #include "btl_rdma/transport/rma/emulated_rma.hpp"
@@ -37,17 +38,22 @@ class Endpoint : public EndpointHandle {
 
     [[nodiscard]] Peer& peer() const { return peer_; }
     [[nodiscard]] const EndpointState& state() const { return state_; }
+    TxWindow& tx() { return sender_.tx(); }
+    RxWindow& rx() { return sender_.rx(); }
     [[nodiscard]] const ConnectionSet& connections() const { return connections_; }
     [[nodiscard]] const FaultHistory& faults() const { return faults_; }
     // Null until the peer's modex entry has been fetched. It never changes afterwards.
     [[nodiscard]] const PeerRoutes* routes() const { return routes_ ? &*routes_ : nullptr; }
     [[nodiscard]] std::uint64_t last_used() const { return last_used_; }
+    void note_use() { last_used_ = deferred_.note_activity(); }
+    // Posts whatever can be posted, most urgent first.
+    void post_pending();
 
     // Work from the user.
 
     // True if the message has been handed to the device. False has no effect.
-    [[gnu::always_inline]] bool send_inline(const Message& message) {
-        const FragSender::Result result = sender_.send_inline(message);
+    [[gnu::always_inline]] bool send_fast(const Message& message) {
+        const FragSender::Result result = sender_.send_fast(message);
         if (result == FragSender::Result::kPostRefused) [[unlikely]] {
             check_posts(*connections_.primary());
         }
@@ -58,7 +64,7 @@ class Endpoint : public EndpointHandle {
     void submit(Transfer& transfer);
     // Says farewell once everything has been delivered. New work takes that back.
     void leave();
-    [[nodiscard]] bool has_left() const { return connections_.size() == 0 && !wants_connection(); }
+    [[nodiscard]] bool has_left() const;
     [[nodiscard]] bool has_undelivered_work() const;
     void set_routes(PeerRoutes routes);
     // Has `progress` fetch the peer's modex entry.
@@ -69,7 +75,6 @@ class Endpoint : public EndpointHandle {
 
     // What the Receiver has found.
 
-    RxWindow& rx() { return sender_.rx(); }
     FragParser& parser() { return parser_; }
     // Each frag that comes in its turn is first noted, then delivered or given to `on_control`, then
     // consumed.
@@ -87,9 +92,9 @@ class Endpoint : public EndpointHandle {
     void on_consumed_receive_buffer(RcConnection& primary);
     void on_send_completion(RcConnection& connection, std::uint64_t id);
     [[gnu::cold]] void on_fault(RcConnection& connection, const Fault& fault);
-    // The peer's messages have nowhere to wait, and then have room again. The first returns false if the
-    // peer is paused already.
+    // Tells the peer to hold its messages, since DeferredReceives is full. False if it has been told already.
     bool pause_peer();
+    // Lets the peer send messages again.
     void resume_peer();
     // For an endpoint that has been taken out of DeferredWork::stalled.
     void retry();
@@ -99,13 +104,12 @@ class Endpoint : public EndpointHandle {
     // The life of its connections, which service/ drives.
 
     void attach(const ServiceGuard& proof, RcConnection& connection);
-    PrivateData local_private_data(const ServiceGuard& proof, RcConnection& connection);
-    bool accept_private_data(const ServiceGuard& proof, RcConnection& connection, const PrivateData& data);
     void start(const ServiceGuard& proof, RcConnection& connection, std::uint8_t read_depth);
-    // Three steps of Recovery::recover, for a connection that has been stopped and drained. `detach` returns
-    // whether a link was to blame.
+    // Recovery::recover calls these four for a connection that has been stopped and drained. `note_loss`
+    // returns whether a link was to blame.
     void requeue(const ServiceGuard& proof, RcConnection& connection);
-    bool detach(const ServiceGuard& proof, RcConnection& connection);
+    bool note_loss(const ServiceGuard& proof, const RcConnection& connection);
+    void detach(const ServiceGuard& proof, RcConnection& connection);
     void await_resync(const ServiceGuard& proof, RcConnection& primary);
     // A driver may flush its queue pairs before it says that their port is down. True if that explains the
     // loss from which the endpoint is recovering.
@@ -125,10 +129,9 @@ class Endpoint : public EndpointHandle {
     [[nodiscard]] bool is_in_use() const { return state_.is(EndpointState::State::kOpen) && !is_leaving_; }
     [[nodiscard]] bool is_idle() const;
     void ask_to_close(const ServiceGuard& proof);
-    // `seconds` have passed since the last tick. True if the peer has sent something in them.
-    bool tick(const ServiceGuard& proof, std::uint32_t seconds, std::uint32_t& keepalives_left);
-    // Begins to give back the pinned memory that the peer's traffic holds. True while more may come back.
-    bool shed_memory(const ServiceGuard& proof, bool have_pools_grown);
+    TrafficMarks& traffic_marks(const ServiceGuard& /*proof*/) { return traffic_marks_; }
+    // Asks the peer for the ring and the credits that it has been lent, if it has any.
+    void take_back_loan(const ServiceGuard& proof);
     // Has the peer acknowledge what it has, and use up so many receive buffers.
     void ask_for_flush(const ServiceGuard& proof, std::uint8_t buffers);
 
@@ -143,11 +146,8 @@ class Endpoint : public EndpointHandle {
     }
     [[nodiscard]] bool has_queued_work() const;
     void note_new_work();
-    void note_use() { last_used_ = deferred_.note_activity(); }
     void fail_work();
 
-    // Posts whatever can be posted, most urgent first.
-    void post_pending();
     void send_frags(WrBatch& batch);
     void send_loan_news(WrBatch& batch);
     void send_closing(WrBatch& batch);
@@ -160,7 +160,6 @@ class Endpoint : public EndpointHandle {
     void check_posts(RcConnection& connection) {
         if (connection.sends().post_errno() != 0) on_refused_post(connection);
     }
-    void take_back_loan(const ServiceGuard& proof);
 
     FragSender sender_;
     Peer& peer_;
@@ -169,7 +168,7 @@ class Endpoint : public EndpointHandle {
     TransferQueue transfers_;
     EmulatedRma emulated_;
     RingLoan loan_;
-    ControlFrags control_;
+    BufferReclaim reclaim_;
     FragParser parser_;
     FaultHistory faults_;
     std::optional<PeerRoutes> routes_;
@@ -191,10 +190,8 @@ class Endpoint : public EndpointHandle {
     bool has_ever_connected_ = false;
     bool is_waiting_for_credits_ = false;
 
-    std::uint32_t idle_seconds_ = 0;
+    TrafficMarks traffic_marks_;
     std::uint64_t rdma_completions_ = 0;
-    std::uint64_t received_at_tick_ = 0;
-    std::uint64_t heard_at_tick_ = 0;
     std::uint64_t last_used_ = 0;
 };
 

@@ -29,12 +29,13 @@ void FragSender::post(WrBatch& batch, Frag& frag, Target target, FragClass frag_
 }
 
 bool FragSender::send_message(WrBatch& batch, const Message& message) {
-    if (message.size() > kMaxBodyBytes || !send_data(batch, FragKind::kMessage, message)) return false;
+    if (message.size() > kMaxBodyBytes || !send_copy(batch, FragKind::kMessage, FragClass::kData, message))
+        return false;
     counters_.count_sent(message.size());
     return true;
 }
 
-bool FragSender::send_control(WrBatch& batch, FragKind kind, FragClass frag_class, const Message& body) {
+bool FragSender::send_copy(WrBatch& batch, FragKind kind, FragClass frag_class, const Message& body) {
     return send_frag(batch, kind, frag_class, body.size(), [&](std::byte* to) {
         body.copy_to(to);
         return body.tag;
@@ -73,7 +74,7 @@ bool FragSender::send_segment(WrBatch& batch) {
     const bool is_last = left <= kMaxBodyBytes;
     const std::size_t size = is_last ? left : kSegmentBytes - kHeaderBytes;
     const FragKind kind = is_last ? FragKind::kLastSegment : FragKind::kSegment;
-    if (!send_data(batch, kind, message.part(outgoing.bytes_taken, size))) return false;
+    if (!send_copy(batch, kind, FragClass::kData, message.part(outgoing.bytes_taken, size))) return false;
     outgoing.bytes_taken += static_cast<std::uint32_t>(size);
     if (is_last) {
         counters_.count_sent(message.size());

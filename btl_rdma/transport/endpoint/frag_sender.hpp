@@ -29,7 +29,7 @@ class FragSender {
     // The inlined send path: one frag, into the peer's ring. All that seldom changes was checked ahead, by
     // `renew_fast_send_budget`.
     enum class Result : std::uint8_t { kNotSent, kSent, kPostRefused };
-    [[gnu::always_inline]] Result send_inline(const Message& message) {
+    [[gnu::always_inline]] Result send_fast(const Message& message) {
         const std::size_t length = kHeaderBytes + message.size();
         const bool may_leave = fast_send_budget_ != 0 && length <= TxWindow::kRingPreferredBytes &&
                                tx_.ring().has_room_for(length);
@@ -53,7 +53,7 @@ class FragSender {
     // The queued send path. These add work requests to `batch`, and return false if the frag cannot leave
     // now.
     bool send_message(WrBatch& batch, const Message& message);
-    bool send_control(WrBatch& batch, FragKind kind, FragClass frag_class, const Message& body = {});
+    bool send_copy(WrBatch& batch, FragKind kind, FragClass frag_class, const Message& body = {});
     // Calls `fill(body)`, which returns the tag, only if the frag can leave.
     template <class Fill>
     bool send_frag(WrBatch& batch, FragKind kind, FragClass frag_class, std::size_t body_bytes,
@@ -97,9 +97,6 @@ class FragSender {
         return sends_->has_room_for(1) ? tx_.target_for(length, frag_class) : TxWindow::Target::kNone;
     }
     void post(WrBatch& batch, Frag& frag, TxWindow::Target target, FragClass frag_class);
-    bool send_data(WrBatch& batch, FragKind kind, const Message& body) {
-        return send_control(batch, kind, FragClass::kData, body);
-    }
     bool send_segment(WrBatch& batch);
     bool send_packed(WrBatch& batch);
 

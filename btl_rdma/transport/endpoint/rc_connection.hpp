@@ -17,8 +17,8 @@ namespace btl_rdma {
 // A connection calls nobody: it records what happens to it, and its endpoint decides what follows.
 class alignas(2 * SendQueue::kSignalSlots) RcConnection {
   public:
-    // The id of a receive's completion is the address of its Frag. That of a send's is:
-    //   | the address of the RcConnection, aligned to 128 | signal slot (6 bits) | 1 |
+    // The id of a receive's completion is the address of its Frag. A send queue's id is the address of its
+    // connection with bit 0 set, and the alignment leaves the bits between free for the queue.
     static bool is_send(std::uint64_t id) { return (id & kSendBit) != 0; }
     static RcConnection& of_send(std::uint64_t id) {
         return *reinterpret_cast<RcConnection*>(id & ~(kSendBit | SendQueue::kSignalSlotBits));

@@ -8,7 +8,6 @@ namespace {
 using Loan = RxWindow::Loan;
 
 constexpr std::uint32_t kCreditsUsedBetweenOffers = 64;
-constexpr std::uint32_t kIdleSecondsBeforeRevoking = 30;
 
 }  // namespace
 
@@ -34,11 +33,6 @@ Grant RingLoan::grant(const RcConnection& primary) const {
     const PinnedBlock& block = *rings_.find(primary.endpoint())->block;
     return {reinterpret_cast<std::uintptr_t>(block.data), block.keys.remote[primary.device_index()],
             rx_.credits()};
-}
-
-bool RingLoan::is_wasted(std::uint32_t idle_seconds) const {
-    return rx_.loan() == Loan::kGranted &&
-           idle_seconds >= (rings_.is_contended() ? 1 : kIdleSecondsBeforeRevoking);
 }
 
 void RingLoan::end(RcConnection& primary) {

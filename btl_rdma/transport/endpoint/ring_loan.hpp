@@ -20,8 +20,6 @@ class RingLoan {
     }
     // The body of the kGrant that tells the peer.
     [[nodiscard]] Grant grant(const RcConnection& primary) const;
-    // Whether a peer that has sent nothing for so long should give its loan back.
-    [[nodiscard]] bool is_wasted(std::uint32_t idle_seconds) const;
     // Frees what is lent. Nothing may be able to land in the ring any more.
     void end(RcConnection& primary);
 

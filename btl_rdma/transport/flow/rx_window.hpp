@@ -12,8 +12,9 @@ namespace btl_rdma {
 // The receiving half of the flow control from one peer, and the one owner of the credits granted to it. It
 // counts the frags that have been consumed, across connections, and says when the peer must hear that count.
 //
-// Each frag has a cost, and any acknowledgement clears the sum. The costs are such that the sum passes
-// kAckThreshold when the sender has used half of its ring, of its credits, or of its frags in flight.
+// Each frag has a cost, in bytes of the ring, and an acknowledgement is due when the frags since the last one
+// have cost more than half of the ring. The costs are set so that this also happens when the sender has used
+// half of its credits, or a third of the frags that it may have in flight.
 class RxWindow {
   public:
     // The life of the ring and the further credits that are lent to a busy peer.
@@ -66,19 +67,20 @@ class RxWindow {
     void revoke() { loan_ = Loan::kToRevoke; }
     void on_loan_news_sent() {
         loan_ = loan_ == Loan::kToGrant ? Loan::kGranted : Loan::kRevoked;
-        price_credits();
+        set_credit_cost();
     }
     // The peer has given the loan back, or the connection has ended.
     void end_loan() {
         loan_ = Loan::kNone;
         credits_ = base_credits_;
-        price_credits();
+        set_credit_cost();
     }
 
   private:
     static constexpr std::int32_t kAckThreshold = kRingBytes / 2;
     // Small frags would reach the limit on frags in flight long before they fill the ring, so each frag in
-    // the ring costs this much besides its bytes.
+    // the ring costs this much besides its bytes. The smallest then costs 512, and 64 of them reach the
+    // threshold.
     static constexpr std::uint32_t kRingFragCost = 448;
     static_assert(kAckThreshold / (ring_stride(kHeaderBytes) + kRingFragCost) < kMaxFragsInFlight / 2);
 
@@ -86,7 +88,7 @@ class RxWindow {
         ++received_;
         cost_until_ack_ -= static_cast<std::int32_t>(cost);
     }
-    void price_credits() { credit_cost_ = 2 * kAckThreshold / (credits_ - 1); }
+    void set_credit_cost() { credit_cost_ = 2 * kAckThreshold / (credits_ - 1); }
 
     std::uint64_t received_ = 0;
     std::int32_t cost_until_ack_ = kAckThreshold;

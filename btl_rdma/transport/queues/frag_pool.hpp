@@ -27,6 +27,7 @@ class FragPool {
     FragPool& operator=(const FragPool&) = delete;
 
     [[nodiscard]] bool empty() const { return free_ == nullptr; }
+    [[nodiscard]] bool has_two() const { return free_ != nullptr && free_->next != nullptr; }
     [[nodiscard]] bool has(std::size_t count) const;
     [[nodiscard]] bool has_grown() const { return slabs_.size() > shape_.slabs_kept; }
     [[nodiscard]] std::size_t slab_bytes() const { return stride() * shape_.per_slab; }

@@ -21,18 +21,18 @@ SendPools::SendPools(Memory& memory)
 
 bool SendPools::replenish(FragPool& pool) {
     std::uint64_t in_flight = 0;
-    for (TxWindow* window : windows_) {
+    for (TxWindow* window : tx_windows_) {
         window->reclaim();
         in_flight += window->in_flight();
     }
     if (in_flight > kComfortableFragsInFlight) is_short_ = true;
-    // The pool grows even if a few frags are free, which keeps the walk over all windows rare.
-    if (!pool.has(std::min<std::size_t>(windows_.size(), 8) + 1) && !pool.grow()) is_short_ = true;
+    // The pool grows even if a few frags are free, which keeps the walk over all endpoints rare.
+    if (!pool.has(std::clamp<std::size_t>(tx_windows_.size(), 1, 8) + 1) && !pool.grow()) is_short_ = true;
     return !pool.empty();
 }
 
 void SendPools::trim() {
-    for (TxWindow* window : windows_) window->reclaim();
+    for (TxWindow* window : tx_windows_) window->reclaim();
     small_.trim();
     large_.trim();
 }

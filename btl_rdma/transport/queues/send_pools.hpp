@@ -15,21 +15,22 @@ class SendPools {
     // Throws Error if the first slabs cannot be pinned.
     explicit SendPools(Memory& memory);
 
-    // For the inlined send path, which neither reclaims nor asks for prompt acknowledgements. Null if no frag
-    // is free, or if it would be a large one while the pools are short.
+    // For the inlined send path, which never asks for a prompt acknowledgement. So it gets no large frag
+    // while the pools are short, and never a pool's last: if none of those in flight asked, none might come
+    // back.
     [[gnu::always_inline]] Frag* take_spare(std::size_t length) {
-        if (length <= kSmallFragBytes) return small_.empty() ? nullptr : small_.take();
-        return is_short_ || large_.empty() ? nullptr : large_.take();
+        if (length <= kSmallFragBytes) return small_.has_two() ? small_.take() : nullptr;
+        return !is_short_ && large_.has_two() ? large_.take() : nullptr;
     }
-    // Null if no frag is free and no more can be pinned.
+    // Null if no frag is free and no more can be pinned. If it returns a pool's last, the pools are short.
     Frag* take(std::size_t length) {
         FragPool& pool = length <= kSmallFragBytes ? small_ : large_;
-        return pool.empty() && !replenish(pool) ? nullptr : pool.take();
+        return pool.has_two() || replenish(pool) ? pool.take() : nullptr;
     }
 
-    // The windows of all endpoints that have a connection are the ones to reclaim from.
-    void add(TxWindow& window) { windows_.push_back(&window); }
-    void remove(TxWindow& window) { std::erase(windows_, &window); }
+    // The TxWindows of all endpoints that have a connection are the ones to reclaim from.
+    void add(TxWindow& window) { tx_windows_.push_back(&window); }
+    void remove(TxWindow& window) { std::erase(tx_windows_, &window); }
 
     // While this holds, frags ask their receivers to acknowledge at once, so that the pools stay small.
     [[nodiscard]] bool is_short() const { return is_short_; }
@@ -46,7 +47,7 @@ class SendPools {
 
     FragPool small_;
     FragPool large_;
-    std::vector<TxWindow*> windows_;
+    std::vector<TxWindow*> tx_windows_;
     bool is_short_ = false;
 };
 

@@ -20,12 +20,12 @@ constexpr std::uint32_t kSweepsThatProveAPoll = 2;
 
 void AsyncProgress::watch(const OnServiceThread& /*proof*/, DeviceQueues& queues) {
     if (std::ranges::count(watched_, &queues) != 0) return;
-    watched_.push_back(&queues);
     loop_.watch(queues.event_descriptor(), EventLoop::Readiness::kReadable, [this, &queues] {
         queues.take_events(OnServiceThread(lock_));
         on_urgent_frag(queues.device().capabilities.lacks_solicited_events ? kPauseAfterAnyCompletion
                                                                            : kMoment);
     });
+    watched_.push_back(&queues);
 }
 
 bool AsyncProgress::application_has_polled(std::uint32_t& since) const {

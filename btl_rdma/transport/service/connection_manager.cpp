@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "btl_rdma/transport/service/handshake.hpp"
+
 namespace btl_rdma {
 namespace {
 
@@ -17,25 +19,23 @@ Clock::duration pause_after(const FaultHistory& faults) {
 
 }  // namespace
 
-// An RcConnection as connect/ holds it. Each step of the handshake takes the lock and goes to the endpoint.
-class ConnectionManager::Handshake final : public Connection {
+// An RcConnection as connect/ holds it. Each step of the handshake takes the lock.
+class ConnectionManager::Handle final : public Connection {
   public:
-    explicit Handshake(ConnectionManager& manager) : manager_(manager) {}
+    explicit Handle(ConnectionManager& manager) : manager_(manager) {}
 
     ibv_qp* queue_pair() override { return connection->queue_pair(); }
     PrivateData local_private_data() override {
-        return endpoint().local_private_data(ServiceGuard(manager_.lock_), *connection);
+        return prepare_private_data(ServiceGuard(manager_.lock_), *connection);
     }
     bool accept_private_data(const PrivateData& data) override {
-        return endpoint().accept_private_data(ServiceGuard(manager_.lock_), *connection, data);
+        return apply_private_data(ServiceGuard(manager_.lock_), *connection, data);
     }
     void start(std::uint8_t read_depth) override { manager_.start(*connection, read_depth); }
 
     std::unique_ptr<RcConnection> connection;
 
   private:
-    [[nodiscard]] Endpoint& endpoint() const { return Endpoint::of(connection->endpoint()); }
-
     ConnectionManager& manager_;
 };
 
@@ -87,20 +87,26 @@ std::unique_ptr<Connection> ConnectionManager::open(const ConnectionKey& key, co
     if (!is_primary && !endpoint.is_in_use()) throw Error("there is no primary connection to add a rail to");
     if (!is_primary && !limits_.allows_secondaries())
         throw Error("queue pairs are kept for primary connections");
-    auto handshake = std::make_unique<Handshake>(*this);
+    auto handle = std::make_unique<Handle>(*this);
     try {
-        handshake->connection = devices_.create_connection(guard, endpoint, key, ends);
+        handle->connection = devices_.create_connection(guard, endpoint, key, ends);
     } catch (const Error&) {
         if (is_primary) limits_.make_room_for_connection(guard);
         throw;
     }
-    endpoint.attach(guard, *handshake->connection);
+    endpoint.attach(guard, *handle->connection);
     if (is_primary) endpoints_.note_connected(guard, endpoint);
-    progress_.watch(guard, *devices_.queues(handshake->connection->device_index()));
-    housekeeping_.keep_ticking(guard);
-    if (endpoint.state().is(EndpointState::State::kRecovering)) housekeeping_.trim_pools_soon(guard);
-    limits_.keep_within_max_connections(guard);
-    return handshake;
+    try {
+        progress_.watch(guard, *devices_.queues(handle->connection->device_index()));
+        housekeeping_.keep_ticking(guard);
+        if (endpoint.state().is(EndpointState::State::kRecovering)) housekeeping_.trim_pools_soon(guard);
+        limits_.keep_within_max_connections(guard);
+    } catch (...) {
+        // connect/ will not hand back what it never got.
+        recovery_.recover(guard, std::move(handle->connection));
+        throw;
+    }
+    return handle;
 }
 
 void ConnectionManager::start(RcConnection& connection, std::uint8_t read_depth) {
@@ -114,7 +120,7 @@ void ConnectionManager::start(RcConnection& connection, std::uint8_t read_depth)
 
 void ConnectionManager::close(std::unique_ptr<Connection> connection) {
     const ServiceGuard guard(lock_);
-    std::unique_ptr<RcConnection> lost = std::move(static_cast<Handshake&>(*connection).connection);
+    std::unique_ptr<RcConnection> lost = std::move(static_cast<Handle&>(*connection).connection);
     // This also stops the attempts at secondary connections that have no queue pair yet.
     Endpoint::of(lost->endpoint()).schedule_reconcile();
     for (const RcConnection* orphan : recovery_.recover(guard, std::move(lost))) {

@@ -28,7 +28,7 @@ class ConnectionManager final : private ConnectionOwner {
     void disconnect_all(const OnServiceThread& /*proof*/) { connections_.reset(); }
 
   private:
-    class Handshake;
+    class Handle;
     struct Plan;
 
     std::unique_ptr<Connection> open(const ConnectionKey& key, const ConnectionEnds& ends) override;

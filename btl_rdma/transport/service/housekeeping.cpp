@@ -7,6 +7,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
+constexpr std::uint32_t kIdleSecondsBeforeRevoking = 30;
 constexpr Clock::duration kTimeToResend = 100ms;
 // A tick may send a keepalive on half of the connections, and on at least so many. A connection that got one
 // is not due again for three ticks, so all get their turn.
@@ -52,7 +53,7 @@ void Housekeeping::tick(std::uint32_t seconds) {
         static_cast<std::uint32_t>(std::max(kLeastKeepalivesPerTick, (connected.size() + 1) / 2));
     bool hears_from_all = !is_outside_mpi;
     for (Endpoint* endpoint : connected)
-        hears_from_all = endpoint->tick(guard, seconds, keepalives_left) && hears_from_all;
+        hears_from_all = tick(guard, *endpoint, seconds, keepalives_left) && hears_from_all;
     // A job that is hearing from all its peers is interrupted less.
     const std::uint32_t next = hears_from_all ? 3 : 1;
     loop_.after(next * 1s, [this, next] { tick(next); });
@@ -60,6 +61,33 @@ void Housekeeping::tick(std::uint32_t seconds) {
     send_pools_.on_tick();
     limits_.keep_within_max_connections(guard);
     if (is_outside_mpi) progress_.follow_up(guard);
+}
+
+bool Housekeeping::tick(const ServiceGuard& proof, Endpoint& endpoint, std::uint32_t seconds,
+                        std::uint32_t& keepalives_left) {
+    RcConnection& primary = *endpoint.connections().primary();
+    if (!primary.is_started()) return false;
+    endpoint.tx().reclaim();
+    TrafficMarks& marks = endpoint.traffic_marks(proof);
+    const bool is_busy = marks.received != endpoint.rx().received();
+    if (is_busy || marks.acknowledged != endpoint.tx().acknowledged()) primary.note_heard();
+    marks = {endpoint.rx().received(), endpoint.tx().acknowledged(),
+             is_busy ? 0 : marks.idle_seconds + seconds};
+    if (is_busy) endpoint.note_use();
+    // A sender keeps its frags until it hears of them, so one that has fallen idle is told now.
+    if (!is_busy && endpoint.rx().has_unacknowledged()) endpoint.rx().force_ack();
+    if (marks.idle_seconds >= (receiver_.rings().is_contended() ? 1 : kIdleSecondsBeforeRevoking))
+        endpoint.take_back_loan(proof);
+
+    const std::uint32_t keepalives_before = keepalives_left;
+    const auto check_life = [&](RcConnection* connection) {
+        if (!connection->check_life(seconds, keepalives_left))
+            endpoint.on_fault(*connection, {Fault::Kind::kSilence});
+    };
+    check_life(&primary);
+    std::ranges::for_each(endpoint.connections().secondaries(), check_life);
+    if (keepalives_left != keepalives_before || endpoint.needs_service()) endpoint.post_pending();
+    return is_busy;
 }
 
 }  // namespace btl_rdma

@@ -30,6 +30,9 @@ class Housekeeping {
 
   private:
     void tick(std::uint32_t seconds);
+    // True if the peer has sent something since the last tick.
+    bool tick(const ServiceGuard& proof, Endpoint& endpoint, std::uint32_t seconds,
+              std::uint32_t& keepalives_left);
 
     EventLoop& loop_;
     BiasedLock& lock_;

@@ -1,5 +1,7 @@
 #include "btl_rdma/transport/service/recovery.hpp"
 
+#include <ranges>
+
 namespace btl_rdma {
 
 std::vector<RcConnection*> Recovery::recover(const ServiceGuard& proof, std::unique_ptr<RcConnection> lost) {
@@ -52,9 +54,13 @@ void Recovery::requeue(const ServiceGuard& proof, Endpoint& endpoint,
 // again. The peer stops its own end before it answers, so nothing of the old epoch lands after the handshake.
 void Recovery::reconnect(const ServiceGuard& proof, Endpoint& endpoint,
                          std::span<RcConnection* const> stopped) {
-    for (RcConnection* connection : stopped) {
-        if (endpoint.detach(proof, *connection))
+    // The history starts from the connection that was lost, and not from those that were stopped with it.
+    for (const RcConnection* connection : std::views::reverse(stopped)) {
+        if (endpoint.note_loss(proof, *connection))
             reporter_.on_link_lost(proof, endpoint, connection->port(), connection->fault());
+    }
+    for (RcConnection* connection : stopped) {
+        endpoint.detach(proof, *connection);
         if (connection->is_primary()) endpoints_.note_disconnected(proof, endpoint);
     }
 }

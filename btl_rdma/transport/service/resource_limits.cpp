@@ -68,9 +68,20 @@ bool ResourceLimits::shed_memory(const ServiceGuard& proof) {
             endpoint->ask_for_flush(proof, ReceiveQueue::kBatch);
             expects_more = true;
         }
-        expects_more = endpoint->shed_memory(proof, send_pools_.has_grown()) || expects_more;
+        expects_more = shed_memory(proof, *endpoint) || expects_more;
     }
     return expects_more;
+}
+
+bool ResourceLimits::shed_memory(const ServiceGuard& proof, Endpoint& endpoint) {
+    if (!endpoint.is_in_use()) return endpoint.state().is_closing();
+    endpoint.take_back_loan(proof);
+    endpoint.tx().reclaim();
+    const bool holds_memory = (endpoint.tx().in_flight() > 0 && send_pools_.has_grown()) ||
+                              endpoint.rx().loan() != RxWindow::Loan::kNone;
+    // The flush also wakes a peer that is outside MPI.
+    if (holds_memory) endpoint.ask_for_flush(proof, 0);
+    return holds_memory;
 }
 
 }  // namespace btl_rdma

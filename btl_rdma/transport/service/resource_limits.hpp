@@ -32,6 +32,7 @@ class ResourceLimits {
     bool shed_memory(const ServiceGuard& proof);
 
   private:
+    bool shed_memory(const ServiceGuard& proof, Endpoint& endpoint);
     // Returns how many connections are closing.
     std::size_t close_idle(const ServiceGuard& proof, std::size_t connections_wanted);
 

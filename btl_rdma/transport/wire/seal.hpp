@@ -38,28 +38,30 @@ inline std::uint32_t portable_sum_after_seal(const std::byte* frag, std::size_t 
     return sum;
 }
 
+#ifdef __SSE2__
+// The sums of the bytes in each half of Count units.
+template <std::size_t Count>
+[[gnu::always_inline]] inline __m128i sum_units(const __m128i* units) {
+    const __m128i first = _mm_sad_epu8(_mm_setzero_si128(), _mm_load_si128(units));
+    if constexpr (Count == 1) {
+        return first;
+    } else {
+        return _mm_add_epi32(first, sum_units<Count - 1>(units + 1));
+    }
+}
+#endif
+
 // `frag` is aligned to kSealUnit, and `length` is at least a header.
 [[gnu::always_inline]] inline std::uint32_t sum_after_seal(const std::byte* frag, std::size_t length) {
 #ifdef __SSE2__
-    const auto unit = [frag](std::size_t offset) {
-        return _mm_load_si128(reinterpret_cast<const __m128i*>(frag + offset));
-    };
-    const __m128i zero = _mm_setzero_si128();
-    __m128i sums = _mm_sad_epu8(_mm_srli_si128(unit(0), sizeof(Le32)), zero);
-    sums = _mm_add_epi32(
-        sums, _mm_add_epi32(_mm_sad_epu8(zero, unit(kSealUnit)), _mm_sad_epu8(zero, unit(2 * kSealUnit))));
-    const auto add = [&](std::size_t offset) {
-        sums = _mm_add_epi32(sums, _mm_sad_epu8(unit(offset), zero));
-    };
+    const auto* units = reinterpret_cast<const __m128i*>(frag);
+    const __m128i header = _mm_srli_si128(_mm_load_si128(units), sizeof(Le32));
+    __m128i sums = _mm_add_epi32(_mm_sad_epu8(header, _mm_setzero_si128()), sum_units<2>(units + 1));
     if (length > kLeastSealedBytes) {
-        std::size_t offset = kLeastSealedBytes;
-        for (; offset + 3 * kSealUnit < length; offset += 4 * kSealUnit) {
-            add(offset);
-            add(offset + kSealUnit);
-            add(offset + 2 * kSealUnit);
-            add(offset + 3 * kSealUnit);
-        }
-        for (; offset < length; offset += kSealUnit) add(offset);
+        const __m128i* const end = units + round_up(length, kSealUnit) / kSealUnit;
+        for (units += kLeastSealedBytes / kSealUnit; end - units >= 4; units += 4)
+            sums = _mm_add_epi32(sums, sum_units<4>(units));
+        for (; units != end; ++units) sums = _mm_add_epi32(sums, sum_units<1>(units));
     }
     return static_cast<std::uint32_t>(_mm_cvtsi128_si32(_mm_add_epi32(sums, _mm_shuffle_epi32(sums, 2))));
 #else

@@ -72,7 +72,7 @@ class Worker {
     // Polls the rings from `first` on. The completion queues are polled if that finds nothing, and in a
     // sweep.
     template <Threading Mode, class User>
-    [[gnu::noinline]] int poll(Locked proof, RingTable::Ring* first, bool is_sweep, int events) {
+    [[gnu::always_inline]] int poll(Locked proof, RingTable::Ring* first, bool is_sweep, int events) {
         const Delivery<Mode, User> deliver{lock_, proof};
         if (receiver_.has_deferred_receives()) [[unlikely]] {
             receiver_.deliver_deferred_receives(proof, deliver);

@@ -8,7 +8,7 @@
 namespace btl_rdma {
 
 // The control frags that give memory back and are still to be sent on the present connection.
-class ControlFrags {
+class BufferReclaim {
   public:
     [[nodiscard]] bool are_due() const { return must_release_ring_ || flush_to_ask_ || padding_due_ > 0; }
 
@@ -25,16 +25,16 @@ class ControlFrags {
     }
 
     void send(FragSender& sender, WrBatch& batch) {
-        if (must_release_ring_ && sender.send_control(batch, FragKind::kReleased, FragClass::kControl)) {
+        if (must_release_ring_ && sender.send_copy(batch, FragKind::kReleased, FragClass::kControl)) {
             must_release_ring_ = false;
             sender.tx().give_up_grant();
         }
         if (flush_to_ask_ &&
-            sender.send_control(batch, FragKind::kFlush, FragClass::kUrgent, {{}, {}, *flush_to_ask_})) {
+            sender.send_copy(batch, FragKind::kFlush, FragClass::kUrgent, {{}, {}, *flush_to_ask_})) {
             flush_to_ask_.reset();
             flush_heard_after_ = sender.tx().sent();
         }
-        while (padding_due_ > 0 && sender.send_control(batch, FragKind::kNothing, FragClass::kControl))
+        while (padding_due_ > 0 && sender.send_copy(batch, FragKind::kNothing, FragClass::kControl))
             --padding_due_;
     }
 
