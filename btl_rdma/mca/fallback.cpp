@@ -73,7 +73,7 @@ std::string why_no_port(const Fabric& fabric) {
     return text;
 }
 
-void on_unused(const std::string& reason) noexcept {
+void on_unused(const std::string& reason) {
     report_unused(reason);
     if (is_required())
         refuse_to_run("host " + own_host() + " has no usable port (" + reason + "). Run btl-rdma-info there");

@@ -14,7 +14,7 @@ void reset_fallback_warning();
 // "mlx5_0:1: the port is down; ..."
 std::string why_no_port(const Fabric& fabric);
 // The plugin steps aside. Returns only if the job may go on.
-void on_unused(const std::string& reason) noexcept;
+void on_unused(const std::string& reason);
 // A process on another host cannot be reached. Returns only if the job may go on.
 void on_unreachable(const opal_proc_t& process);
 

@@ -25,7 +25,7 @@ struct PluginState {
     OpenMpiRuntime runtime;
     Fabric fabric;
     std::optional<MemoryHooks> hooks;
-    std::optional<Memory> memory;
+    std::unique_ptr<Memory> memory;
     std::unique_ptr<RegistrationPipeline> pipeline;
     bool has_transport = false;
 
@@ -69,7 +69,8 @@ bool start_on(PluginState& base, bool has_threads) {
     settings.memory.cache = base.hooks.emplace().available();
     settings.memory.threaded = has_threads;
     settings.memory.accelerator = find_accelerator();
-    base.hooks->report_to(&base.memory.emplace(base.fabric, settings.memory));
+    base.memory = std::make_unique<Memory>(base.fabric, settings.memory);
+    base.hooks->report_to(base.memory.get());
     settings.transport.self = own_name();
     settings.transport.host = own_host();
     settings.transport.expected_peers = job_size() + 1;

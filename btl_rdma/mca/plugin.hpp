@@ -18,7 +18,7 @@ namespace btl_rdma {
 
 // The transport lies at a fixed address, which saves the data path a load, and `exit` never destroys it.
 union TransportStorage {
-    constexpr TransportStorage() : absent() {}
+    constexpr TransportStorage() noexcept : absent() {}
     ~TransportStorage() {}  // NOLINT(modernize-use-equals-default): that would be deleted
     char absent;
     Transport transport;

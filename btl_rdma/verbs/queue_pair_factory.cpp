@@ -32,10 +32,10 @@ QueuePairFactory::QueuePairFactory(ibv_pd* domain) : domain_(domain) {
 
 // What has worked before goes first, so that a shortage shows in one attempt.
 QpWithCaps QueuePairFactory::create(const Queues& queues) {
-    if (working_step_) {
-        QpWithCaps made = try_create(queues, *working_step_);
+    if (const std::optional<std::size_t> step = working_step_) {
+        QpWithCaps made = try_create(queues, *step);
         if (made.handle) {
-            QpWithCaps better = create_best(queues, *working_step_);
+            QpWithCaps better = create_best(queues, *step);
             return std::move(better.handle ? better : made);
         }
         if (const int error_number = errno; !means_unsupported(error_number))

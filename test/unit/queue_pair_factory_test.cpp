@@ -64,7 +64,7 @@ class QueuePairs : public testing::Test {
 
     void start(const Provider& settings) {
         provider = settings;
-        factory_.emplace(&domain_);
+        factory_ = std::make_unique<QueuePairFactory>(&domain_);
     }
     QpWithCaps create() {
         provider.attempts = 0;
@@ -74,8 +74,9 @@ class QueuePairs : public testing::Test {
         provider.shortages = attempts;
         try {
             create();
-        } catch (const Error&) {
+        } catch (const Error& error) {
             // Whether it outlasts the shortage depends on how many attempts it makes.
+            EXPECT_EQ(error.error_number(), ENOMEM);
         }
         provider.shortages = 0;
     }
@@ -88,7 +89,7 @@ class QueuePairs : public testing::Test {
   private:
     verbs_context context_{};
     ibv_pd domain_{};
-    std::optional<QueuePairFactory> factory_;
+    std::unique_ptr<QueuePairFactory> factory_;
 };
 
 TEST_F(QueuePairs, PassingShortageLeavesNoTrace) {

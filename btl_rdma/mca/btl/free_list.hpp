@@ -13,7 +13,7 @@ namespace btl_rdma {
 // beyond kMostKeptBytes goes back to the heap.
 class FreeList {
   public:
-    constexpr explicit FreeList(std::size_t block_bytes)
+    constexpr explicit FreeList(std::size_t block_bytes) noexcept
         : block_bytes_(block_bytes), room_(kMostKeptBytes / block_bytes) {}
 
     [[nodiscard]] std::size_t block_bytes() const { return block_bytes_; }

@@ -14,7 +14,7 @@ constexpr std::size_t kLeastDeferredBytes = 512 * 1024;
 
 constexpr std::uint32_t kRendezvousSinkFlags = MCA_BTL_REG_FLAG_LOCAL_WRITE | MCA_BTL_REG_FLAG_REMOTE_WRITE;
 
-Keys impossible_keys() {
+Keys impossible_keys() noexcept {
     Keys keys;
     keys.remote.fill(UINT32_MAX);
     return keys;

@@ -53,7 +53,7 @@ constexpr bool is_overrun_by_receiver(std::uint8_t tag, std::size_t size) {
 // Messages are delivered one at a time, so what never changes in their descriptor is filled in once.
 class RecvDescriptor {
   public:
-    RecvDescriptor() {
+    RecvDescriptor() noexcept {
         descriptor_.des_segments = &segment_;
         descriptor_.des_segment_count = 1;
     }

@@ -155,7 +155,7 @@ void begin_report(const Fabric& fabric) {
     watch = new TerminationWatch([] { report->publish("terminated", "SIGTERM", current_counters()); });
 }
 
-void report_unused(const std::string& reason) noexcept {
+void report_unused(const std::string& reason) {
     if (is_wanted()) Report().publish("not used", reason, {});
 }
 

@@ -10,7 +10,7 @@ namespace btl_rdma {
 // Once the transport runs. The fabric must stay until `end_report`.
 void begin_report(const Fabric& fabric);
 // In place of the others, if the plugin steps aside.
-void report_unused(const std::string& reason) noexcept;
+void report_unused(const std::string& reason);
 // Before a transport error ends the job.
 void report_error(const std::string& error, const PluginCounters& snapshot) noexcept;
 // After the transport has finished, and before it is destroyed.

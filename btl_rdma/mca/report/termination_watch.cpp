@@ -62,10 +62,10 @@ TerminationWatch::TerminationWatch(std::function<void()> last_work) noexcept {
     watched_process = getpid();
     try {
         thread_ = start_thread(wait_and_work, std::move(last_work));
-        std::signal(SIGTERM, on_signal);
     } catch (const std::system_error&) {
-        // With no thread to be had, the signal keeps its default.
+        return;  // with no thread to be had, the signal keeps its default
     }
+    std::signal(SIGTERM, on_signal);
 }
 
 TerminationWatch::~TerminationWatch() {

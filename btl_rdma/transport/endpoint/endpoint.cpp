@@ -157,7 +157,7 @@ void Endpoint::post_pending() {
     if (must_acknowledge() && primary.sends().free_entries() > 0)
         primary.add_acknowledgement(batch, rx().acknowledge());
     batch.ring_doorbell();
-    if (transfers_.has_waiting() && routes_ && state_.is(State::kOpen)) post_transfers();
+    if (transfers_.has_waiting() && routes_ && state_.is(State::kOpen)) post_transfers(*routes_);
     check_posts(primary);
     if (state_.may_post() && primary.can_send()) after_posting();
 }
@@ -210,12 +210,12 @@ void Endpoint::send_closing(WrBatch& batch) {
     }
 }
 
-void Endpoint::post_transfers() {
+void Endpoint::post_transfers(const PeerRoutes& routes) {
     RcConnection& primary = *connections_.primary();
-    const bool has_several_rails = routes_->has_several_rails();
+    const bool has_several_rails = routes.has_several_rails();
     if (has_several_rails && transfers_.wants_several_rails() && connections_.request_secondaries())
         schedule_reconcile();
-    if (routes_->wants_device_atomics() && primary.port().device->limits.atomic_cap == IBV_ATOMIC_NONE &&
+    if (routes.wants_device_atomics() && primary.port().device->limits.atomic_cap == IBV_ATOMIC_NONE &&
         transfers_.has_waiting_atomic()) {
         return fail_permanently("the peer's device does atomics but " + primary.port().name() +
                                 " does not. Set btl_rdma_atomics=emulated");

@@ -151,7 +151,7 @@ class Endpoint : public EndpointHandle {
     void send_frags(WrBatch& batch);
     void send_loan_news(WrBatch& batch);
     void send_closing(WrBatch& batch);
-    void post_transfers();
+    void post_transfers(const PeerRoutes& routes);
     [[nodiscard]] bool must_acknowledge() const;
     [[nodiscard]] bool may_send_messages() const;
     void after_posting();
