@@ -77,7 +77,7 @@ std::vector<Parameter> own_parameters() {
                "or the name of a DSCP such as CS3, AF31 or EF"),
         truth("loopback", 4, connect.loopback,
               "Whether ranks of one host may reach each other through an Ethernet port. Switch it off for "
-              "cards that cannot loop back"),
+              "adapters that cannot loop back"),
         words("cpc_include", 4, "",
               "Use only these connectors: some of oob, ibcm and rdmacm. Naming oob also allows it on RoCE"),
         words("cpc_exclude", 4, "", "Use all connectors but these: some of oob, ibcm and rdmacm"),

@@ -104,7 +104,7 @@ void run_rank(Board& board, Options options) {
 
     const std::vector<std::uint8_t> modex = transport.modex();
     Board::Rank& own = board.ranks.at(rank);
-    if (modex.size() > own.modex.size()) fail("the card is too long");
+    if (modex.size() > own.modex.size()) fail("the modex entry is too long");
     std::ranges::copy(modex, own.modex.begin());
     own.modex_bytes = modex.size();
     for (++board.ready; board.ready < options.cast.ranks;) std::this_thread::sleep_for(1ms);
