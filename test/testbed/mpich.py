@@ -40,6 +40,8 @@ class MpichTest:
         options += " --mca osc_rdma_max_attach 1024"  # two tests attach 1,000 regions
         slots = max(2, (self.ranks + 1) // 2)
         variables = [word for setting in self.variables for word in ("-x", setting)]
+        if self.group == "spawn":
+            host = host.for_spawning()
         process = host.inside(SUITE / self.group).within(seconds).start(
             *WATCH_THE_LAUNCHER, "mpirun", "-H", f"n1:{slots},n2:{slots}", *options.split(), *variables,
             "-n", self.ranks, f"./{self.program}", *self.arguments)

@@ -7,4 +7,4 @@ pytestmark = places(quick="ib/4", full="bed/4 bed/5 sim/4 sim/5 mixed/asan")
 
 def test_spawn(host, tally):
     host = host.with_env(OMPI_MCA_rmaps_base_oversubscribe=1, PRTE_MCA_rmaps_default_mapping_policy=":oversubscribe")
-    tally.cases(host.run_cases("spawn/*", mpi_yield_when_idle=1))
+    tally.cases(host.for_spawning().run_cases("spawn/*", mpi_yield_when_idle=1))
