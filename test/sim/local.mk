@@ -5,16 +5,23 @@ check_LTLIBRARIES += test/sim/libsim_core.la test/sim/libsim.la
 test_sim_libsim_core_la_CXXFLAGS = $(SIM_CXXFLAGS)
 test_sim_libsim_core_la_SOURCES = \
     test/sim/core/arena.hpp \
+    test/sim/core/changes.hpp \
+    test/sim/core/changes.cpp \
     test/sim/core/connections.hpp \
     test/sim/core/connections.cpp \
+    test/sim/core/counts.hpp \
     test/sim/core/dma.hpp \
     test/sim/core/dma.cpp \
     test/sim/core/fabric.hpp \
     test/sim/core/fabric.cpp \
+    test/sim/core/links.hpp \
+    test/sim/core/links.cpp \
     test/sim/core/mailbox.hpp \
     test/sim/core/mailbox.cpp \
     test/sim/core/objects.hpp \
     test/sim/core/options.hpp \
+    test/sim/core/profiles.hpp \
+    test/sim/core/profiles.cpp \
     test/sim/core/queues.hpp \
     test/sim/core/queues.cpp \
     test/sim/core/rules.hpp \
@@ -33,6 +40,7 @@ test_sim_libsim_la_SOURCES = \
     test/sim/cm/handshake.cpp \
     test/sim/cm/identifier.hpp \
     test/sim/cm/identifier.cpp \
+    test/sim/host/counts.cpp \
     test/sim/host/host.hpp \
     test/sim/host/interfaces.cpp \
     test/sim/host/limits.cpp \
@@ -54,25 +62,36 @@ check_PROGRAMS += test/sim/supervise
 test_sim_supervise_CXXFLAGS = $(SIM_CXXFLAGS)
 test_sim_supervise_LDADD = test/sim/libsim_core.la
 test_sim_supervise_SOURCES = \
+    test/sim/supervisor/adjustments.hpp \
+    test/sim/supervisor/adjustments.cpp \
     test/sim/supervisor/command_line.cpp \
+    test/sim/supervisor/commands.cpp \
     test/sim/supervisor/loop.cpp \
     test/sim/supervisor/main.cpp \
     test/sim/supervisor/reports.cpp \
-    test/sim/supervisor/supervisor.hpp
+    test/sim/supervisor/supervisor.hpp \
+    test/sim/supervisor/sysfs.cpp \
+    test/sim/supervisor/words.hpp
 
 if HAVE_GTEST
 check_PROGRAMS += test/sim/check
 endif
 test_sim_check_CXXFLAGS = $(COMMON_CXXFLAGS) $(GTEST_CFLAGS)
-test_sim_check_LDADD = $(GTEST_LIBS) $(RDMACM_LIBS) $(UMAD_LIBS) $(VERBS_LIBS)
+test_sim_check_LDADD = $(GTEST_LIBS) $(RDMACM_LIBS) $(UMAD_LIBS) $(VERBS_LIBS) -ldl
 test_sim_check_SOURCES = \
     test/sim/checks/behaviour_test.cpp \
     test/sim/checks/faults_test.cpp \
+    test/sim/checks/links_test.cpp \
     test/sim/checks/rig.hpp \
     test/sim/checks/rig.cpp \
     test/sim/checks/rules_test.cpp
 
-EXTRA_DIST += test/sim/run test/sim/bin/remote test/sim/bin/switch-port test/sim/exports.map
+EXTRA_DIST += \
+    test/sim/bin/fabric-counts \
+    test/sim/bin/remote \
+    test/sim/bin/switch-port \
+    test/sim/exports.map \
+    test/sim/run
 
 .PHONY: simulator
 simulator: test/sim/libsim.la test/sim/supervise$(EXEEXT)

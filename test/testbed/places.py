@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from functools import cache
 
 DRIVERS = ("rxe", "siw")
-PROFILES = ("ib", "ib-no-ip", "roce", "iwarp-small", "mixed")
+GENERIC_PROFILES = ("ib", "ib-no-ip", "roce", "iwarp-small", "mixed")
+VENDOR_PROFILES = ("fat-node",)
+PROFILES = GENERIC_PROFILES + VENDOR_PROFILES
 BUILD_NAMES = ("4", "asan", "tsan", "5")
-GROUPS = {"bed": DRIVERS, "sim": PROFILES}
+GROUPS = {"bed": DRIVERS, "sim": GENERIC_PROFILES, "vendors": VENDOR_PROFILES}
 SPELLING = rf"({'|'.join(('host', *DRIVERS, *PROFILES, *GROUPS))})(?:\+(oob|ibcm|rdmacm))?/({'|'.join(BUILD_NAMES)})"
 
 
@@ -44,7 +46,7 @@ def make_place(fabric: str, connector: str, build: str) -> Place:
 
 
 def parse_places(text: str) -> list[Place]:
-    """Reads places that are set apart by spaces, and spells out "bed" and "sim"."""
+    """Reads places that are set apart by spaces, and spells out "bed", "sim" and "vendors"."""
     places = []
     for word in text.split():
         if not (match := re.fullmatch(SPELLING, word)):

@@ -1,5 +1,6 @@
 #include "test/sim/checks/rig.hpp"
 
+#include <dlfcn.h>
 #include <ifaddrs.h>
 #include <infiniband/ib.h>
 #include <poll.h>
@@ -33,6 +34,20 @@ void move_to_host(int host) { setenv("BTL_RDMA_SIM_HOST", ("n" + std::to_string(
 bool becomes_readable(int fd, int milliseconds) {
     pollfd item{fd, POLLIN, 0};
     return poll(&item, 1, milliseconds) == 1;
+}
+
+uint64_t count(int host, const char* name, const char* where) {
+    move_to_host(host);
+    return reinterpret_cast<uint64_t (*)(const char*, const char*)>(
+        dlsym(RTLD_DEFAULT, "btl_rdma_sim_count"))(name, where);
+}
+
+void run_command(const std::string& command) { ASSERT_EQ(system(command.c_str()), 0) << command; }
+
+std::chrono::milliseconds time_of(const std::function<void()>& work) {
+    const auto start = std::chrono::steady_clock::now();
+    work();
+    return std::chrono::ceil<std::chrono::milliseconds>(std::chrono::steady_clock::now() - start);
 }
 
 End::End(int host, bool with_srq) : host(host) {
@@ -108,8 +123,10 @@ sockaddr_storage End::ip_address() const {
     sockaddr_storage found{};
     ifaddrs* first = nullptr;
     EXPECT_EQ(getifaddrs(&first), 0);
-    for (const ifaddrs* item = first; item; item = item->ifa_next) {  // the device's interface is the last
-        if (item->ifa_addr->sa_family == AF_INET) memcpy(&found, item->ifa_addr, sizeof(sockaddr_in));
+    for (const ifaddrs* item = first; item && !found.ss_family; item = item->ifa_next) {
+        const std::string_view name = item->ifa_name;
+        if (item->ifa_addr->sa_family != AF_INET || name == "lo" || name == "eth0") continue;
+        memcpy(&found, item->ifa_addr, sizeof(sockaddr_in));
     }
     freeifaddrs(first);
     return found;

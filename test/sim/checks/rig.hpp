@@ -5,6 +5,7 @@
 #include <infiniband/verbs.h>
 #include <rdma/rdma_cma.h>
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <span>
@@ -19,6 +20,11 @@ constexpr int kAllAccess = IBV_ACCESS_LOCAL_WRITE | kRemoteAccess;
 // Later calls are made as on this host, which counts from 1.
 void move_to_host(int host);
 bool becomes_readable(int fd, int milliseconds = 5000);
+// The fabric's count of that name on the host.
+uint64_t count(int host, const char* name, const char* where = nullptr);
+void run_command(const std::string& command);
+
+std::chrono::milliseconds time_of(const std::function<void()>& work);
 
 // A host's first device, with one of everything. Its memory is shared with forked children.
 struct End {

@@ -168,6 +168,8 @@ int resolve_route(CmId& id) {
         ++id.owner->counts.sa_queries;
         if (!far || !far->up || !has_path(*id.port, *far, id.source.pkey)) status = -EINVAL;
         if (!id.port->up || resolution_is_blocked()) status = -ETIMEDOUT;
+        if (id.port->up) ++fabric().sa_queries;
+        if (status == 0) ++fabric().sa_path_records;
     }
     if (status == 0) {
         id.path.mtu = std::min(id.port->mtu, far->mtu);

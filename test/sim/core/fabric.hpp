@@ -26,8 +26,12 @@ struct Fabric {
     uint64_t random_state;
     std::array<uint32_t, kRuleNames.size()> broken;
     uint64_t breaks;
+    uint64_t sa_queries;
+    uint64_t sa_path_records;
+    std::array<HostCounts, kMaxHosts> hosts;
 
     Nanoseconds supervisor_wakes;
+    Nanoseconds next_delayed;  // when a request that only waits for the clock is due, or 0
     Nanoseconds first_connection;
     Nanoseconds first_resolution;
     Queue<Process> processes;
@@ -36,11 +40,12 @@ struct Fabric {
     std::array<Queue<CmId>, 4096> bound_ids;  // see ids_bound_near
     uint32_t last_number;
     uint32_t last_cm_port;
+    uint16_t lids_given;
 
     uint32_t device_count;
     uint32_t port_count;
-    std::array<Device, size_t{kMaxHosts} * 6> devices;
-    std::array<Port, size_t{kMaxHosts} * 12> ports;
+    std::array<Device, size_t{kMaxHosts} * kMaxRails * 3> devices;
+    std::array<Port, size_t{kMaxHosts} * kMaxRails * 6> ports;
     std::array<Ref<Object>, 1 << 16> index;
 };
 

@@ -9,10 +9,6 @@
 
 namespace btl_rdma::sim {
 
-using Nanoseconds = int64_t;
-constexpr Nanoseconds kNever = INT64_MAX;
-constexpr Nanoseconds milliseconds(uint64_t count) { return static_cast<Nanoseconds>(count) * 1000000; }
-
 // In the order in which a dead process's objects are removed.
 enum class Kind : uint8_t { kCmId, kQp, kSrq, kCq, kMr, kAh, kPd, kCmChannel, kCompChannel, kUmad, kContext };
 constexpr auto kKindNames = std::to_array<const char*>(
@@ -31,6 +27,11 @@ struct Counts {
     uint64_t qps_created;
     uint64_t peak_qps;
     uint64_t sa_queries;
+};
+
+struct HostCounts {
+    uint64_t rnr_waits;
+    uint64_t fork_inits;
 };
 
 struct Process {
@@ -132,7 +133,9 @@ struct Request {
     uint64_t sequence;
     uint64_t length;
     Nanoseconds not_before;
-    bool completed;  // reported before it has landed, as iWARP may do with a write
+    Nanoseconds link_free;  // when the request ahead of it left the link, if it had to wait for that
+    bool landed;            // and waits for the time that its bytes take on the link
+    bool completed;         // reported before it has landed, as iWARP may do with a write
     Ref<Port> datagram_port;
     bool datagram_global;
     ibv_sge* gather() { return reinterpret_cast<ibv_sge*>(this + 1); }

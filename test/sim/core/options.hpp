@@ -7,8 +7,6 @@
 
 namespace btl_rdma::sim {
 
-enum class Profile : uint8_t { kIb, kIbNoIp, kRoce, kIwarpSmall, kMixed };
-
 // Calls that can be made to fail.
 enum class Call : uint8_t {
     kOpenDevice,
@@ -34,15 +32,20 @@ struct Failure {
 
 constexpr uint64_t kUnlimited = UINT64_MAX;
 constexpr int kMaxHosts = 128;
+constexpr int kMaxRails = 8;
 
 struct Options {
-    Profile profile = Profile::kIb;
+    size_t profile = 0;
     uint64_t hosts = 2;
-    uint64_t rails = 1;
+    uint64_t rails = 0;  // until the profile has had its say
     uint64_t ports = 1;
     uint64_t small_mtu_host = 0;
     uint64_t shallow_host = 0;
     bool one_subnet = false;
+    bool one_prefix = false;
+    bool two_sockets = false;
+    bool no_ipoib = false;
+    bool no_umad = false;
     bool routed = false;
     bool no_srq = false;
     bool plain_verbs = false;
@@ -54,7 +57,7 @@ struct Options {
     uint64_t latency_us = 0;
     double break_chance = 0;
     uint64_t max_breaks = kUnlimited;
-    uint64_t retry_ms = 500;
+    uint64_t retry_ms = kUnlimited;
     uint64_t flaps = 0;
     uint64_t flap_ms = 200;
 

@@ -11,6 +11,8 @@ namespace btl_rdma::sim {
 namespace {
 
 constexpr Nanoseconds kRecheckInterval = milliseconds(20);
+// TCP sends seven times, and doubles its wait from 200 ms.
+constexpr Nanoseconds kTcpPatience = milliseconds(200) * 127;
 
 ibv_wc_opcode completion_opcode(ibv_wr_opcode opcode) {
     switch (opcode) {
@@ -64,8 +66,8 @@ Nanoseconds patience(const Qp& qp, const Outcome& outcome) {
         const Nanoseconds pause = Nanoseconds{code % 2 && code > 1 ? 15000 : 10000} << code / 2;
         return qp.attr.rnr_retry == kRetryForEver ? kNever : pause * qp.attr.rnr_retry;
     }
-    const Nanoseconds cap = milliseconds(options().retry_ms);
-    if (is_iwarp(qp)) return cap;
+    const Nanoseconds cap = options().retry_ms == kUnlimited ? kNever : milliseconds(options().retry_ms);
+    if (is_iwarp(qp)) return std::min(kTcpPatience, cap);
     if (qp.attr.timeout == 0) return kNever;
     const Nanoseconds full = (Nanoseconds{4096} << qp.attr.timeout) * (qp.attr.retry_cnt + 1);
     return outcome.wait == Wait::kPeerNotReady ? full : std::min(full, cap);
@@ -76,8 +78,12 @@ bool keep_waiting(Qp& qp, const Outcome& outcome) {
     const Nanoseconds time = now();
     if (outcome.wait == Wait::kLatency) {
         qp.deadline = qp.pending.front()->not_before;
+        Nanoseconds& next = fabric().next_delayed;
+        next = next ? std::min(next, qp.deadline) : qp.deadline;
     } else {
+        qp.pending.front()->link_free = 0;
         if (qp.wait != outcome.wait) {
+            if (outcome.wait == Wait::kReceive) ++fabric().hosts[outcome.peer->device->host].rnr_waits;
             const Nanoseconds span = patience(qp, outcome);
             qp.deadline = span == kNever ? kNever : time + span;
         }
@@ -130,6 +136,7 @@ void purge_completions(const Qp& qp) {
 void remove_qp(Qp& qp) {
     reset_qp(qp);
     release_all(withdraw_letters(*qp.context, qp));
+    --qp.device->counts.queue_pairs;
     --qp.pd->users;
     --qp.send_cq->users;
     --qp.receive_cq->users;
@@ -194,6 +201,8 @@ void run_send_queue(Qp& qp) {
         }
         stop_waiting(qp);
         qp.pending.pop();
+        // A link does not stand idle because nobody looked at the clock in time.
+        if (request->landed && request->next) request->next->link_free = request->not_before;
         complete_send(qp, *request, outcome.status);
         const bool unreported = request->completed;
         release(request);
@@ -220,6 +229,11 @@ void note_connection() {
     if (fabric().first_connection) return;
     fabric().first_connection = now();
     wake_supervisor_by(0);
+}
+
+void run_delayed() {
+    fabric().next_delayed = 0;
+    run_stalled([](const Qp& qp) { return qp.wait == Wait::kLatency; });
 }
 
 Nanoseconds retry_stalled() {
@@ -266,18 +280,6 @@ void reset_qp(Qp& qp) {
     qp.retired = qp.posted;
     qp.receives.occupied = qp.sent = qp.received = 0;
     ++qp.epoch;
-}
-
-void set_port_state(Port& port, bool up) {
-    if (port.up == up) return;
-    port.up = up;
-    trace("n%d %s:%d goes %s", port.device->host + 1, port.device->name, port.number, up ? "up" : "down");
-    for_each_object(Kind::kContext, [&](Object& object) {
-        auto& context = static_cast<Mailbox&>(object);
-        if (context.device != port.device) return;
-        send_letter(context, nullptr, up ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR, port.number);
-    });
-    retry_stalled();
 }
 
 void remove_verbs_object(Object& object) {

@@ -19,6 +19,8 @@ void run_send_queue(Qp& qp);
 void receives_were_posted(ReceiveQueue& queue);
 void qp_became_ready(const Qp& qp);
 void note_connection();
+// Carries on with the requests that only waited for the clock.
+void run_delayed();
 // Tries every stalled queue pair again, and returns when that should next be done.
 Nanoseconds retry_stalled();
 
@@ -26,7 +28,6 @@ Nanoseconds retry_stalled();
 void fail_qp(Qp& qp);
 void fail_qp(Qp& qp, ibv_event_type event);
 void reset_qp(Qp& qp);
-void set_port_state(Port& port, bool up);
 
 // Removes a verbs object, whatever still uses it.
 void remove_verbs_object(Object& object);

@@ -10,28 +10,10 @@
 namespace btl_rdma::sim {
 namespace {
 
-constexpr int kFirstNetwork = 4;  // each kind of link has four, which one 22-bit prefix covers
+constexpr int kFirstNetwork = 4;
 constexpr uint64_t kLinkLocalPrefix = 0xfe80ULL << 48;
 constexpr std::array<const char*, 3> kDeviceNames = {"simib", "simroce", "simiw"};
 constexpr std::array<const char*, 3> kInterfaceNames = {"ib", "roce", "iw"};
-constexpr std::array<Limits, 3> kLimits = {{{16384, kMaxScatter, kMaxScatter, 512, 1 << 20, 16, true},
-                                            {8192, 8, 8, 128, 32767, 8, false},
-                                            {4096, 4, 1, 0, 65535, 4, true}}};
-
-bool profile_has(Link link) {
-    switch (options().profile) {
-        case Profile::kIb:
-        case Profile::kIbNoIp:
-            return link == Link::kInfiniband;
-        case Profile::kRoce:
-            return link == Link::kRoce;
-        case Profile::kIwarpSmall:
-            return link == Link::kIwarp;
-        case Profile::kMixed:
-            break;
-    }
-    return true;
-}
 
 ibv_gid make_gid(uint64_t prefix, uint64_t identifier) {
     ibv_gid gid{};
@@ -46,8 +28,8 @@ void fill_tables(Port& port) {
     const bool odd = device.host % 2 != 0;
     port.pkeys = {0xffff};
     if (device.link == Link::kInfiniband) {
-        const uint64_t subnet =
-            (port.network - kFirstNetwork) | (options().routed ? (device.host + 1) << 8 : 0);
+        const uint64_t subnet = (options().one_prefix ? 0 : port.network - kFirstNetwork) |
+                                (options().routed ? (device.host + 1) << 8 : 0);
         port.gids[0] = {make_gid(kLinkLocalPrefix | subnet, device.guid + port.number), IBV_GID_TYPE_IB,
                         true};
         port.pkeys = {0xffff, 0x0001, 0x8001, 0x8002, 0x0003};
@@ -65,38 +47,41 @@ void fill_tables(Port& port) {
     }
 }
 
-void add_port(Device& device, int number, int index_of_kind) {
-    const uint32_t id = fabric().port_count++;
+// Each kind of link has a block of networks that one prefix covers: four, or sixteen if it needs more.
+void add_port(Device& device, int number, int index_of_kind, int ports_of_kind) {
     const auto kind = static_cast<int>(device.link);
-    const int place = kFirstNetwork + kind * 4 + index_of_kind;
-    Port& port = fabric().ports[id];
+    const bool many = ports_of_kind > 4;
+    const int place = (kind + 1) * (many ? 16 : 4) + index_of_kind;
+    Port& port = fabric().ports[fabric().port_count++];
     port.device = &device;
     port.number = number;
     port.up = true;
     port.network = options().one_subnet ? place - index_of_kind : place;
     // The RoCE LID means nothing, and is there to mislead code that takes a LID for InfiniBand.
-    port.lid = device.link == Link::kInfiniband ? 0x102 + id : device.link == Link::kRoce ? 7 : 0;
+    const uint16_t lid = unused_lid();
+    port.lid = device.link == Link::kInfiniband ? lid : device.link == Link::kRoce ? 7 : 0;
     port.mtu = device.link == Link::kInfiniband ? IBV_MTU_4096 : IBV_MTU_1024;
     if (options().small_mtu_host == device.host + 1U) port.mtu = IBV_MTU_512;
     port.mac = {2, 0, 0, 0, static_cast<uint8_t>(place), static_cast<uint8_t>(device.host + 1)};
-    if (options().profile != Profile::kIbNoIp) {
+    if (device.link != Link::kInfiniband || !options().no_ipoib) {
         snprintf(port.interface, sizeof port.interface, "%s%d", kInterfaceNames[kind], index_of_kind);
         port.interface_index = 1000 + place;
         port.ip = ip_address(place, device.host);
+        port.prefix_length = options().routed ? 32 : !options().one_subnet ? 24 : many ? 20 : 22;
     }
     fill_tables(port);
 }
 
-void add_device(int host, Link link, int rail) {
+void add_device(int host, const Model& model, int rail, int rails) {
     const uint32_t id = fabric().device_count++;
-    const auto kind = static_cast<int>(link);
+    const auto kind = static_cast<int>(model.link);
     Device& device = fabric().devices[id];
+    static_cast<Model&>(device) = model;
     device.id = id;
     device.host = host;
-    device.link = link;
     snprintf(device.name, sizeof device.name, "%s%d", kDeviceNames[kind], rail);
     device.guid = 0x0200000000000000ULL | (host + 1) << 16 | kind << 12 | rail << 8;
-    device.limits = kLimits[kind];
+    device.numa_node = options().two_sockets ? 2 * rail / rails : -1;
     if (options().shallow_host == host + 1U) device.limits.reads_in_flight = 2;
     if (options().no_srq) device.limits.srq = false;
     device.first_port = fabric().port_count;
@@ -104,14 +89,14 @@ void add_device(int host, Link link, int rail) {
     device.last_qp_number = 0x100 + host * 0x10000;
     device.last_key = (id + 1) * 0x4000;
     const auto ports = static_cast<int>(options().ports);
-    for (int port = 0; port < ports; ++port) add_port(device, port + 1, rail * ports + port);
+    for (int port = 0; port < ports; ++port) add_port(device, port + 1, rail * ports + port, rails * ports);
 }
 
 bool answers_to(const Port& from, const Port& to, const ibv_ah_attr& address) {
     const bool routed = needs_router(from, to);
     if (routed && (!address.is_global || address.grh.hop_limit < 2)) return false;
     if (from.device->link == Link::kInfiniband) {
-        return (routed || address.dlid == to.lid) &&
+        return to.lid != 0 && (routed || address.dlid == to.lid) &&
                (!address.is_global || find_gid(to, address.grh.dgid) >= 0);
     }
     const Gid& source = from.gids[address.grh.sgid_index];
@@ -125,16 +110,18 @@ bool answers_to(const Port& from, const Port& to, const ibv_ah_attr& address) {
 ibv_gid gid_of_ip(uint32_t ip) { return make_gid(0, 0xffff00000000ULL | ip); }
 
 void build_topology() {
+    const Profile& profile = profiles()[options().profile];
+    const auto rails = static_cast<int>(options().rails);
     for (int host = 0; host < static_cast<int>(options().hosts); ++host) {
-        for (const Link link : {Link::kInfiniband, Link::kRoce, Link::kIwarp}) {
-            if (!profile_has(link)) continue;
-            for (int rail = 0; rail < static_cast<int>(options().rails); ++rail) add_device(host, link, rail);
+        for (const Model* model : profile.rails) {
+            for (int rail = 0; model && rail < rails; ++rail) add_device(host, *model, rail, rails);
         }
+        if (profile.management) add_device(host, *profile.management, 0, 1);
     }
 }
 
 std::span<Device> devices_of(int host) {
-    if (host >= static_cast<int>(options().hosts)) return {};
+    if (host < 0 || host >= static_cast<int>(options().hosts)) return {};
     const size_t each = fabric().device_count / options().hosts;
     return {&fabric().devices[host * each], each};
 }
@@ -151,6 +138,23 @@ Port* port_of(const Device& device, uint32_t number) {
     return number >= 1 && number <= options().ports ? &fabric().ports[device.first_port + number - 1]
                                                     : nullptr;
 }
+
+Device* find_device(int host, std::string_view name) {
+    for (Device& device : devices_of(host)) {
+        if (name == device.name) return &device;
+    }
+    return nullptr;
+}
+
+Port* find_port(int host, std::string_view name) {
+    const size_t colon = name.find(':');
+    const Device* device = find_device(host, name.substr(0, colon));
+    return device && colon != std::string_view::npos && colon + 2 == name.size()
+               ? port_of(*device, name.back() - '0')
+               : nullptr;
+}
+
+uint16_t unused_lid() { return 0x102 + fabric().lids_given++; }
 
 int find_gid(const Port& port, const ibv_gid& gid) {
     int index = kGidTableLength - 1;

@@ -8,14 +8,16 @@
 #include <span>
 
 #include "test/sim/core/arena.hpp"
+#include "test/sim/core/profiles.hpp"
 
 namespace btl_rdma::sim {
 
-enum class Link : uint8_t { kInfiniband, kRoce, kIwarp };
+using Nanoseconds = int64_t;
+constexpr Nanoseconds kNever = INT64_MAX;
+constexpr Nanoseconds milliseconds(uint64_t count) { return static_cast<Nanoseconds>(count) * 1000000; }
 
 constexpr int kGidTableLength = 16;
 constexpr int kPkeyTableLength = 8;
-constexpr int kMaxScatter = 16;
 constexpr uint16_t kManagerLid = 1;
 constexpr uint16_t kFullMember = 0x8000;
 
@@ -23,26 +25,31 @@ constexpr uint16_t kFullMember = 0x8000;
 constexpr uint32_t kAddressBase = 0xc6120000;
 constexpr uint32_t ip_address(int network, int host) { return kAddressBase | network << 8 | (host + 1); }
 
-struct Limits {
-    uint32_t queue_depth;
-    uint32_t scatter;
-    uint32_t read_scatter;
-    uint32_t inline_bytes;
-    int cq_depth;
-    uint8_t reads_in_flight;
-    bool srq;
+struct DeviceCounts {
+    uint64_t opens;
+    uint64_t registrations;
+    uint64_t registered_bytes;
+    uint64_t queue_pairs;
+    uint64_t most_queue_pairs;
+    uint64_t atomics;
 };
 
-struct Device {
+// One direction of a port's link.
+struct Flow {
+    uint64_t bytes;
+    Nanoseconds busy_until;
+};
+
+struct Device : Model {
     uint32_t id;
     int host;
-    Link link;
     char name[16];
     uint64_t guid;
-    Limits limits;
+    int numa_node;
     uint32_t first_port;
     uint32_t last_qp_number;
     uint32_t last_key;
+    DeviceCounts counts;
 };
 
 struct Gid {
@@ -56,14 +63,17 @@ struct Port {
     uint8_t number;
     int network;
     bool up;
-    uint16_t lid;
+    uint16_t lid;  // on InfiniBand, 0 until the port has been up
     ibv_mtu mtu;
     std::array<Gid, kGidTableLength> gids;
     std::array<uint16_t, kPkeyTableLength> pkeys;
     char interface[16];  // empty when the port has no network interface
     uint32_t interface_index;
     uint32_t ip;
+    int prefix_length;
     std::array<uint8_t, 6> mac;
+    Flow sent;
+    Flow received;
 };
 
 inline bool same_gid(const ibv_gid& a, const ibv_gid& b) { return memcmp(a.raw, b.raw, sizeof a.raw) == 0; }
@@ -75,6 +85,10 @@ std::span<Device> devices_of(int host);
 std::span<Port> ports_of(int host);
 std::span<Port> all_ports();
 Port* port_of(const Device& device, uint32_t number);
+// These are null if the host has no such thing. A port's name has the form simib0:1.
+Device* find_device(int host, std::string_view name);
+Port* find_port(int host, std::string_view name);
+uint16_t unused_lid();
 
 // The highest matching index, which on RoCE is version 2; or -1.
 int find_gid(const Port& port, const ibv_gid& gid);

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "test/sim/core/dma.hpp"
+#include "test/sim/core/links.hpp"
 #include "test/sim/core/mailbox.hpp"
 #include "test/sim/core/queues.hpp"
 
@@ -262,7 +263,17 @@ std::optional<Outcome> refusal(const Qp& qp, const Request& request, const Port*
     return std::nullopt;
 }
 
-Outcome deliver(Qp& qp, const Request& request, const Buffer& local) {
+// The bytes have landed already, so that the time of the copy is part of their time on the link.
+Outcome pace(Qp& qp, Request& request, Qp& peer, Nanoseconds start) {
+    const bool read = request.wr.opcode == IBV_WR_RDMA_READ;
+    if (is_atomic(request.wr.opcode)) ++qp.device->counts.atomics;
+    request.landed = true;
+    request.not_before =
+        occupy_link(read ? *peer.port : *qp.port, read ? *qp.port : *peer.port, request.length, start);
+    return {.wait = request.not_before ? Wait::kLatency : Wait::kNone};
+}
+
+Outcome deliver(Qp& qp, Request& request, const Buffer& local) {
     const bool datagram = qp.type == IBV_QPT_UD;
     const Port* port = datagram ? request.datagram_port : qp.remote_port;
     Qp* peer =
@@ -277,22 +288,23 @@ Outcome deliver(Qp& qp, const Request& request, const Buffer& local) {
     if (qp.type == IBV_QPT_RC && fabric().breaks < options().max_breaks && chance(options().break_chance)) {
         return break_connection(qp, request, local, *peer);
     }
+    const Nanoseconds start = request.link_free ? request.link_free : now();
     const Outcome outcome = (is_send(opcode) ? deliver_send : deliver_one_sided)(qp, request, local, *peer);
-    if (succeeded(outcome)) {
-        ++qp.sent;
-        ++peer->received;
-    }
-    return outcome;
+    if (!succeeded(outcome)) return outcome;
+    ++qp.sent;
+    ++peer->received;
+    return pace(qp, request, *peer, start);
 }
 
 }  // namespace
 
 Outcome transmit(Qp& qp, Request& request) {
     if (request.not_before && now() < request.not_before) return {.wait = Wait::kLatency};
+    if (request.landed) return {};
     Buffer local;
     if (!translate_request(qp, request, local)) return {.status = IBV_WC_LOC_PROT_ERR};
     const Outcome outcome = deliver(qp, request, local);
-    if (qp.type == IBV_QPT_RC) return outcome;
+    if (qp.type == IBV_QPT_RC || request.landed) return outcome;
     // An unreliable sender never learns what became of a packet.
     return {.peer = outcome.wait == Wait::kNone ? outcome.peer : nullptr, .peer_event = outcome.peer_event};
 }

@@ -107,9 +107,9 @@ int describe_interface(unsigned long request, ifreq& answer) {
 std::vector<Interface> host_interfaces() {
     std::vector<Interface> all = {{"lo", 1, INADDR_LOOPBACK, 8, nullptr},
                                   {"eth0", 1000, ip_address(0, current_host()), 24, nullptr}};
-    const int prefix_length = options().routed ? 32 : options().one_subnet ? 22 : 24;
     for (const Port& port : ports_of(current_host())) {
-        if (port.ip) all.push_back({port.interface, port.interface_index, port.ip, prefix_length, &port});
+        if (port.ip)
+            all.push_back({port.interface, port.interface_index, port.ip, port.prefix_length, &port});
     }
     return all;
 }

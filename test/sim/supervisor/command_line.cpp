@@ -1,10 +1,11 @@
 #include <algorithm>
-#include <charconv>
 #include <cstdio>
 #include <cstdlib>
 #include <variant>
 
+#include "test/sim/supervisor/adjustments.hpp"
 #include "test/sim/supervisor/supervisor.hpp"
+#include "test/sim/supervisor/words.hpp"
 
 namespace btl_rdma::sim {
 namespace {
@@ -17,15 +18,13 @@ struct Option {
     uint64_t most = UINT32_MAX;
 };
 
-constexpr auto kProfileNames =
-    std::to_array<std::string_view>({"ib", "ib-no-ip", "roce", "iwarp-small", "mixed"});
-
 constexpr Option kOptions[] = {
     {"hosts", &Options::hosts, "hosts n1 to nN (2)", 1, kMaxHosts},
-    {"rails", &Options::rails, "devices of each kind in a host (1)", 1, 2},
+    {"rails", &Options::rails, "devices of each kind in a host (1; fat-node has 8)", 1, kMaxRails},
     {"ports", &Options::ports, "ports on a device (1)", 1, 2},
     {"one-subnet", &Options::one_subnet,
      "all ports of a kind share a subnet; otherwise each rail has its own"},
+    {"one-prefix", &Options::one_prefix, "all InfiniBand networks have the default subnet prefix"},
     {"routed", &Options::routed, "each host has its own subnets, joined by routers"},
     {"shallow-host", &Options::shallow_host, "host N allows only 2 outstanding reads", 1, kMaxHosts},
     {"small-mtu-host", &Options::small_mtu_host, "host N has an MTU of 512", 1, kMaxHosts},
@@ -38,7 +37,7 @@ constexpr Option kOptions[] = {
     {"latency-us", &Options::latency_us, "a request waits up to N microseconds before it is carried"},
     {"break", &Options::break_chance, "chance that a request breaks its connection"},
     {"max-breaks", &Options::max_breaks, "no more than N such breaks"},
-    {"retry-ms", &Options::retry_ms, "longest wait for a peer that cannot be reached (500)"},
+    {"retry-ms", &Options::retry_ms, "shortens the retries to a peer that cannot be reached to N ms"},
     {"flaps", &Options::flaps, "N times, a random port goes down and comes back"},
     {"flap-ms", &Options::flap_ms, "how long it stays down, and at most up (200)", 1},
     {"cm-lose", &Options::cm_lose, "chance that a connection message is lost"},
@@ -70,27 +69,25 @@ std::string join(const auto& names) {
     return text;
 }
 
+std::string profile_names() {
+    std::vector<std::string_view> names;
+    for (const Profile& profile : profiles()) names.push_back(profile.name);
+    return join(names);
+}
+
 [[noreturn]] void print_help() {
-    printf("test/sim/run [OPTION...] PROFILE COMMAND...\nProfiles: %s\n", join(kProfileNames).c_str());
+    printf("test/sim/run [OPTION...] PROFILE COMMAND...\nProfiles: %s\n", profile_names().c_str());
     for (const Option& option : kOptions) {
         const std::string form = std::string(option.name) + std::array{"", "=N", "=P"}[option.field.index()];
         printf("  --%-20s %s\n", form.c_str(), option.help);
+    }
+    for (const HostOption& option : host_options()) {
+        printf("  --%-20s %s\n", (std::string(option.name) + "=" + option.form).c_str(), option.help);
     }
     printf("  --%-20s calls N to M of each process fail; or CALL:N, or a chance as in CALL:0.1\n%25s%s\n",
            "fail=CALL:N-M", "", join(kCallNames).c_str());
     printf("Rules: %s\n", join(kRuleNames).c_str());
     exit(0);
-}
-
-template <class Number>
-bool read_number(std::string_view text, Number least, Number most, Number& out) {
-    const auto [end, error] = std::from_chars(text.begin(), text.end(), out);
-    return error == std::errc() && end == text.end() && out >= least && out <= most;
-}
-
-std::pair<std::string_view, std::string_view> split(std::string_view text, char separator) {
-    const size_t at = text.find(separator);
-    return {text.substr(0, at), at == std::string_view::npos ? "" : text.substr(at + 1)};
 }
 
 bool read_failure(std::string_view text, Options& options) {
@@ -104,12 +101,18 @@ bool read_failure(std::string_view text, Options& options) {
            read_number(first == when ? first : last, failure.first, UINT64_MAX, failure.last);
 }
 
-void read_option(std::string_view argument, Options& options) {
+void read_option(std::string_view argument, CommandLine& line) {
+    Options& options = line.options;
     if (argument == "--help" || argument == "-h") print_help();
     const auto [name, value] = split(argument.substr(argument.starts_with("--") ? 2 : 0), '=');
     if (name == "fail") {
         if (read_failure(value, options)) return;
         refuse(argument, "allowed are CALL:N, CALL:N-M and CALL:CHANCE, for " + join(kCallNames));
+    }
+    if (const auto found = std::ranges::find(host_options(), name, &HostOption::name);
+        found != host_options().end()) {
+        line.adjustments.push_back({argument, &*found});
+        return;
     }
     const Option* option = std::ranges::find(kOptions, name, &Option::name);
     if (option == std::end(kOptions)) refuse(argument, "no such option; see --help");
@@ -128,17 +131,19 @@ void read_option(std::string_view argument, Options& options) {
 
 }  // namespace
 
-Options parse_command_line(std::span<char*>& arguments) {
-    Options options;
+CommandLine parse_command_line(std::span<char*>& arguments) {
+    CommandLine line;
     for (; !arguments.empty() && arguments[0][0] == '-'; arguments = arguments.subspan(1)) {
-        read_option(arguments[0], options);
+        read_option(arguments[0], line);
     }
     if (arguments.size() < 2) refuse("usage", "test/sim/run [OPTION...] PROFILE COMMAND...; see --help");
-    const auto* profile = std::ranges::find(kProfileNames, arguments[0]);
-    if (profile == kProfileNames.end()) refuse(arguments[0], "the profiles are " + join(kProfileNames));
-    options.profile = static_cast<Profile>(profile - kProfileNames.begin());
+    const auto profile = std::ranges::find(profiles(), arguments[0], &Profile::name);
+    if (profile == profiles().end()) refuse(arguments[0], "the profiles are " + profile_names());
+    line.options.profile = profile - profiles().begin();
+    if (profile->imply) profile->imply(line.options);
+    if (line.options.rails == 0) line.options.rails = 1;
     arguments = arguments.subspan(1);
-    return options;
+    return line;
 }
 
 }  // namespace btl_rdma::sim

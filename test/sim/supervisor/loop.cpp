@@ -14,6 +14,7 @@
 #include <utility>
 #include <vector>
 
+#include "test/sim/core/changes.hpp"
 #include "test/sim/core/connections.hpp"
 #include "test/sim/core/mailbox.hpp"
 #include "test/sim/core/queues.hpp"

@@ -3,13 +3,26 @@
 
 #include <span>
 #include <string>
+#include <vector>
 
 #include "test/sim/core/fabric.hpp"
+#include "test/sim/supervisor/adjustments.hpp"
 
 namespace btl_rdma::sim {
 
+struct CommandLine {
+    Options options;
+    std::vector<Adjustment> adjustments;
+};
+
 // Reads the options and the profile, and leaves the command in `arguments`. Exits on bad input.
-Options parse_command_line(std::span<char*>& arguments);
+CommandLine parse_command_line(std::span<char*>& arguments);
+
+// Writes what sysfs says of the port and its device.
+void write_sysfs(const Port& port);
+
+// Acts on the run that this process is part of. Exits on bad input.
+void run_command(std::string_view name, std::span<char*> arguments);
 
 // These expect the lock to be held.
 // Removes what an ended process has left, as a kernel would. Returns whether the program had left anything.

@@ -97,6 +97,10 @@ std::vector<char> answer_query(const Port& asker, const umad_sa_packet& query, b
     std::vector<ibv_path_record> paths;
     const uint16_t status = busy ? uint16_t{UMAD_STATUS_BUSY} : look_up(asker, query, paths);
     if (status != UMAD_STATUS_SUCCESS) paths.clear();
+    {
+        const Guard guard;
+        fabric().sa_path_records += paths.size();
+    }
     const bool segmented = status == UMAD_STATUS_SUCCESS && query.mad_hdr.method == UMAD_SA_METHOD_GET_TABLE;
     const size_t bytes = paths.size() * sizeof(ibv_path_record);
     umad_sa_packet header = query;

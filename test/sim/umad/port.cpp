@@ -37,7 +37,7 @@ Session* find_session(int fd) {
 
 int failure(int error) { return -(errno = error); }
 
-const Port* find_port(const char* device, int number) {
+const Port* management_port(const char* device, int number) {
     for (const Port& port : ports_of(current_host())) {
         if (device && strcmp(device, port.device->name) != 0) continue;
         if (port.device->link == Link::kInfiniband && (number == UMAD_ANY_PORT || number == port.number))
@@ -92,9 +92,9 @@ int umad_set_pkey(void* umad, int index) {
 }
 
 int umad_open_port(const char* device, int number) {
-    const Port* port = find_port(device, number);
+    const Port* port = management_port(device, number);
     if (!port) return failure(ENODEV);
-    if (options().profile == Profile::kIbNoIp) {
+    if (options().no_umad) {
         errno = EACCES;
         return -EIO;
     }
@@ -157,6 +157,7 @@ int umad_send(int fd, int agent, void* umad, int length, int timeout_ms, int) {
     {
         const Guard guard;
         ordinal = ++this_process().counts.sa_queries;
+        if (session->port->up) ++fabric().sa_queries;
     }
     const bool busy = ordinal <= options().sa_busy;
     if (timeout_ms == 0) return 0;  // no answer is expected, so the kernel drops it

@@ -9,6 +9,12 @@ namespace btl_rdma::sim {
 
 int poll_cq(ibv_cq* visible, int most, ibv_wc* wc) {
     Cq& cq = shared(visible);
+    // The supervisor would do this too, but later, since it has to be scheduled first.
+    if (const Nanoseconds due = __atomic_load_n(&fabric().next_delayed, __ATOMIC_RELAXED);
+        due && now() >= due) {
+        const Guard guard;
+        run_delayed();
+    }
     if (cq.entries.size() == 0) {
         // The awaited peer may need this very core.
         constexpr uint32_t kPollsPerYield = 256;

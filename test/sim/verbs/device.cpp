@@ -3,6 +3,7 @@
 
 #include <cstdio>
 
+#include "test/sim/core/links.hpp"
 #include "test/sim/core/mailbox.hpp"
 #include "test/sim/core/queues.hpp"
 #include "test/sim/verbs/handles.hpp"
@@ -15,6 +16,13 @@ namespace {
 // The two tables below are guarded by the fabric's lock.
 std::array<DeviceHandle, std::tuple_size_v<decltype(Fabric::devices)>> device_handles;
 bool fork_initialized = false;
+
+// A template, since older headers lack the field for lanes of more than 100 Gbit/s.
+void report_speed(const Speed& speed, auto& attr) {
+    attr.active_width = speed.width;
+    attr.active_speed = std::min(speed.lane_rate, 128U);
+    if constexpr (requires { attr.active_speed_ex; }) attr.active_speed_ex = speed.lane_rate;
+}
 
 int query_port(ibv_context* context, uint8_t number, ibv_port_attr* out, size_t size) {
     const Port* port = port_of(device_of(context), number);
@@ -33,8 +41,7 @@ int query_port(ibv_context* context, uint8_t number, ibv_port_attr* out, size_t 
     attr.sm_lid = link == Link::kInfiniband ? kManagerLid : 0;
     attr.subnet_timeout = 18;
     attr.max_vl_num = 1;
-    attr.active_width = link == Link::kIwarp ? 1 : 2;  // 1X or 4X
-    attr.active_speed = link == Link::kRoce ? 0 : 32;  // unknown, or 25 Gb/s a lane
+    report_speed(speed_of(*port->device), attr);
     attr.link_layer = link == Link::kInfiniband ? IBV_LINK_LAYER_INFINIBAND : IBV_LINK_LAYER_ETHERNET;
     memcpy(out, &attr, std::min(size, sizeof attr));
     return 0;
@@ -50,6 +57,7 @@ Object* subject_of(const ibv_async_event& event) {
     switch (event.event_type) {
         case IBV_EVENT_PORT_ACTIVE:
         case IBV_EVENT_PORT_ERR:
+        case IBV_EVENT_LID_CHANGE:
             return nullptr;
         case IBV_EVENT_CQ_ERR:
             return &shared(event.element.cq);
@@ -118,6 +126,7 @@ const char* ibv_get_sysfs_path() {
 int ibv_fork_init() {
     const Guard guard;
     fork_initialized = true;
+    ++fabric().hosts[current_host()].fork_inits;
     return 0;
 }
 
@@ -132,6 +141,7 @@ ibv_context* ibv_open_device(ibv_device* device) {
         handle.shared = open_mailbox(Kind::kContext, &handle);
         if (!handle.shared) return errno;
         handle.shared->device = &shared(device);
+        ++shared(device).counts.opens;
         return 0;
     });
     if (!opened) return nullptr;
@@ -168,10 +178,8 @@ int ibv_query_device(ibv_context* context, ibv_device_attr* attr) {
     *attr = {};
     snprintf(attr->fw_ver, sizeof attr->fw_ver, "simulated");
     attr->node_guid = attr->sys_image_guid = htobe64(device.guid);
-    if (device.link == Link::kInfiniband) {  // a model that btl/openib has tuned settings for
-        attr->vendor_id = 0x02c9;
-        attr->vendor_part_id = 4099;
-    }
+    attr->vendor_id = device.vendor;
+    attr->vendor_part_id = device.part;
     attr->max_mr_size = UINT64_MAX;
     attr->page_size_cap = 0xfffff000;
     attr->max_qp = attr->max_cq = attr->max_pd = 1 << 17;

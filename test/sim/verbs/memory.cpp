@@ -108,6 +108,8 @@ ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* address, size_t length, uint64_t iova
         mr.length = length;
         mr.pinned = pinned;
         mr.access = access;
+        ++device.counts.registrations;
+        device.counts.registered_bytes += length;
         ++counts.registrations;
         counts.pinned += pinned;
         counts.peak_pinned = std::max(counts.peak_pinned, counts.pinned);

@@ -52,6 +52,7 @@ Qp& make_qp(ibv_pd* pd, const ibv_qp_init_attr& init) {
     qp.attr.cap = init.cap;
     qp.receives.depth = init.cap.max_recv_wr;
     qp.receives.scatter = init.cap.max_recv_sge;
+    device.counts.most_queue_pairs = std::max(device.counts.most_queue_pairs, ++device.counts.queue_pairs);
     ++process.counts.qps_created;
     process.counts.peak_qps =
         std::max<uint64_t>(process.counts.peak_qps, process.live[static_cast<size_t>(Kind::kQp)]);

@@ -79,8 +79,9 @@ def test_through_faults(limited, tally):
 @simulated
 @open_mpi_5
 def test_a_failed_get_ends_a_job_that_tolerates_failed_processes(host):
-    job = host.mpirun("--with-ft", "ulfm", host.cases_program, "script/get_from_killed_rank", osc="rdma",
-                      btl_rdma_recovery_timeout=5)
+    quick = host.with_fabric("--retry-ms=500")
+    job = quick.mpirun("--with-ft", "ulfm", host.cases_program, "script/get_from_killed_rank", osc="rdma",
+                       btl_rdma_recovery_timeout=5)
     # With fault tolerance on, mpirun exits with 0 whatever has become of the ranks.
     assert job.said("btl_rdma: ending the job, since an access to a window of rank 1 failed")
     assert not job.said("returned")

@@ -1,5 +1,6 @@
 """The simulated fabric itself: with programs that others wrote, and by breaking each of its rules."""
 
+import json
 import re
 import socket
 
@@ -107,6 +108,9 @@ def test_a_broken_rule_fails_the_run(host, expect, tally):
     "--qp-limit=2 ib",
     "--memlock=131072 ib",
     "--routed ib",
+    "--speed=simib0:1 ib",
+    "--down=n2:simib0:1 ib",
+    "--one-prefix --ports=2 ib",
     "--sa-paths=5000 --sa-busy=1 --sa-silent=1 ib",
 ])
 def test_an_option_has_its_effect(host, expect, fabric):
@@ -126,6 +130,40 @@ def test_a_leak_fails_the_run(host, expect):
 def test_requests_are_counted(host, expect):
     expect("--counts ib", checks(host, "Any.SendsWrites*"),
            "send_requests=3 send_doorbells=3 receive_requests=1 receive_doorbells=1 completions=4 bytes=70636 ")
+
+
+def test_fabric_counts_prints_the_counts_so_far(host):
+    result = host.on_profile("ib").run("sh", "-c", '"$@" >&2 && fabric-counts', "sh", *checks(host, "Counted.*"))
+    assert result.ok
+    counts = json.loads(result.find("^({.*})$")[0])
+    assert counts["hosts"]["n1"] == {
+        "ports": {"simib0:1": {"sent_bytes": 1028, "received_bytes": 300}},
+        "devices": {"simib0": {"opens": 2, "registrations": 1, "registered_bytes": 65536, "queue_pairs": 0,
+                               "most_queue_pairs": 1, "atomics": 1}},
+        "rnr_waits": 0, "fork_inits": 0}
+    assert (counts["sa_queries"], counts["sa_path_records"]) == (1, 1)
+
+
+def test_retries_take_as_long_as_a_devices(host, expect):
+    expect("ib", checks(host, "Retries.*"), r"PASSED  \] 1 test")
+
+
+def test_fat_node_has_eight_fast_rails_and_a_slow_port(expect):
+    expect("fat-node", ["ibv_devinfo", "-v"],
+           r"(simib\d.*?4X.*?100\.0 Gbps.*?fe80:0000:0000:0000:.*?){8}simroce0.*1X.*2\.5 Gbps")
+
+
+@pytest.mark.parametrize("fabric, nodes", [
+    ("fat-node", "0 0 0 0 1 1 1 1 0"), ("--numa=simib0:1 --numa=simroce0:0 mixed", "1 -1 0"),
+])
+def test_devices_are_on_two_sockets(expect, fabric, nodes):
+    script = "echo $HWLOC_SYNTHETIC $(cat $BTL_RDMA_SIM_DIR/n2/class/infiniband/*/device/numa_node)"
+    expect(fabric, ["sh", "-c", script], f"^pack:2 .* pu:1 {nodes}$")
+
+
+@pytest.mark.parametrize("option", ["--speed=simib0:7", "--speed=simib1:100", "--numa=simib0:2", "--down=n3:simib0:1"])
+def test_an_option_for_what_a_host_lacks_is_refused(expect, option):
+    expect(f"{option} ib", ["true"], f"{option}: allowed is ", status=2)
 
 
 def test_a_run_that_takes_too_long_is_ended(expect):
