@@ -20,6 +20,8 @@ test_sim_libsim_core_la_SOURCES = \
     test/sim/core/mailbox.cpp \
     test/sim/core/objects.hpp \
     test/sim/core/options.hpp \
+    test/sim/core/pinning.hpp \
+    test/sim/core/pinning.cpp \
     test/sim/core/profiles.hpp \
     test/sim/core/profiles.cpp \
     test/sim/core/queues.hpp \
@@ -52,6 +54,7 @@ test_sim_libsim_la_SOURCES = \
     test/sim/verbs/completion.cpp \
     test/sim/verbs/device.cpp \
     test/sim/verbs/extended.cpp \
+    test/sim/verbs/fork.cpp \
     test/sim/verbs/handles.hpp \
     test/sim/verbs/memory.cpp \
     test/sim/verbs/post.cpp \
@@ -77,18 +80,23 @@ if HAVE_GTEST
 check_PROGRAMS += test/sim/check
 endif
 test_sim_check_CXXFLAGS = $(COMMON_CXXFLAGS) $(GTEST_CFLAGS)
-test_sim_check_LDADD = $(GTEST_LIBS) $(RDMACM_LIBS) $(UMAD_LIBS) $(VERBS_LIBS) -ldl
+test_sim_check_LDADD = $(GTEST_LIBS) $(RDMACM_LIBS) $(UMAD_LIBS) $(VERBS_LIBS) $(LIBNL_LIBS) -ldl
 test_sim_check_SOURCES = \
     test/sim/checks/behaviour_test.cpp \
+    test/sim/checks/changes_test.cpp \
     test/sim/checks/faults_test.cpp \
+    test/sim/checks/hosts_test.cpp \
     test/sim/checks/links_test.cpp \
     test/sim/checks/rig.hpp \
     test/sim/checks/rig.cpp \
-    test/sim/checks/rules_test.cpp
+    test/sim/checks/rules_test.cpp \
+    test/sim/checks/vendors_test.cpp
 
 EXTRA_DIST += \
+    test/sim/bin/change-port \
     test/sim/bin/fabric-counts \
     test/sim/bin/remote \
+    test/sim/bin/remove-device \
     test/sim/bin/switch-port \
     test/sim/exports.map \
     test/sim/run

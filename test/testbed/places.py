@@ -6,7 +6,7 @@ from functools import cache
 
 DRIVERS = ("rxe", "siw")
 GENERIC_PROFILES = ("ib", "ib-no-ip", "roce", "iwarp-small", "mixed")
-VENDOR_PROFILES = ("fat-node",)
+VENDOR_PROFILES = ("broadcom", "intel-iwarp", "chelsio", "mana", "sriov-ib", "fat-node")
 PROFILES = GENERIC_PROFILES + VENDOR_PROFILES
 BUILD_NAMES = ("4", "asan", "tsan", "5")
 GROUPS = {"bed": DRIVERS, "sim": GENERIC_PROFILES, "vendors": VENDOR_PROFILES}

@@ -11,6 +11,8 @@
 namespace btl_rdma::sim::checks {
 namespace {
 
+constexpr uint32_t kMicrosoft = 0x1414;
+
 using Any = Connected;
 using AnyApart = Apart;
 using Ib = Connected;
@@ -29,13 +31,14 @@ TEST_F(Any, SendsWritesAndReadsCarryTheirBytes) {
 }
 
 TEST_F(Any, OnlyASolicitedSendWakesAQueueArmedForOne) {
-    ASSERT_EQ(ibv_req_notify_cq(b.cq, 1), 0);
+    const int refusal = ibv_req_notify_cq(b.cq, 1);
+    ASSERT_EQ(refusal, b.device().vendor_id == kMicrosoft ? -EOPNOTSUPP : 0);
     Work work(a, b, IBV_WR_SEND);
     for (const bool solicited : {false, true}) {
         if (solicited) work.wr.send_flags |= IBV_SEND_SOLICITED;
         EXPECT_EQ(b.receive(), 0);
         EXPECT_EQ(work.run(), IBV_WC_SUCCESS);
-        EXPECT_EQ(becomes_readable(b.channel->fd, 0), solicited);
+        EXPECT_EQ(becomes_readable(b.channel->fd, 0), solicited && !refusal);
     }
 }
 
@@ -83,14 +86,17 @@ TEST_F(AnyApart, ACallToNobodyIsRejected) {
     call.resolve();
     rdma_destroy_id(std::exchange(call.listener, nullptr));
     EXPECT_EQ(call.connect(), 0);
-    EXPECT_EQ(next_event(call.out).status, a.is_iwarp() ? -ECONNREFUSED : 8);
+    const bool is_adapter = a.device().vendor_id != 0;
+    EXPECT_EQ(next_event(call.out).status, !a.is_iwarp() ? 8 : is_adapter ? -ECONNRESET : -ECONNREFUSED);
 }
 
 TEST_F(Ib, ASendWaitsForItsReceive) {
     EXPECT_EQ(Work(a, b, IBV_WR_SEND).post(), 0);
+    EXPECT_EQ(Work(a, b, IBV_WR_RDMA_WRITE).post(), 0);  // which waits behind it
     EXPECT_EQ(b.memory[0], 0);
     EXPECT_EQ(b.receive(), 0);
-    EXPECT_EQ(a.completion().status, IBV_WC_SUCCESS);
+    EXPECT_EQ(a.completion().opcode, IBV_WC_SEND);
+    EXPECT_EQ(a.completion().opcode, IBV_WC_RDMA_WRITE);
     EXPECT_EQ(b.memory[0], 1);
 }
 
@@ -120,6 +126,36 @@ TEST_F(IbApart, ASharedReceiveQueueReportsItsLimit) {
     EXPECT_EQ(Work(a, sharer, IBV_WR_SEND).run(), IBV_WC_SUCCESS);
     EXPECT_EQ(sharer.completion().qp_num, sharer.qp->qp_num);
     EXPECT_EQ(sharer.async_event().event_type, IBV_EVENT_SRQ_LIMIT_REACHED);
+    EXPECT_EQ(sharer.receive(), 0);
+    EXPECT_EQ(Work(a, sharer, IBV_WR_SEND).run(), IBV_WC_SUCCESS);
+    EXPECT_FALSE(becomes_readable(sharer.context->async_fd, 0));  // until it is armed again
+    EXPECT_GE(sharer.device().max_srq_wr, 32767);
+}
+
+TEST_F(IbApart, AWildcardListenerMakesItsPortUnavailable) {
+    rdma_event_channel* channel = rdma_create_event_channel();
+    sockaddr_storage own = b.ip_address();
+    std::array<rdma_cm_id*, 2> ids{};
+    for (rdma_cm_id*& id : ids) ASSERT_EQ(rdma_create_id(channel, &id, nullptr, RDMA_PS_TCP), 0);
+    ASSERT_EQ(rdma_listen(ids[0], 0), 0);
+    reinterpret_cast<sockaddr_in&>(own).sin_port = rdma_get_src_port(ids[0]);
+    EXPECT_EQ(rdma_bind_addr(ids[1], reinterpret_cast<sockaddr*>(&own)), -1);
+    EXPECT_EQ(errno, EADDRNOTAVAIL);
+    for (rdma_cm_id* id : ids) rdma_destroy_id(id);
+    rdma_destroy_event_channel(channel);
+}
+
+TEST_F(IbApart, TheFirstPacketInRtrRaisesAnEvent) {
+    connect_by_hand(a, b);
+    connect_by_hand(b, a, {}, IBV_QPS_RTR);
+    for (int i = 0; i < 2; ++i) EXPECT_EQ(Work(a, b, IBV_WR_RDMA_WRITE).run(), IBV_WC_SUCCESS);
+    EXPECT_EQ(b.async_event().event_type, IBV_EVENT_COMM_EST);
+    EXPECT_FALSE(becomes_readable(b.context->async_fd, 0));
+}
+
+TEST_F(IbApart, ForkProtectionIsUnneeded) {
+    EXPECT_EQ(ibv_fork_init(), 0);
+    EXPECT_EQ(ibv_is_fork_initialized(), IBV_FORK_UNNEEDED);
 }
 
 TEST_F(IbApart, AGivenPathTakesThePlaceOfRouteResolution) {

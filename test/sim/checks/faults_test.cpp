@@ -147,7 +147,7 @@ TEST_F(FaultApart, routed) {
     EXPECT_EQ(Work(near, far, IBV_WR_RDMA_WRITE).run(), IBV_WC_RETRY_EXC_ERR);
 }
 
-// The first query meets a busy administrator, the second a silent one.
+// The first query meets a busy administrator, the second a silent one. Paths have service levels.
 TEST_F(FaultApart, sa_paths) {
     constexpr int kHeader = offsetof(umad_sa_packet, data);
     constexpr int kTable = kHeader + 5000 * sizeof(ibv_path_record);
@@ -179,6 +179,8 @@ TEST_F(FaultApart, sa_paths) {
     ASSERT_EQ(length, kTable);
     EXPECT_EQ(umad_recv(port, buffer.data(), &length, 0), agent);
     EXPECT_EQ(be16toh(paths[4999].dlid), b.port().lid);
+    EXPECT_NE(paths[4999].qosclass_sl, 0);
+    EXPECT_EQ(count(1, "sa_path_records"), 5000U);
     EXPECT_EQ(umad_close_port(port), 0);
 }
 

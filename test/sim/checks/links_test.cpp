@@ -28,8 +28,7 @@ TEST_F(FaultApart, down) {
     run_command("switch-port n2 simib0:1 up");
     EXPECT_EQ(b.async_event().event_type, IBV_EVENT_LID_CHANGE);
     EXPECT_EQ(b.async_event().event_type, IBV_EVENT_PORT_ACTIVE);
-    connect_by_hand(a, b);
-    connect_by_hand(b, a);
+    connect_both_by_hand(a, b);
     EXPECT_EQ(Work(a, b, IBV_WR_RDMA_WRITE).run(), IBV_WC_SUCCESS);
 }
 
@@ -42,6 +41,19 @@ TEST_F(FaultApart, one_prefix) {
     connect_by_hand(a, b, [&](ibv_qp_attr& attr) { attr.ah_attr.dlid = second.lid; });
     connect_by_hand(b, a);
     EXPECT_EQ(Work(a, b, IBV_WR_RDMA_WRITE).run(), IBV_WC_RETRY_EXC_ERR);
+}
+
+TEST_F(Fault, bonded) {
+    End c(1);
+    End d(2);
+    Call second(c, d);
+    second.establish();
+    EXPECT_EQ(Work(a, b, IBV_WR_RDMA_WRITE, 100).run(), IBV_WC_SUCCESS);
+    EXPECT_EQ(Work(c, d, IBV_WR_RDMA_WRITE, 30).run(), IBV_WC_SUCCESS);
+    EXPECT_EQ(count(1, "member0_sent_bytes", "simroce0:1"), 100U);
+    EXPECT_EQ(count(2, "member1_received_bytes", "simroce0:1"), 30U);
+    EXPECT_EQ(count(1, "sent_bytes", "simroce0:1"), 130U);
+    run_command("grep -qx 'roce0p0 roce0p1' $BTL_RDMA_SIM_DIR/n1/class/net/roce0/bonding/slaves");
 }
 
 TEST_F(Retries, TakeAsLongAsTheAttributesSay) {

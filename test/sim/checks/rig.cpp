@@ -89,6 +89,24 @@ ibv_qp* End::make_qp() const {
     return ibv_create_qp(pd, &init);
 }
 
+ibv_device_attr End::device() const {
+    ibv_device_attr attr{};
+    EXPECT_EQ(ibv_query_device(context, &attr), 0);
+    return attr;
+}
+
+void End::remake_qp(uint32_t inline_bytes, uint64_t operations) {
+    ibv_destroy_qp(qp);
+    ibv_qp_init_attr_ex init{};
+    init.send_cq = init.recv_cq = cq;
+    init.cap = {kDepth, kDepth, 1, 1, inline_bytes};
+    init.qp_type = IBV_QPT_RC;
+    init.comp_mask = IBV_QP_INIT_ATTR_PD | (operations ? IBV_QP_INIT_ATTR_SEND_OPS_FLAGS : 0);
+    init.pd = pd;
+    init.send_ops_flags = operations;
+    qp = ibv_create_qp_ex(context, &init);
+}
+
 void End::register_with(int access) {
     if (mr) ibv_dereg_mr(mr);
     mr = ibv_reg_mr(pd, memory, kBytes, access);
@@ -257,6 +275,11 @@ void connect_by_hand(const End& end, const End& peer, const std::function<void(i
         attr.qp_state = static_cast<ibv_qp_state>(state);
         EXPECT_EQ(end.modify(attr, IBV_QP_STATE | kMasks.at(state)), 0);
     }
+}
+
+void connect_both_by_hand(const End& a, const End& b, const std::function<void(ibv_qp_attr&)>& change) {
+    connect_by_hand(a, b, change);
+    connect_by_hand(b, a, change);
 }
 
 }  // namespace btl_rdma::sim::checks

@@ -35,7 +35,11 @@ struct End {
 
     [[nodiscard]] bool is_iwarp() const { return context->device->transport_type == IBV_TRANSPORT_IWARP; }
     [[nodiscard]] ibv_port_attr port() const;
+    [[nodiscard]] ibv_device_attr device() const;
     [[nodiscard]] ibv_qp* make_qp() const;
+    // Replaces the queue pair with one that takes inline data, and has the extended interface if
+    // `operations`.
+    void remake_qp(uint32_t inline_bytes, uint64_t operations = 0);
     void register_with(int access);
     int modify(ibv_qp_attr attr, int mask) const { return ibv_modify_qp(qp, &attr, mask); }
     [[nodiscard]] ibv_sge entry(uint32_t length) const { return {address(), length, mr->lkey}; }
@@ -105,6 +109,8 @@ struct Call {
 // Takes an InfiniBand queue pair to `last` by hand; `change` may spoil the attributes.
 void connect_by_hand(const End& end, const End& peer, const std::function<void(ibv_qp_attr&)>& change = {},
                      ibv_qp_state last = IBV_QPS_RTS);
+
+void connect_both_by_hand(const End& a, const End& b, const std::function<void(ibv_qp_attr&)>& change = {});
 
 struct Apart : testing::Test {
     End a{1};

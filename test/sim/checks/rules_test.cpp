@@ -53,6 +53,31 @@ TEST_F(Breaks, inline_size) {
     EXPECT_EQ(work.post(), EINVAL);
 }
 
+TEST_F(BreaksApart, late_flags) {
+    a.remake_qp(64, IBV_QP_EX_WITH_RDMA_WRITE);
+    Call call(a, b);
+    call.establish();
+    ibv_qp_ex* qp = ibv_qp_to_qp_ex(a.qp);
+    const auto write = [&](unsigned early_flags, bool is_inline, unsigned late_flags, int requests = 1) {
+        ibv_wr_start(qp);
+        qp->wr_flags = early_flags;
+        for (int i = 0; i < requests; ++i) {
+            ibv_wr_rdma_write(qp, b.mr->rkey, b.address());
+            if (is_inline)
+                ibv_wr_set_inline_data(qp, a.memory, 8);
+            else
+                ibv_wr_set_sge(qp, a.mr->lkey, a.address(), 8);
+        }
+        qp->wr_flags = late_flags;
+        return ibv_wr_complete(qp);
+    };
+    EXPECT_EQ(write(0, false, 0), 0);
+    EXPECT_EQ(write(IBV_SEND_INLINE, true, IBV_SEND_INLINE), 0);
+    EXPECT_EQ(write(0, false, IBV_SEND_INLINE), EINVAL);
+    EXPECT_EQ(write(0, true, 0), EINVAL);
+    EXPECT_EQ(write(0, false, 0, 2), EINVAL);
+}
+
 TEST_F(Breaks, send_queue_depth) {
     Work work(a, b, IBV_WR_RDMA_WRITE);
     work.wr.send_flags = 0;
@@ -159,6 +184,11 @@ TEST_F(BreaksApart, partition) {
     connect_by_hand(a, b, limited(a));
     connect_by_hand(b, a, limited(b));
     EXPECT_EQ(Work(a, b, IBV_WR_RDMA_WRITE).run(), IBV_WC_RETRY_EXC_ERR);
+}
+
+TEST_F(BreaksApart, service_level) {
+    connect_both_by_hand(a, b);
+    EXPECT_EQ(Work(a, b, IBV_WR_RDMA_WRITE).run(), IBV_WC_SUCCESS);
 }
 
 TEST_F(BreaksApart, foreign_object) {

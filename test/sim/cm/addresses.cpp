@@ -61,16 +61,15 @@ Port* owner_of(const CmAddress& address, std::span<Port> ports) {
     return found == ports.end() ? nullptr : &*found;
 }
 
-bool is_taken(const CmId& id, uint16_t port) {
+// The error number for binding to a port that is taken, or 0.
+int conflict_at(const CmId& id, uint16_t port) {
     for (const CmId* other = ids_bound_near(port).front(); other; other = other->next) {
         if (other->host != id.host || other->space != id.space || other->source.port != port) continue;
         if (id.reuses_address && other->reuses_address && other->state != CmState::kListening) continue;
-        if (is_wildcard(id.source) || is_wildcard(other->source) ||
-            same_gid(id.source.gid, other->source.gid)) {
-            return true;
-        }
+        if (is_wildcard(id.source) || is_wildcard(other->source)) return EADDRNOTAVAIL;
+        if (same_gid(id.source.gid, other->source.gid)) return EADDRINUSE;
     }
-    return false;
+    return 0;
 }
 
 int bind_to(CmId& id, const CmAddress& address) {
@@ -82,13 +81,14 @@ int bind_to(CmId& id, const CmAddress& address) {
         const bool has_no_device = same_gid(address.gid, gid_of_ip(ip_address(0, id.host)));
         return address.family == AF_IB || has_no_device ? ENODEV : EADDRNOTAVAIL;
     }
+    if (port && port->device->removed) return ENODEV;
     id.source = address;
-    if (address.port && is_taken(id, address.port)) return EADDRINUSE;
+    if (const int error = address.port ? conflict_at(id, address.port) : 0) return error;
     constexpr uint32_t kFirstPort = 32768;
     for (uint32_t tries = 0; id.source.port == 0; ++tries) {
         if (tries == kFirstPort) return EADDRNOTAVAIL;
         const uint16_t candidate = kFirstPort + fabric().last_cm_port++ % kFirstPort;
-        if (!is_taken(id, candidate)) id.source.port = candidate;
+        if (conflict_at(id, candidate) == 0) id.source.port = candidate;
     }
     id.port = port;
     id.state = CmState::kBound;
@@ -113,7 +113,8 @@ int bind_to(CmId& id, const sockaddr& raw) {
 
 void choose_source(CmId& id, const Port& far) {
     for (Port& port : ports_of(id.host)) {
-        if (port.network != far.network) continue;
+        if (port.network != far.network || port.device->removed) continue;
+        if (options().host_routes && is_ethernet(port) && &port != &far) continue;
         id.port = &port;
         id.source.gid = id.target.family == AF_INET ? gid_of_ip(port.ip) : port.gids[0].value;
         return;
@@ -126,6 +127,7 @@ bool resolution_is_blocked() {
 }
 
 int resolve_address(CmId& id, const sockaddr* source, const sockaddr& target) {
+    if (has_lost_device(id)) return ENODEV;
     if (id.state == CmState::kIdle) {
         const bool given = source && source->sa_family != AF_UNSPEC;
         const CmAddress anywhere{target.sa_family, {}, 0, parse(target).pkey};
@@ -158,6 +160,7 @@ int resolve_address(CmId& id, const sockaddr* source, const sockaddr& target) {
 }
 
 int resolve_route(CmId& id) {
+    if (has_lost_device(id)) return ENODEV;
     if (id.state != CmState::kAddressResolved) {
         return broken(Rule::kCmState, "a route is asked for and the address is not resolved");
     }
@@ -175,7 +178,9 @@ int resolve_route(CmId& id) {
         id.path.mtu = std::min(id.port->mtu, far->mtu);
         id.path.pkey = id.source.pkey;
         id.path.traffic_class = id.type_of_service;
-        id.path.hop_limit = link == Link::kRoce || needs_router(*id.port, *far) ? kRoutedHops : 0;
+        id.path.hop_limit =
+            link == Link::kRoce || needs_router(*id.port, *far) ? kRoutedHops : requires_grh(*id.port);
+        id.path.service_level = service_level_of(*id.port, *far);
     }
     id.state = CmState::kResolvingRoute;
     finish_resolution(id, Signal::kRouteResult, status);
@@ -184,6 +189,7 @@ int resolve_route(CmId& id) {
 
 int start_listening(CmId& id, int backlog) {
     constexpr int kMostBacklog = 1024;
+    if (has_lost_device(id)) return ENODEV;
     if (id.state == CmState::kIdle) {
         if (const int error = bind_to(id, CmAddress{AF_INET, gid_of_ip(0), 0, kDefaultPkey})) return error;
     }
@@ -252,6 +258,7 @@ int rdma_resolve_addr(rdma_cm_id* id, sockaddr* source, sockaddr* target, int) {
 }
 
 int rdma_resolve_route(rdma_cm_id* id, int) {
+    block_for(options().block_route_ms);
     return conclude(id, locked([&] { return resolve_route(shared(id)); }));
 }
 

@@ -48,6 +48,7 @@ int set_offer(CmId& id, const ibv_qp* qp, const rdma_conn_param* given, uint8_t 
 }
 
 int request(CmId& id, const ibv_qp* qp, const rdma_conn_param* param) {
+    if (has_lost_device(id)) return ENODEV;
     if (id.state != CmState::kRouteResolved)
         return broken(Rule::kCmState, "a connect without a resolved route");
     const bool native = id.target.family == AF_IB;
@@ -56,6 +57,7 @@ int request(CmId& id, const ibv_qp* qp, const rdma_conn_param* param) {
         return broken(Rule::kCmReservedBytes, "the kernel uses the first two bytes of an AF_IB request");
     }
     if (is_iwarp(id) && !find_qp(*id.port->device, id.ours.param.qp_num)) return EINVAL;
+    if (id.target.port == 0 && id.port->device->has(kRefusesPortZero)) return EINVAL;
     if (should_fail(Call::kConnect)) return ENOMEM;
     send_request(id);
     return 0;
@@ -89,7 +91,7 @@ ibv_ah_attr address_of(const CmId& id) {
     address.port_num = id.port->number;
     address.sl = id.path.service_level;
     address.dlid = roce ? 0 : far.lid;
-    address.is_global = id.path.hop_limit > 1;
+    address.is_global = id.path.hop_limit > 0;
     if (!address.is_global) return address;
     address.grh.dgid = roce ? id.target.gid : far.gids[0].value;
     address.grh.sgid_index = roce ? find_gid(*id.port, id.source.gid) : 0;
@@ -204,6 +206,8 @@ void rdma_destroy_qp(rdma_cm_id* id) {
 }
 
 int rdma_connect(rdma_cm_id* id, rdma_conn_param* param) {
+    constexpr uint64_t kMapperTimeoutMs = 10000;
+    if (options().port_mapper_silent && is_iwarp(shared(id))) block_for(kMapperTimeoutMs);
     return conclude(id, locked([&] { return request(shared(id), id->qp, param); }));
 }
 
@@ -254,6 +258,7 @@ int rdma_reject(rdma_cm_id* visible, const void* data, uint8_t length) {
 }
 
 int rdma_disconnect(rdma_cm_id* visible) {
+    await_driver(shared(visible));
     stop_queue_pair(visible);
     const Guard guard;
     if (shared(visible).state < CmState::kRequestSent) return cm_result(EINVAL);

@@ -68,6 +68,7 @@ int set_path(CmId& id, const void* value, size_t length) {
         return broken(Rule::kCmOption,
                       "a path must be an ibv_path_data that is primary, for GMPs and both ways");
     }
+    if (has_lost_device(id)) return ENODEV;
     if (id.state != CmState::kAddressResolved) {
         return broken(Rule::kCmState, "a path is set on an identifier whose address is not resolved");
     }
@@ -105,6 +106,10 @@ ibv_context* library_context(Device& device) {
     return context;
 }
 
+void await_driver(const CmId& id) {
+    while (locked([&] { return is_iwarp_adapter(id) && id.state == CmState::kRequestSent; })) block_for(2);
+}
+
 int conclude(rdma_cm_id* id, int error) {
     if (error || !id_handle(id).synchronous) return cm_result(error);
     if (id->event) rdma_ack_cm_event(id->event);
@@ -120,7 +125,8 @@ ibv_context** rdma_get_devices(int* count) {
     auto** list = new ibv_context*[devices.size() + 1]();
     int opened = 0;
     for (Device& device : devices) {
-        if (ibv_context* context = library_context(device)) list[opened++] = context;
+        if (ibv_context* context = device.removed ? nullptr : library_context(device))
+            list[opened++] = context;
     }
     if (count) *count = opened;
     return list;
@@ -167,6 +173,8 @@ int rdma_create_id(rdma_event_channel* channel, rdma_cm_id** out, void* context,
 
 int rdma_destroy_id(rdma_cm_id* id) {
     if (id->event) rdma_ack_cm_event(id->event);
+    locked([id] { return shared(id).abandoned = true; });
+    await_driver(shared(id));
     once_acknowledged(shared(id), [id] { remove_id(shared(id)); });
     if (id_handle(id).synchronous) rdma_destroy_event_channel(id->channel);
     delete &id_handle(id);

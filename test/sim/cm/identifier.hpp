@@ -39,6 +39,8 @@ ibv_context* library_context(Device& device);
 void publish(rdma_cm_id* id);
 // The result of a call that leads to an event. A synchronous identifier waits for that.
 int conclude(rdma_cm_id* id, int error);
+// Waits for as long as an iWARP adapter has a request outstanding on the identifier.
+void await_driver(const CmId& id);
 // Moves a queue pair made by rdma_create_qp to RTS, and returns an error number.
 int start_queue_pair(rdma_cm_id* id, const rdma_conn_param* accepted);
 void stop_queue_pair(rdma_cm_id* id);

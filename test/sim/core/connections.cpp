@@ -15,6 +15,9 @@ constexpr int kRejectNoListener = 8;
 constexpr int kRejectStale = 10;
 constexpr int kRejectByConsumer = 28;
 constexpr Nanoseconds kMostLate = milliseconds(50);
+constexpr Nanoseconds kSecond = milliseconds(1000);
+// The reply is sent again after this long, and draws a new answer.
+constexpr Nanoseconds kReplyRepeat = 4 * kSecond;
 
 void arrive(const CmMessage& message);
 
@@ -32,10 +35,27 @@ CmMessage message_from(const CmId& id, Signal signal, uint32_t to, int status = 
     return message;
 }
 
-void start_timer(const CmId& id, Signal signal) {
+Nanoseconds answer_timeout() {
+    return milliseconds(options().cm_timeout_ms == kUnlimited ? 200 : options().cm_timeout_ms);
+}
+
+Nanoseconds request_timeout(const CmId& id) { return id.port->device->request_seconds * kSecond; }
+
+// An adapter's TCP sends again until its driver gives up, unless the run has a time-out of its own.
+bool keeps_resending(const CmId& id) { return is_iwarp_adapter(id) && options().cm_timeout_ms == kUnlimited; }
+
+// On whole seconds, so that messages keep their order.
+void resend_later(CmMessage message) {
+    message.due = (now() / kSecond + 1) * kSecond;
+    if (message.due < message.resent_until) schedule(message);
+}
+
+bool is_cut_off(const CmId& id) { return !id.path.remote_port || !id.path.remote_port->up || !id.port->up; }
+
+void start_timer(const CmId& id, Signal signal, Nanoseconds span = answer_timeout()) {
     CmMessage timer = message_from(id, signal, id.number);
     timer.awaited_in = id.state;
-    timer.due = now() + milliseconds(options().cm_timeout_ms);
+    timer.due = now() + span;
     schedule(timer);
 }
 
@@ -56,15 +76,22 @@ bool awaits_answer(const CmId& id) {
 
 // A lost message is lost with all its retransmissions, so whoever waits for it or its answer times out.
 void send(CmId& id, Signal signal, int status = 0) {
-    const Port* far = id.path.remote_port;
-    if (!far || !far->up || !id.port->up || chance(options().cm_lose)) {
+    CmMessage message = message_from(id, signal, id.peer, status);
+    if (is_cut_off(id) || chance(options().cm_lose)) {
         trace("connection message %d from identifier %u is lost", static_cast<int>(signal), id.number);
+        if (keeps_resending(id)) {
+            message.resent_until = now() + request_timeout(id);
+            return resend_later(message);
+        }
         if (awaits_answer(id)) start_timer(id, Signal::kTimeout);
         if (const CmId* peer = find_id(id.peer); peer && awaits_answer(*peer))
             start_timer(*peer, Signal::kTimeout);
         return;
     }
-    CmMessage message = message_from(id, signal, id.peer, status);
+    if (signal == Signal::kReady && options().lose_rtu) {
+        message.due = now() + kReplyRepeat;
+        return schedule(message);
+    }
     dispatch(id, message);
     if (signal == Signal::kRequest && chance(options().cm_duplicate)) {
         message.duplicate = true;
@@ -82,7 +109,11 @@ CmOffer as_received(const CmId& sender, uint8_t padded_length) {
     return offer;
 }
 
-int reject_status(const CmId& id, int reason) { return is_iwarp(id) ? -ECONNREFUSED : reason; }
+// An iWARP adapter tells a TCP reset from an MPA reject, and Soft-iWARP does not.
+int reject_status(const CmId& id, int reason) {
+    if (!is_iwarp(id)) return reason;
+    return is_iwarp_adapter(id) && reason != kRejectByConsumer ? -ECONNRESET : -ECONNREFUSED;
+}
 
 void answer_with_reject(const CmMessage& message, int reason) {
     if (message.duplicate) return;
@@ -107,8 +138,12 @@ CmId* find_listener(const CmId& caller) {
 
 void request_arrives(const CmMessage& message) {
     const CmId& caller = message.sender;
+    if (caller.path.remote_port->device->removed) return;
     CmId* listener = find_listener(caller);
     if (!listener) return answer_with_reject(message, kRejectNoListener);
+    // The service is known, but the kernel looks for its listener in the first namespace only.
+    if (options().in_namespace && caller.target.family == AF_IB)
+        return answer_with_reject(message, kRejectByConsumer);
     if (listener->waiting_requests >= listener->backlog) {
         if (is_iwarp(caller)) return answer_with_reject(message, kRejectByConsumer);
         CmMessage again = message;  // dropped, and sent again for as long as the caller waits
@@ -239,8 +274,10 @@ void resolution_ends(CmId& id, const CmMessage& message) {
 }
 
 void arrive(const CmMessage& message) {
+    if (message.resent_until && is_cut_off(message.sender)) return resend_later(message);
     if (message.signal == Signal::kRequest) return request_arrives(message);
     CmId* id = find_id(message.to);
+    if (id && has_lost_device(*id)) return;
     const bool expected = id && id->peer == message.sender.number;
     switch (message.signal) {
         case Signal::kAddressResult:
@@ -280,6 +317,12 @@ void arrive(const CmMessage& message) {
     }
 }
 
+bool is_needless_timer(const CmMessage& message) {
+    if (message.signal != Signal::kTimeout) return false;
+    const CmId* id = find_id(message.to);
+    return !id || id->state != message.awaited_in;
+}
+
 // Requests that the program was never told of go with their listener.
 void remove_unreported_requests(CmId& listener) {
     while (listener.waiting_requests > 0) {
@@ -298,6 +341,7 @@ CmId* find_id(uint32_t number) { return static_cast<CmId*>(find_object(Kind::kCm
 Queue<CmId>& ids_bound_near(uint16_t port) { return fabric().bound_ids[port % fabric().bound_ids.size()]; }
 
 void raise_event(CmId& id, rdma_cm_event_type type, int status, const CmOffer* offer) {
+    if (id.abandoned) return;
     const bool repeatable = type == RDMA_CM_EVENT_REJECTED || type == RDMA_CM_EVENT_DISCONNECTED ||
                             type == RDMA_CM_EVENT_ESTABLISHED;
     for (int copies = repeatable && chance(options().cm_duplicate) ? 2 : 1; copies > 0; --copies) {
@@ -309,7 +353,7 @@ void raise_event(CmId& id, rdma_cm_event_type type, int status, const CmOffer* o
 void finish_resolution(CmId& id, Signal step, int status) {
     CmMessage message = message_from(id, step, id.number, status);
     if (status != -ETIMEDOUT) return dispatch(id, message);
-    message.due = now() + milliseconds(options().cm_timeout_ms);
+    message.due = now() + answer_timeout();
     schedule(message);
 }
 
@@ -317,6 +361,7 @@ void send_request(CmId& id) {
     id.state = CmState::kRequestSent;
     id.peer = ++fabric().last_number;
     id.ours.psn = random_below(1 << 24);
+    if (is_iwarp_adapter(id)) start_timer(id, Signal::kTimeout, request_timeout(id));
     send(id, Signal::kRequest);
 }
 
@@ -387,7 +432,8 @@ void close_iwarp_stream(Qp& qp) {
 
 Nanoseconds deliver_cm_messages() {
     const Nanoseconds time = now();
-    auto due = fabric().cm_messages.extract([time](const CmMessage& message) { return message.due <= time; });
+    auto due = fabric().cm_messages.extract(
+        [time](const CmMessage& message) { return message.due <= time || is_needless_timer(message); });
     while (CmMessage* message = due.pop()) {
         arrive(*message);
         release(message);

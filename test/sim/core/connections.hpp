@@ -58,6 +58,7 @@ struct CmId : Object {
     bool holds_port;
     bool ipv6_only;
     bool reuses_address;
+    bool abandoned;  // its destruction has begun, so it gets no more events
     uint8_t ack_timeout;
     uint8_t type_of_service;
     CmAddress source;
@@ -94,12 +95,15 @@ struct CmMessage {
     int status;
     CmState awaited_in;  // a time-out applies only in this state
     bool duplicate;
-    CmId sender;  // as it was when it sent; it may be gone on arrival
+    Nanoseconds resent_until;  // while a port is down
+    CmId sender;               // as it was when it sent; it may be gone on arrival
 };
 
 CmId* find_id(uint32_t number);
 Queue<CmId>& ids_bound_near(uint16_t port);  // those on that port, and a few others
 inline bool is_iwarp(const CmId& id) { return id.port && id.port->device->link == Link::kIwarp; }
+inline bool is_iwarp_adapter(const CmId& id) { return id.port && id.port->device->request_seconds != 0; }
+inline bool has_lost_device(const CmId& id) { return id.port && id.port->device->removed; }
 inline bool is_wildcard(const CmAddress& address) {
     return same_gid(address.gid, {}) || same_gid(address.gid, gid_of_ip(0));
 }

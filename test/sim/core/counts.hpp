@@ -10,8 +10,17 @@ namespace btl_rdma::sim {
 using NamedCount = std::pair<const char*, uint64_t>;
 
 inline auto named_counts(const Port& port) {
-    return std::to_array<NamedCount>(
-        {{"sent_bytes", port.sent.bytes}, {"received_bytes", port.received.bytes}});
+    const auto& [first, second] = port.members;
+    return std::to_array<NamedCount>({{"sent_bytes", first.sent.bytes + second.sent.bytes},
+                                      {"received_bytes", first.received.bytes + second.received.bytes}});
+}
+
+// A bond has these too.
+inline auto named_counts(const std::array<Member, 2>& members) {
+    return std::to_array<NamedCount>({{"member0_sent_bytes", members[0].sent.bytes},
+                                      {"member0_received_bytes", members[0].received.bytes},
+                                      {"member1_sent_bytes", members[1].sent.bytes},
+                                      {"member1_received_bytes", members[1].received.bytes}});
 }
 
 inline auto named_counts(const Device& device) {

@@ -103,6 +103,12 @@ Nanoseconds now() {
     return time.tv_sec * milliseconds(1000) + time.tv_nsec;
 }
 
+void block_for(uint64_t span_ms) {
+    const Nanoseconds end = now() + milliseconds(span_ms);
+    const timespec until{end / milliseconds(1000), end % milliseconds(1000)};
+    while (span_ms && clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, nullptr) == EINTR) continue;
+}
+
 bool lock_fabric() {
     const int result = pthread_mutex_lock(&fabric().mutex);
     if (result == EOWNERDEAD) pthread_mutex_consistent(&fabric().mutex);
@@ -163,7 +169,7 @@ bool should_fail(Call call) {
     const auto index = static_cast<size_t>(call);
     const Failure& failure = options().failures[index];
     const uint64_t ordinal = ++this_process().calls[index];
-    const bool fails = (ordinal >= failure.first && ordinal <= failure.last) || chance(failure.chance);
+    const bool fails = failure.calls.holds(ordinal) || chance(failure.chance);
     if (fails) trace("call %lu of %s is made to fail", ordinal, kCallNames[index]);
     return fails;
 }

@@ -56,6 +56,8 @@ inline const Options& options() { return fabric().options; }
 int parse_host(const char* name);  // "n1" is 0; -1 for any other form
 int current_host();
 Nanoseconds now();
+// Sleeps as a driver does, through any signal. The lock must not be held.
+void block_for(uint64_t span_ms);
 
 bool lock_fabric();  // false if this thread holds the lock already
 void unlock_fabric();

@@ -21,12 +21,15 @@ Speed speed_of(const Device& device) {
     return found == kSpeeds.end() ? Speed{0, 2, 0} : *found;
 }
 
-Nanoseconds occupy_link(Port& from, Port& to, uint64_t bytes, Nanoseconds start) {
-    from.sent.bytes += bytes;
-    to.received.bytes += bytes;
-    if (&from == &to) return 0;  // the adapter turns these round by itself
-    const Nanoseconds end = std::max(occupy(from.sent, from.device->gigabits, bytes, start),
-                                     occupy(to.received, to.device->gigabits, bytes, start));
+Nanoseconds occupy_link(const Qp& from, const Qp& to, uint64_t bytes, Nanoseconds start) {
+    // The sender's member of a bond decides the receiver's.
+    Flow& out = from.port->members[from.member].sent;
+    Flow& in = to.port->members[from.member].received;
+    out.bytes += bytes;
+    in.bytes += bytes;
+    if (from.port == to.port) return 0;  // the adapter turns these round by itself
+    const Nanoseconds end = std::max(occupy(out, from.device->gigabits, bytes, start),
+                                     occupy(in, to.device->gigabits, bytes, start));
     return end - kLead > now() ? end - kLead : 0;
 }
 

@@ -27,6 +27,6 @@ Speed speed_of(const Device& device);
 
 // Counts the bytes at both ports. Returns when they will have crossed, or 0 if that is not worth waiting for.
 // `start` is when they could first have been sent.
-Nanoseconds occupy_link(Port& from, Port& to, uint64_t bytes, Nanoseconds start);
+Nanoseconds occupy_link(const Qp& from, const Qp& to, uint64_t bytes, Nanoseconds start);
 
 }  // namespace btl_rdma::sim

@@ -26,9 +26,9 @@ int open_bell(uint32_t number, int flags) {
 
 bool is_mine(const Mailbox& mailbox) { return mailbox.owner->pid == getpid(); }
 
-// The pipe holds one byte exactly while there are letters.
+// The pipe holds one byte exactly while there are letters, or once it has been hung up.
 void silence_if_empty(const Mailbox& mailbox) {
-    if (mailbox.letters.size() != 0 || !is_mine(mailbox)) return;
+    if (mailbox.letters.size() != 0 || mailbox.closed || !is_mine(mailbox)) return;
     const int fd = open_bell(mailbox.number, O_NONBLOCK);
     char byte = 0;
     syscall(SYS_read, fd < 0 ? mailbox.fd : fd, &byte, 1);
@@ -63,6 +63,11 @@ void close_mailbox(Mailbox& mailbox) {
     discard(mailbox);
 }
 
+void hang_up(Mailbox& mailbox) {
+    mailbox.closed = true;
+    if (mailbox.letters.size() == 0) ring_bell(mailbox.number);
+}
+
 void send_letter(Mailbox& mailbox, Letter& letter) {
     mailbox.letters.push(&letter);
     if (mailbox.letters.size() == 1) ring_bell(mailbox.number);
@@ -95,8 +100,8 @@ Queue<Letter> withdraw_letters(Mailbox& mailbox, const Object& subject) {
 bool await_letter(const Mailbox& mailbox) {
     const int flags = fcntl(mailbox.fd, F_GETFL);
     if (flags < 0) return false;
-    if (flags & O_NONBLOCK) {
-        errno = EAGAIN;
+    if (mailbox.closed || (flags & O_NONBLOCK)) {
+        errno = mailbox.closed ? EIO : EAGAIN;
         return false;
     }
     pollfd bell{mailbox.fd, POLLIN, 0};

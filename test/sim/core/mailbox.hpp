@@ -13,6 +13,8 @@ void ring_bell(uint32_t number);
 // Null, with errno set, when no descriptor is to be had.
 Mailbox* open_mailbox(Kind kind, void* handle);
 void close_mailbox(Mailbox& mailbox);
+// From now on the descriptor is always readable, and a read that finds no letter gives EIO.
+void hang_up(Mailbox& mailbox);
 
 void send_letter(Mailbox& mailbox, Letter& letter);
 Letter& send_letter(Mailbox& mailbox, Object* subject, int type, int value = 0, size_t body_bytes = 0);

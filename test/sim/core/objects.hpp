@@ -54,6 +54,7 @@ struct Object {
     void* handle;      // what the owner's program knows it by; meaningless in other processes
     uint32_t users;    // objects that must be destroyed first
     uint32_t unacked;  // events handed out and not acknowledged
+    uint64_t pinned;   // bytes, which count against its owner's limit
     bool library_owned;
 };
 
@@ -69,7 +70,8 @@ struct Letter {
 // A queue of events behind a descriptor that is readable while the queue holds any.
 struct Mailbox : Object {
     Queue<Letter> letters;
-    Ref<Device> device;  // of a context
+    Ref<Device> device;  // of a context or a completion channel
+    bool closed;         // its device is gone, and it stays readable
     int fd;
 };
 
@@ -78,7 +80,6 @@ struct Mr : Object {
     uint64_t address;
     uint64_t iova;
     uint64_t length;
-    uint64_t pinned;
     unsigned access;
 };
 // The two keys of a region differ, so that one cannot stand in for the other.
@@ -168,6 +169,7 @@ struct Qp : Object {
     bool stalled;
     Nanoseconds deadline;
     Ref<ReceiveQueue> awaited_queue;
+    uint8_t member;     // of a bond
     uint32_t iwarp_id;  // the identifier whose connection this is
     bool iwarp_passive;
 };

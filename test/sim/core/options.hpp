@@ -24,10 +24,17 @@ constexpr auto kCallNames =
     std::to_array<const char*>({"open_device", "alloc_pd", "reg_mr", "create_cq", "create_srq", "create_qp",
                                 "modify_qp", "create_id", "connect", "accept"});
 
+struct Range {
+    uint64_t first = 0;
+    uint64_t last = 0;
+    [[nodiscard]] bool holds(uint64_t number) const {
+        return number >= first && number <= last && number != 0;
+    }
+};
+
 struct Failure {
     double chance = 0;
-    uint64_t first = 0;  // the calls numbered first to last in each process fail; they count from 1
-    uint64_t last = 0;
+    Range calls;  // these fail in each process; they count from 1
 };
 
 constexpr uint64_t kUnlimited = UINT64_MAX;
@@ -50,6 +57,13 @@ struct Options {
     bool no_srq = false;
     bool plain_verbs = false;
     bool in_order = false;
+    bool no_solicited = false;
+    bool grh_required = false;
+    bool in_namespace = false;
+    bool soft_roce = false;
+    bool old_kernel = false;
+    bool bonded = false;
+    bool host_routes = false;
 
     uint64_t seed = 1;
     bool scramble = false;
@@ -64,14 +78,22 @@ struct Options {
     double cm_lose = 0;
     double cm_late = 0;
     double cm_duplicate = 0;
-    uint64_t cm_timeout_ms = 200;
+    uint64_t cm_timeout_ms = kUnlimited;  // unless given, it depends on the device
     uint64_t block_resolve_ms = 0;
+    uint64_t block_route_ms = 0;
+    uint64_t create_qp_ms = 0;
+    bool lose_rtu = false;
+    bool port_mapper_silent = false;
+    Range drop_tcp;
 
     std::array<Failure, kCallNames.size()> failures{};
     uint64_t qp_limit = kUnlimited;
+    uint64_t device_qps = 1 << 17;
     uint64_t memlock = kUnlimited;
     bool memlock_rlimit = false;
+    bool charge_queues = false;
 
+    bool path_sl = false;
     uint64_t sa_paths = 0;
     uint64_t sa_busy = 0;
     uint64_t sa_silent = 0;

@@ -5,6 +5,7 @@
 
 #include "test/sim/core/connections.hpp"
 #include "test/sim/core/mailbox.hpp"
+#include "test/sim/core/pinning.hpp"
 #include "test/sim/core/wire.hpp"
 
 namespace btl_rdma::sim {
@@ -298,7 +299,6 @@ void remove_verbs_object(Object& object) {
             break;
         }
         case Kind::kMr:
-            object.owner->counts.pinned -= static_cast<Mr&>(object).pinned;
             --static_cast<Mr&>(object).pd->users;
             break;
         case Kind::kAh:
@@ -308,6 +308,7 @@ void remove_verbs_object(Object& object) {
             close_mailbox(static_cast<Mailbox&>(object));
             return;
     }
+    set_pinned(object, 0);
     discard(object);
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <utility>
 
 #include "test/sim/core/fabric.hpp"
 
@@ -41,6 +42,10 @@ void fill_tables(Port& port) {
         port.gids[1] = {link_local, IBV_GID_TYPE_ROCE_V2, true};
         port.gids[odd ? 6 : 4] = {gid_of_ip(port.ip), IBV_GID_TYPE_ROCE_V1, true};
         port.gids[odd ? 9 : 5] = {gid_of_ip(port.ip), IBV_GID_TYPE_ROCE_V2, true};
+        if (device.has(kRoceV2Only)) {
+            port.gids[0] = std::exchange(port.gids[1], {});
+            port.gids[odd ? 6 : 4] = {};
+        }
     } else {
         port.gids[0] = {{}, IBV_GID_TYPE_IB, true};
         memcpy(port.gids[0].value.raw, port.mac.data(), port.mac.size());
@@ -57,9 +62,9 @@ void add_port(Device& device, int number, int index_of_kind, int ports_of_kind) 
     port.number = number;
     port.up = true;
     port.network = options().one_subnet ? place - index_of_kind : place;
-    // The RoCE LID means nothing, and is there to mislead code that takes a LID for InfiniBand.
     const uint16_t lid = unused_lid();
-    port.lid = device.link == Link::kInfiniband ? lid : device.link == Link::kRoce ? 7 : 0;
+    port.lid = device.link == Link::kInfiniband ? lid : device.ethernet_lid;
+    port.bonded = options().bonded && device.link == Link::kRoce;
     port.mtu = device.link == Link::kInfiniband ? IBV_MTU_4096 : IBV_MTU_1024;
     if (options().small_mtu_host == device.host + 1U) port.mtu = IBV_MTU_512;
     port.mac = {2, 0, 0, 0, static_cast<uint8_t>(place), static_cast<uint8_t>(device.host + 1)};
@@ -67,7 +72,8 @@ void add_port(Device& device, int number, int index_of_kind, int ports_of_kind) 
         snprintf(port.interface, sizeof port.interface, "%s%d", kInterfaceNames[kind], index_of_kind);
         port.interface_index = 1000 + place;
         port.ip = ip_address(place, device.host);
-        port.prefix_length = options().routed ? 32 : !options().one_subnet ? 24 : many ? 20 : 22;
+        const bool alone = options().routed || (options().host_routes && is_ethernet(port));
+        port.prefix_length = alone ? 32 : !options().one_subnet ? 24 : many ? 20 : 22;
     }
     fill_tables(port);
 }
@@ -76,14 +82,13 @@ void add_device(int host, const Model& model, int rail, int rails) {
     const uint32_t id = fabric().device_count++;
     const auto kind = static_cast<int>(model.link);
     Device& device = fabric().devices[id];
-    static_cast<Model&>(device) = model;
+    static_cast<Model&>(device) = adapted(model, options());
     device.id = id;
     device.host = host;
     snprintf(device.name, sizeof device.name, "%s%d", kDeviceNames[kind], rail);
     device.guid = 0x0200000000000000ULL | (host + 1) << 16 | kind << 12 | rail << 8;
     device.numa_node = options().two_sockets ? 2 * rail / rails : -1;
     if (options().shallow_host == host + 1U) device.limits.reads_in_flight = 2;
-    if (options().no_srq) device.limits.srq = false;
     device.first_port = fabric().port_count;
     // As on hardware, queue-pair numbers repeat between a host's devices. Keys do not, to expose mix-ups.
     device.last_qp_number = 0x100 + host * 0x10000;
@@ -175,6 +180,13 @@ int find_pkey(const Port& port, uint16_t pkey) {
 
 bool needs_router(const Port& from, const Port& to) {
     return options().routed && from.device->host != to.device->host;
+}
+
+bool requires_grh(const Port& port) { return options().grh_required && !is_ethernet(port); }
+
+uint8_t service_level_of(const Port& from, const Port& to) {
+    if (!options().path_sl || is_ethernet(from)) return 0;
+    return 1 + (from.device->host + to.device->host + from.network + from.managers) % 15;
 }
 
 bool share_partition(uint16_t ours, uint16_t theirs) {

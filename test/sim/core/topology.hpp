@@ -18,7 +18,6 @@ constexpr Nanoseconds milliseconds(uint64_t count) { return static_cast<Nanoseco
 
 constexpr int kGidTableLength = 16;
 constexpr int kPkeyTableLength = 8;
-constexpr uint16_t kManagerLid = 1;
 constexpr uint16_t kFullMember = 0x8000;
 
 // Addresses are 198.18.NETWORK.HOST, from the range set aside for benchmarks. Network 0 is for launching.
@@ -40,12 +39,20 @@ struct Flow {
     Nanoseconds busy_until;
 };
 
+struct Member {
+    Flow sent;
+    Flow received;
+};
+
 struct Device : Model {
     uint32_t id;
     int host;
     char name[16];
     uint64_t guid;
     int numa_node;
+    bool broken;  // it can make no completion queue
+    bool removed;
+    uint32_t next_member;
     uint32_t first_port;
     uint32_t last_qp_number;
     uint32_t last_key;
@@ -72,12 +79,16 @@ struct Port {
     uint32_t ip;
     int prefix_length;
     std::array<uint8_t, 6> mac;
-    Flow sent;
-    Flow received;
+    bool bonded;
+    std::array<Member, 2> members;  // only a bond uses the second
+    uint32_t managers;              // how often the subnet manager has changed
+    bool tables_changed;            // so a program may use an old index through no fault of its own
 };
 
 inline bool same_gid(const ibv_gid& a, const ibv_gid& b) { return memcmp(a.raw, b.raw, sizeof a.raw) == 0; }
 inline uint32_t mtu_bytes(ibv_mtu mtu) { return 128U << mtu; }
+inline uint16_t manager_lid(const Port& port) { return 1 + port.managers % 0xff; }
+inline bool is_ethernet(const Port& port) { return port.device->link != Link::kInfiniband; }
 ibv_gid gid_of_ip(uint32_t ip);
 
 void build_topology();
@@ -97,6 +108,9 @@ int find_pkey(const Port& port, uint16_t pkey);
 bool share_partition(uint16_t ours, uint16_t theirs);
 bool has_path(const Port& from, const Port& to, uint16_t pkey);
 bool needs_router(const Port& from, const Port& to);
+bool requires_grh(const Port& port);
+// What the subnet manager has chosen for the path, which is the same both ways.
+uint8_t service_level_of(const Port& from, const Port& to);
 // Where packets with this address arrive, whether or not the ports are up; null if nowhere.
 Port* destination(const Port& from, const ibv_ah_attr& address);
 

@@ -182,19 +182,21 @@ Outcome deliver_one_sided(const Qp& qp, const Request& request, const Buffer& lo
     return outcome;
 }
 
-// As Soft-RoCE does: the first packet of a send lands in a shared receive, which then never completes.
-void lose_shared_receive(const Buffer& first_packet, Qp& peer) {
+// The first packet of a send lands in a shared receive. An adapter flushes that, and Soft-RoCE loses it.
+void cut_shared_receive(const Qp& qp, const Request& request, const Buffer& first_packet, Qp& peer) {
     ReceiveQueue& queue = receives_of(peer);
-    Receive* receive = queue.posted.pop();
+    Receive* receive = queue.posted.front();
     Buffer target;
     if (translate_local(peer, peer.srq->pd, {receive->scatter(), receive->count}, IBV_ACCESS_LOCAL_WRITE,
                         target) &&
         target.length >= first_packet.length) {
         copy_in_order(first_packet, target.slice(0, first_packet.length));
     }
-    --queue.occupied;
-    release(receive);
     peer.iwarp_passive = false;
+    if (!peer.device->has(kLosesSharedReceives))
+        return consume_receive(qp, request, peer, IBV_WC_WR_FLUSH_ERR);
+    --queue.occupied;
+    release(queue.posted.pop());
 }
 
 // A request that breaks its connection has landed whole, in part, or not at all.
@@ -208,19 +210,20 @@ Outcome break_connection(Qp& qp, const Request& request, const Buffer& local, Qp
         peer.iwarp_passive = false;  // it has been sent to
         (is_send(request.wr.opcode) ? deliver_send : deliver_one_sided)(qp, request, local, peer);
     } else if (fate == 1 && is_send(request.wr.opcode) && peer.srq && local.length > mtu) {
-        lose_shared_receive(local.slice(0, mtu), peer);
+        cut_shared_receive(qp, request, local.slice(0, mtu), peer);
+        if (!peer.device->has(kLosesSharedReceives)) return {.status = IBV_WC_RETRY_EXC_ERR, .peer = &peer};
     } else if (fate == 1 && request.wr.opcode == IBV_WR_RDMA_WRITE &&
                translate_remote(peer, request, remote)) {
         const uint64_t bytes = random_below(local.length);
         const uint64_t offset = options().scramble ? random_below(local.length - bytes + 1) : 0;
         place(local.slice(offset, bytes), remote.slice(offset, bytes));
         if (bytes > 0) peer.iwarp_passive = false;
-    } else if (fate == 1 && request.wr.opcode == IBV_WR_RDMA_READ && qp.device->link == Link::kRoce &&
-               local.length > mtu && translate_remote(peer, request, remote)) {
-        // As Soft-RoCE does: some packets land, the read succeeds, and the queue pair fails.
+    } else if (fate == 1 && request.wr.opcode == IBV_WR_RDMA_READ && local.length > mtu &&
+               translate_remote(peer, request, remote)) {
         const uint64_t bytes = (1 + random_below((local.length - 1) / mtu)) * mtu;
         place(remote.slice(0, bytes), local.slice(0, bytes));
-        return {.peer = &qp};
+        // As Soft-RoCE does: some packets land, the read succeeds, and the queue pair fails.
+        if (qp.device->has(kShortReads)) return {.peer = &qp};
     }
     return {.status = IBV_WC_RETRY_EXC_ERR, .peer = chance(0.5) ? &peer : nullptr};
 }
@@ -229,8 +232,23 @@ bool check_partition(const Qp& qp, const Qp& peer) {
     const uint16_t ours = qp.port->pkeys[qp.attr.pkey_index];
     const uint16_t theirs = peer.port->pkeys[peer.attr.pkey_index];
     if (share_partition(ours, theirs)) return true;
-    if (qp.wait == Wait::kNone) broken(Rule::kPartition, "P_Key %#x cannot talk to %#x", ours, theirs);
+    const bool excused = qp.port->tables_changed || peer.port->tables_changed;
+    if (qp.wait == Wait::kNone && !excused)
+        broken(Rule::kPartition, "P_Key %#x cannot talk to %#x", ours, theirs);
     return false;
+}
+
+// A wrong level risks a deadlock and still arrives. One that a former manager gave is no fault, and is
+// dropped.
+bool check_service_level(const Qp& qp, const Qp& peer) {
+    const uint8_t given = service_level_of(*qp.port, *peer.port);
+    const uint8_t used = qp.attr.ah_attr.sl;
+    if (given == 0 || used == given || qp.port == peer.port) return true;
+    if (used != 0 && qp.port->managers != 0) return false;
+    if (qp.sent == 0 && qp.wait == Wait::kNone) {
+        broken(Rule::kServiceLevel, "QP %#x sends on level %d, and its path has %d", qp.number, used, given);
+    }
+    return true;
 }
 
 // Why the peer would not take a packet from this queue pair, if it would not.
@@ -249,6 +267,7 @@ std::optional<Outcome> refusal(const Qp& qp, const Request& request, const Port*
     }
     if (!check_partition(qp, *peer)) return unreachable("the partitions differ");
     if (qp.type != IBV_QPT_RC) return std::nullopt;
+    if (!check_service_level(qp, *peer)) return unreachable("the path has another service level now");
     if (((qp.attr.sq_psn + qp.sent - peer->attr.rq_psn - peer->received) & 0xffffff) != 0) {
         if (qp.wait == Wait::kNone && qp.sent == 0 && peer->received == 0) {
             broken(Rule::kSequenceNumber, "sq_psn %#x meets rq_psn %#x", qp.attr.sq_psn, peer->attr.rq_psn);
@@ -268,8 +287,7 @@ Outcome pace(Qp& qp, Request& request, Qp& peer, Nanoseconds start) {
     const bool read = request.wr.opcode == IBV_WR_RDMA_READ;
     if (is_atomic(request.wr.opcode)) ++qp.device->counts.atomics;
     request.landed = true;
-    request.not_before =
-        occupy_link(read ? *peer.port : *qp.port, read ? *qp.port : *peer.port, request.length, start);
+    request.not_before = occupy_link(read ? peer : qp, read ? qp : peer, request.length, start);
     return {.wait = request.not_before ? Wait::kLatency : Wait::kNone};
 }
 
@@ -291,6 +309,9 @@ Outcome deliver(Qp& qp, Request& request, const Buffer& local) {
     const Nanoseconds start = request.link_free ? request.link_free : now();
     const Outcome outcome = (is_send(opcode) ? deliver_send : deliver_one_sided)(qp, request, local, *peer);
     if (!succeeded(outcome)) return outcome;
+    if (!datagram && peer->attr.qp_state == IBV_QPS_RTR && peer->received == 0) {
+        send_letter(*peer->context, peer, IBV_EVENT_COMM_EST);
+    }
     ++qp.sent;
     ++peer->received;
     return pace(qp, request, *peer, start);

@@ -17,7 +17,9 @@ std::optional<uint64_t> look_up(std::string_view name, const char* where) {
         }
     };
     for (const Port& port : ports_of(host)) {
-        if (!where || &port == find_port(host, where)) add(port);
+        if (where && &port != find_port(host, where)) continue;
+        add(port);
+        if (port.bonded) add(port.members);
     }
     for (const Device& device : devices_of(host)) {
         if (!where || &device == find_device(host, where)) add(device);

@@ -19,6 +19,11 @@ struct Interface {
 
 std::vector<Interface> host_interfaces();
 
+// Whether other hosts are reached through the interface only by naming its address as the source.
+inline bool routes_by_source(const Interface& interface) {
+    return options().host_routes && interface.port && is_ethernet(*interface.port);
+}
+
 template <class Function>
 Function* next_definition(const char* name) {
     return reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name));

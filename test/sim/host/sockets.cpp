@@ -1,6 +1,7 @@
 // Host names and IP sockets. A host's address 198.18.N.H is carried by 127.18.N.H, and nothing else is
 // reachable.
 #include <arpa/inet.h>
+#include <linux/filter.h>
 #include <netdb.h>
 #include <sys/socket.h>
 #include <sys/utsname.h>
@@ -57,6 +58,29 @@ bool has_network(uint8_t network) {
     return false;
 }
 
+bool lacks_route(int fd, uint8_t network) {
+    for (const Interface& interface : host_interfaces()) {
+        if (interface.ip != ip_address(network, current_host()) || !routes_by_source(interface)) continue;
+        sockaddr_storage storage{};
+        socklen_t length = sizeof storage;
+        getsockname(fd, reinterpret_cast<sockaddr*>(&storage), &length);
+        Address source(reinterpret_cast<sockaddr*>(&storage), length);
+        return !source.is_simulated(kShown) || source.ipv4()[2] != network;
+    }
+    return false;
+}
+
+// A socket that hears nothing never ends its handshake, so neither end learns of the other.
+void deafen_stream(int fd) {
+    int type = 0;
+    socklen_t length = sizeof type;
+    if (getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &length) != 0 || type != SOCK_STREAM) return;
+    sock_filter drop_all{BPF_RET | BPF_K, 0, 0, 0};
+    const sock_fprog program{1, &drop_all};
+    if (setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof program) != 0)
+        die("cannot drop TCP: %m");
+}
+
 // Calls a function that yields a socket address, and shows that address as the program knows it.
 template <class Call>
 int with_shown_address(sockaddr* out, socklen_t* length, Call call) {
@@ -94,6 +118,10 @@ int connect(int fd, const sockaddr* wanted, socklen_t length) {
     Address address(wanted, length);
     if (!address.is_ip()) return next(fd, wanted, length);
     if (address.is_simulated(kShown) && has_network(address.ipv4()[2])) {
+        if (address.ipv4()[3] != current_host() + 1) {
+            if (lacks_route(fd, address.ipv4()[2])) return failure(ENETUNREACH);
+            if (options().drop_tcp.holds(be16toh(address.port()))) deafen_stream(fd);
+        }
         Address source = address;
         source.ipv4()[3] = current_host() + 1;
         source.port() = 0;

@@ -44,11 +44,16 @@ bool start_down(std::string_view value) {
     return true;
 }
 
+bool break_device(std::string_view name) {
+    return on_every_host(name, [](Device& device) { device.broken = true; });
+}
+
 constexpr HostOption kHostOptions[] = {
     {"speed", "DEVICE:GBITS", "its links carry 1, 10, 25, 40, 50, 56, 100, 200, 400 or 800 Gbit/s",
      set_speed},
     {"numa", "DEVICE:NODE", "hosts have two sockets, and the device is on node 0 or 1", set_numa_node},
     {"down", "HOST:DEVICE:PORT", "the port is down at the start", start_down},
+    {"broken-device", "DEVICE", "it opens, but can make no completion queue", break_device},
 };
 
 }  // namespace

@@ -12,7 +12,7 @@ namespace {
 
 struct Option {
     std::string_view name;
-    std::variant<bool Options::*, uint64_t Options::*, double Options::*> field;
+    std::variant<bool Options::*, uint64_t Options::*, double Options::*, Range Options::*> field;
     const char* help;
     uint64_t least = 0;
     uint64_t most = UINT32_MAX;
@@ -31,6 +31,16 @@ constexpr Option kOptions[] = {
     {"no-srq", &Options::no_srq, "no shared receive queues"},
     {"plain-verbs", &Options::plain_verbs, "no extended work requests or completions, no thread domains"},
     {"in-order", &Options::in_order, "ibv_query_qp_data_in_order says yes"},
+    {"no-solicited", &Options::no_solicited, "a completion queue cannot be armed for solicited events only"},
+    {"grh-required", &Options::grh_required,
+     "InfiniBand ports take no address without a global route header"},
+    {"namespace", &Options::in_namespace,
+     "processes are in a network namespace, where AF_IB finds no listener"},
+    {"no-umad", &Options::no_umad, "the management devices cannot be opened"},
+    {"soft-roce", &Options::soft_roce, "RoCE devices are Soft-RoCE, with its vendor and its defects"},
+    {"old-kernel", &Options::old_kernel, "the kernel does not copy pinned pages on fork"},
+    {"bonded", &Options::bonded, "each RoCE port is a bond of two links"},
+    {"host-routes", &Options::host_routes, "Ethernet ports have /32 addresses, and routes chosen by source"},
     {"seed", &Options::seed, "seed of every random choice (1)", 0, UINT64_MAX},
     {"scramble", &Options::scramble, "the bytes of a write or a read land in random order"},
     {"lazy-writes", &Options::lazy_writes, "an iWARP write completes up to 2 ms before it lands"},
@@ -44,11 +54,20 @@ constexpr Option kOptions[] = {
     {"cm-late", &Options::cm_late, "chance that one is up to 50 ms late"},
     {"cm-duplicate", &Options::cm_duplicate,
      "chance that a request, reject, establishment or disconnect repeats"},
-    {"cm-timeout-ms", &Options::cm_timeout_ms, "wait for the answer to a lost message (200)"},
+    {"cm-timeout-ms", &Options::cm_timeout_ms,
+     "wait for the answer to a lost message (200; or the driver's)"},
     {"block-resolve-ms", &Options::block_resolve_ms, "resolution times out for N ms from its first use"},
+    {"block-route-ms", &Options::block_route_ms, "rdma_resolve_route blocks for N ms"},
+    {"create-qp-ms", &Options::create_qp_ms, "ibv_create_qp takes N ms"},
+    {"lose-rtu", &Options::lose_rtu, "the last message of each handshake is lost, and sent again after 4 s"},
+    {"port-mapper-silent", &Options::port_mapper_silent, "on iWARP, rdma_connect blocks for 10 s"},
+    {"drop-tcp", &Options::drop_tcp, "TCP calls to these ports of another host get no answer", 1, UINT16_MAX},
+    {"device-qps", &Options::device_qps, "a device holds N queue pairs, for all its processes", 1, 1 << 24},
     {"qp-limit", &Options::qp_limit, "a process can hold N queue pairs"},
     {"memlock", &Options::memlock, "a process can pin N bytes", 0, UINT64_MAX},
     {"memlock-rlimit", &Options::memlock_rlimit, "ulimit -l is not hidden, and binds even root"},
+    {"charge-queues", &Options::charge_queues, "queues count as pinned memory"},
+    {"path-sl", &Options::path_sl, "each InfiniBand path has a service level of its own"},
     {"sa-paths", &Options::sa_paths, "path tables are padded to N records", 0, 40000},
     {"sa-busy", &Options::sa_busy, "a process's first N path queries are answered \"busy\""},
     {"sa-silent", &Options::sa_silent, "its next N are not answered"},
@@ -78,16 +97,24 @@ std::string profile_names() {
 [[noreturn]] void print_help() {
     printf("test/sim/run [OPTION...] PROFILE COMMAND...\nProfiles: %s\n", profile_names().c_str());
     for (const Option& option : kOptions) {
-        const std::string form = std::string(option.name) + std::array{"", "=N", "=P"}[option.field.index()];
-        printf("  --%-20s %s\n", form.c_str(), option.help);
+        const std::string form =
+            std::string(option.name) + std::array{"", "=N", "=P", "=FIRST-LAST"}[option.field.index()];
+        printf("  --%-22s %s\n", form.c_str(), option.help);
     }
     for (const HostOption& option : host_options()) {
-        printf("  --%-20s %s\n", (std::string(option.name) + "=" + option.form).c_str(), option.help);
+        printf("  --%-22s %s\n", (std::string(option.name) + "=" + option.form).c_str(), option.help);
     }
-    printf("  --%-20s calls N to M of each process fail; or CALL:N, or a chance as in CALL:0.1\n%25s%s\n",
+    printf("  --%-22s calls N to M of each process fail; or CALL:N, or a chance as in CALL:0.1\n%27s%s\n",
            "fail=CALL:N-M", "", join(kCallNames).c_str());
     printf("Rules: %s\n", join(kRuleNames).c_str());
     exit(0);
+}
+
+// A single number is a range too.
+bool read_range(std::string_view text, uint64_t least, uint64_t most, Range& out) {
+    const auto [first, last] = split(text, '-');
+    return read_number(first, least, most, out.first) &&
+           read_number(first == text ? first : last, out.first, most, out.last);
 }
 
 bool read_failure(std::string_view text, Options& options) {
@@ -96,9 +123,7 @@ bool read_failure(std::string_view text, Options& options) {
     if (found == kCallNames.end()) return false;
     Failure& failure = options.failures[found - kCallNames.begin()];
     if (when.find('.') != std::string_view::npos) return read_number(when, 0.0, 1.0, failure.chance);
-    const auto [first, last] = split(when, '-');
-    return read_number<uint64_t>(first, 1, UINT64_MAX, failure.first) &&
-           read_number(first == when ? first : last, failure.first, UINT64_MAX, failure.last);
+    return read_range(when, 1, UINT64_MAX, failure.calls);
 }
 
 void read_option(std::string_view argument, CommandLine& line) {
@@ -122,6 +147,9 @@ void read_option(std::string_view argument, CommandLine& line) {
     } else if (const auto* chance = std::get_if<double Options::*>(&option->field)) {
         if (!read_number(value, 0.0, 1.0, options.**chance))
             refuse(argument, "allowed is a chance from 0 to 1");
+    } else if (const auto* range = std::get_if<Range Options::*>(&option->field)) {
+        if (!read_range(value, option->least, option->most, options.**range))
+            refuse(argument, "allowed is FIRST-LAST, up to " + std::to_string(option->most));
     } else if (!read_number(value, option->least, option->most,
                             options.*std::get<uint64_t Options::*>(option->field))) {
         refuse(argument,

@@ -24,6 +24,31 @@ void switch_port(Arguments arguments) {
     set_port_state(port, state == "up");
 }
 
+void change_port(Arguments arguments) {
+    const std::string_view what = arguments.size() == 3 ? arguments[2] : "";
+    void (*change)(Port&) = what == "lid"    ? change_lid
+                            : what == "gid"  ? move_gids
+                            : what == "pkey" ? move_pkeys
+                            : what == "sm"   ? change_manager
+                                             : nullptr;
+    if (!change) die("usage: change-port HOST DEVICE:PORT lid|gid|pkey|sm");
+    Port& port = named_port(arguments);
+    if (is_ethernet(port) && (what != "gid" || port.device->link != Link::kRoce)) {
+        die("%s has no %s to change", arguments[1], arguments[2]);
+    }
+    const Guard guard;
+    change(port);
+    write_sysfs(port);
+}
+
+void remove_named_device(Arguments arguments) {
+    if (arguments.size() != 2) die("usage: remove-device HOST DEVICE");
+    Device* device = find_device(parse_host(arguments[0]), arguments[1]);
+    if (!device) die("there is no device %s on %s", arguments[1], arguments[0]);
+    const Guard guard;
+    remove_device(*device);
+}
+
 class JsonObject {
   public:
     JsonObject& add(const std::string& name, const std::string& value) {
@@ -44,8 +69,10 @@ std::string counts_of_host(int host) {
     JsonObject ports;
     JsonObject devices;
     for (const Port& port : ports_of(host)) {
-        ports.add(port.device->name + (":" + std::to_string(port.number)),
-                  JsonObject().add_counts(port).text());
+        JsonObject counts;
+        counts.add_counts(port);
+        if (port.bonded) counts.add_counts(port.members);
+        ports.add(port.device->name + (":" + std::to_string(port.number)), counts.text());
     }
     for (const Device& device : devices_of(host))
         devices.add(device.name, JsonObject().add_counts(device).text());
@@ -74,6 +101,8 @@ void fabric_counts(Arguments arguments) {
 
 void run_command(std::string_view name, Arguments arguments) {
     if (name == "switch-port") return switch_port(arguments);
+    if (name == "change-port") return change_port(arguments);
+    if (name == "remove-device") return remove_named_device(arguments);
     if (name == "fabric-counts") return fabric_counts(arguments);
     die("there is no command %s", std::string(name).c_str());
 }

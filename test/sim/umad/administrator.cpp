@@ -36,10 +36,12 @@ ibv_path_record path_between(const Port& from, const Port& to, const Query& quer
     path.dgid = to.gids[0].value;
     path.slid = htobe16(from.lid);
     path.dlid = htobe16(to.lid);
-    path.flowlabel_hoplimit = htobe32(needs_router(from, to) ? 0xff : 0);
+    // A hop limit tells the kernel to add a global route header.
+    path.flowlabel_hoplimit = htobe32(needs_router(from, to) ? 0xff : requires_grh(from));
     path.reversible_numpath = IBV_PATH_RECORD_REVERSIBLE;
     path.pkey = htobe16(query.pkey());
     if (query.mask & kByServiceLevel) path.qosclass_sl = query.wanted.qosclass_sl & htobe16(0xf);
+    if (options().path_sl) path.qosclass_sl = htobe16(service_level_of(from, to));
     path.mtu = umad_sa_set_rate_mtu_or_life(UMAD_SA_SELECTOR_EXACTLY, std::min(from.mtu, to.mtu));
     path.rate = umad_sa_set_rate_mtu_or_life(UMAD_SA_SELECTOR_EXACTLY, IBV_RATE_100_GBPS);
     path.packetlifetime = umad_sa_set_rate_mtu_or_life(UMAD_SA_SELECTOR_EXACTLY, 18);

@@ -39,17 +39,26 @@ int failure(int error) { return -(errno = error); }
 
 const Port* management_port(const char* device, int number) {
     for (const Port& port : ports_of(current_host())) {
-        if (device && strcmp(device, port.device->name) != 0) continue;
+        if (port.device->removed || (device && strcmp(device, port.device->name) != 0)) continue;
         if (port.device->link == Link::kInfiniband && (number == UMAD_ANY_PORT || number == port.number))
             return &port;
     }
     return nullptr;
 }
 
+// A query that misses either is a fault only if the value has never changed. Otherwise it is lost.
+bool reaches_manager(const Port& port, const ib_mad_addr_t& to) {
+    return be16toh(to.lid) == manager_lid(port);
+}
+bool is_in_default_partition(const Port& port, const ib_mad_addr_t& to) {
+    return to.pkey_index < kPkeyTableLength && (port.pkeys[to.pkey_index] | kFullMember) == 0xffff;
+}
+
 int check_query(const Session& session, const ib_user_mad& envelope, int length) {
     constexpr uint32_t kServicesQkey = 0x80010000;
     const auto& header = *reinterpret_cast<const umad_hdr*>(envelope.data);
     const ib_mad_addr_t& to = envelope.addr;
+    const Port& port = *session.port;
     if (length < static_cast<int>(kSaHeaderBytes) || length > static_cast<int>(sizeof(umad_sa_packet))) {
         return broken(Rule::kMadFormat, "a query of %d bytes", length);
     }
@@ -57,11 +66,15 @@ int check_query(const Session& session, const ib_user_mad& envelope, int length)
         header.class_version != UMAD_SA_CLASS_VERSION) {
         return broken(Rule::kMadFormat, "a query's class or version is not the administrator's");
     }
-    if (be16toh(to.lid) != kManagerLid || be32toh(to.qpn) != 1 || be32toh(to.qkey) != kServicesQkey) {
+    if ((!reaches_manager(port, to) && port.managers == 0 && port.lid != 0) || be32toh(to.qpn) != 1 ||
+        be32toh(to.qkey) != kServicesQkey) {
         return broken(Rule::kMadFormat, "a query goes to LID %d, QP %u, Q_Key %#x", be16toh(to.lid),
                       be32toh(to.qpn), be32toh(to.qkey));
     }
-    if (to.pkey_index >= kPkeyTableLength || (session.port->pkeys[to.pkey_index] | kFullMember) != 0xffff) {
+    if (requires_grh(port) && !to.grh_present) {
+        return broken(Rule::kMadFormat, "the port requires a global route header");
+    }
+    if (!is_in_default_partition(port, to) && !port.tables_changed) {
         return broken(Rule::kMadFormat, "P_Key index %d is not the default partition's", to.pkey_index);
     }
     return 0;
@@ -153,19 +166,22 @@ int umad_send(int fd, int agent, void* umad, int length, int timeout_ms, int) {
     memcpy(&query, envelope.data, length);
     // The kernel keeps the upper half of a transaction ID for itself.
     query.mad_hdr.tid = htobe64(uint64_t{0x5157} << 32 | static_cast<uint32_t>(be64toh(query.mad_hdr.tid)));
+    const Port& port = *session->port;
+    const bool arrives =
+        port.up && reaches_manager(port, envelope.addr) && is_in_default_partition(port, envelope.addr);
     uint64_t ordinal = 0;
     {
         const Guard guard;
         ordinal = ++this_process().counts.sa_queries;
-        if (session->port->up) ++fabric().sa_queries;
+        if (arrives) ++fabric().sa_queries;
     }
     const bool busy = ordinal <= options().sa_busy;
     if (timeout_ms == 0) return 0;  // no answer is expected, so the kernel drops it
-    if (!session->port->up || (!busy && ordinal <= options().sa_busy + options().sa_silent)) {
+    if (!arrives || (!busy && ordinal <= options().sa_busy + options().sa_silent)) {
         deliver(*session, envelope, ETIMEDOUT, {reinterpret_cast<const char*>(&query), sizeof query.mad_hdr});
         return 0;
     }
-    std::vector<char> answer = answer_query(*session->port, query, busy);
+    std::vector<char> answer = answer_query(port, query, busy);
     if (!session->reassembles) answer.resize(sizeof query);
     deliver(*session, envelope, 0, answer);
     return 0;

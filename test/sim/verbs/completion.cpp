@@ -2,6 +2,7 @@
 #include <sched.h>
 
 #include "test/sim/core/mailbox.hpp"
+#include "test/sim/core/pinning.hpp"
 #include "test/sim/core/queues.hpp"
 #include "test/sim/verbs/handles.hpp"
 
@@ -35,6 +36,9 @@ int poll_cq(ibv_cq* visible, int most, ibv_wc* wc) {
 
 int arm_cq(ibv_cq* visible, int solicited_only) {
     const Guard guard;
+    const Device& device = device_of(visible->context);
+    if (device.removed) return EIO;
+    if (solicited_only && device.has(kNoSolicitedArming)) return -EOPNOTSUPP;  // negative, as MANA has it
     Armed& armed = shared(visible).armed;
     armed = std::max(armed, solicited_only ? Armed::kSolicited : Armed::kAny);
     return 0;
@@ -43,30 +47,38 @@ int arm_cq(ibv_cq* visible, int solicited_only) {
 extern "C" {
 
 ibv_comp_channel* ibv_create_comp_channel(ibv_context* context) {
-    return create<ibv_comp_channel, ChannelHandle>([&](ChannelHandle& handle) {
+    return create_on<ibv_comp_channel, ChannelHandle>(context, [&](ChannelHandle& handle) {
         handle.shared = open_mailbox(Kind::kCompChannel, &handle);
         if (!handle.shared) return errno;
+        handle.shared->device = &device_of(context);
         handle.visible = {context, handle.shared->fd, 0};
         return 0;
     });
 }
 
-int ibv_destroy_comp_channel(ibv_comp_channel* channel) { return destroy(channel); }
+// This only closes a descriptor, so it works on a removed device too.
+int ibv_destroy_comp_channel(ibv_comp_channel* channel) {
+    const int error = destroy_shared(shared(channel));
+    if (!error) delete &handle_of(channel);
+    return report(error);
+}
 
 ibv_cq* ibv_create_cq(ibv_context* context, int depth, void* user, ibv_comp_channel* channel, int vector) {
     const Device& device = device_of(context);
     if (depth < 1 || depth > device.limits.cq_depth || vector != 0) return refuse(EINVAL);
-    return create<ibv_cq, CqHandle>([&](CqHandle& handle) {
+    return create_on<ibv_cq, CqHandle>(context, [&](CqHandle& handle) {
         if (channel && channel->context != context) {
             return broken(Rule::kForeignObject, "the completion channel belongs to another context");
         }
-        if (should_fail(Call::kCreateCq)) return ENOMEM;
+        if (device.broken) return EIO;
+        if (should_fail(Call::kCreateCq) || !can_pin_more(cq_bytes(depth))) return ENOMEM;
         Cq& cq = *(handle.shared = make<Cq>());
         enroll(cq, Kind::kCq, this_process(), device.id, ++fabric().last_number);
         cq.handle = &handle;
         cq.context = &shared(context);
         ++cq.context->users;
         cq.depth = depth;
+        set_pinned(cq, cq_bytes(depth));
         if (channel) {
             cq.channel = &shared(channel);
             ++cq.channel->users;
@@ -84,6 +96,9 @@ int ibv_resize_cq(ibv_cq* visible, int depth) {
     Cq& cq = shared(visible);
     const int least = std::max(1, static_cast<int>(cq.entries.size()));
     if (depth < least || depth > device_of(visible->context).limits.cq_depth) return report(EINVAL);
+    if (device_of(visible->context).removed) return report(EIO);
+    if (!can_pin_more(cq_bytes(depth))) return report(ENOMEM);  // the old and the new exist side by side
+    set_pinned(cq, cq_bytes(depth));
     cq.depth = visible->cqe = depth;
     return 0;
 }

@@ -2,6 +2,7 @@
 #include <endian.h>
 
 #include <cstdio>
+#include <cstdlib>
 
 #include "test/sim/core/links.hpp"
 #include "test/sim/core/mailbox.hpp"
@@ -13,9 +14,8 @@
 namespace btl_rdma::sim {
 namespace {
 
-// The two tables below are guarded by the fabric's lock.
+// Guarded by the fabric's lock.
 std::array<DeviceHandle, std::tuple_size_v<decltype(Fabric::devices)>> device_handles;
-bool fork_initialized = false;
 
 // A template, since older headers lack the field for lanes of more than 100 Gbit/s.
 void report_speed(const Speed& speed, auto& attr) {
@@ -27,6 +27,7 @@ void report_speed(const Speed& speed, auto& attr) {
 int query_port(ibv_context* context, uint8_t number, ibv_port_attr* out, size_t size) {
     const Port* port = port_of(device_of(context), number);
     if (!port) return report(EINVAL);
+    if (port->device->removed) return report(EIO);
     const Link link = port->device->link;
     ibv_port_attr attr{};
     attr.state = port->up ? IBV_PORT_ACTIVE : IBV_PORT_DOWN;
@@ -36,9 +37,10 @@ int query_port(ibv_context* context, uint8_t number, ibv_port_attr* out, size_t 
     attr.gid_tbl_len = link == Link::kIwarp ? 1 : kGidTableLength;
     attr.pkey_tbl_len = link == Link::kInfiniband ? kPkeyTableLength : 1;
     attr.port_cap_flags = IBV_PORT_CM_SUP;
-    attr.max_msg_sz = 1U << 30;
+    attr.max_msg_sz = port->device->has(kNoMessageLimit) ? 0 : 1U << 30;
+    attr.flags = requires_grh(*port) ? IBV_QPF_GRH_REQUIRED : 0;
     attr.lid = port->lid;
-    attr.sm_lid = link == Link::kInfiniband ? kManagerLid : 0;
+    attr.sm_lid = link == Link::kInfiniband && port->lid ? manager_lid(*port) : 0;
     attr.subnet_timeout = 18;
     attr.max_vl_num = 1;
     report_speed(speed_of(*port->device), attr);
@@ -50,14 +52,20 @@ int query_port(ibv_context* context, uint8_t number, ibv_port_attr* out, size_t 
 const Gid* gid_at(ibv_context* context, uint32_t number, uint32_t index) {
     const Port* port = port_of(device_of(context), number);
     const uint32_t length = device_of(context).link == Link::kIwarp ? 1 : kGidTableLength;
+    if (device_of(context).removed) return refuse(EIO);
     return port && index < length ? &port->gids[index] : refuse(EINVAL);
 }
 
 Object* subject_of(const ibv_async_event& event) {
     switch (event.event_type) {
+        case IBV_EVENT_DEVICE_FATAL:
         case IBV_EVENT_PORT_ACTIVE:
         case IBV_EVENT_PORT_ERR:
         case IBV_EVENT_LID_CHANGE:
+        case IBV_EVENT_GID_CHANGE:
+        case IBV_EVENT_PKEY_CHANGE:
+        case IBV_EVENT_SM_CHANGE:
+        case IBV_EVENT_CLIENT_REREGISTER:
             return nullptr;
         case IBV_EVENT_CQ_ERR:
             return &shared(event.element.cq);
@@ -102,13 +110,20 @@ int destroy_shared(Object& object) {
     return remove();
 }
 
+int result_of_destroying(const Device& device) {
+    return device.removed && !getenv("RDMAV_ALLOW_DISASSOC_DESTROY") ? EIO : 0;
+}
+
 extern "C" {
 
 ibv_device** ibv_get_device_list(int* count) {
     const auto devices = devices_of(current_host());
     auto** list = new ibv_device*[devices.size() + 1]();
-    for (size_t i = 0; i < devices.size(); ++i) list[i] = visible_device(devices[i]);
-    if (count) *count = static_cast<int>(devices.size());
+    int present = 0;
+    for (Device& device : devices) {
+        if (!device.removed) list[present++] = visible_device(device);
+    }
+    if (count) *count = present;
     return list;
 }
 
@@ -123,20 +138,9 @@ const char* ibv_get_sysfs_path() {
     return path;
 }
 
-int ibv_fork_init() {
-    const Guard guard;
-    fork_initialized = true;
-    ++fabric().hosts[current_host()].fork_inits;
-    return 0;
-}
-
-ibv_fork_status ibv_is_fork_initialized() {
-    const Guard guard;
-    return fork_initialized ? IBV_FORK_ENABLED : IBV_FORK_UNNEEDED;
-}
-
 ibv_context* ibv_open_device(ibv_device* device) {
     auto* opened = create<verbs_context, ContextHandle>([&](ContextHandle& handle) {
+        if (shared(device).removed) return EIO;
         if (should_fail(Call::kOpenDevice)) return ENOMEM;
         handle.shared = open_mailbox(Kind::kContext, &handle);
         if (!handle.shared) return errno;
@@ -158,7 +162,7 @@ ibv_context* ibv_open_device(ibv_device* device) {
     context.abi_compat = __VERBS_ABI_IS_EXTENDED;  // NOLINT(performance-no-int-to-ptr)
     opened->sz = sizeof *opened;
     opened->query_port = query_port;
-    if (shared(device).link != Link::kIwarp && !options().plain_verbs) add_extended_verbs(*opened);
+    add_extended_verbs(shared(device), *opened);
     return &context;
 }
 
@@ -175,6 +179,7 @@ int ibv_close_device(ibv_context* context) {
 int ibv_query_device(ibv_context* context, ibv_device_attr* attr) {
     const Device& device = device_of(context);
     const Limits& limits = device.limits;
+    if (device.removed) return report(EIO);
     *attr = {};
     snprintf(attr->fw_ver, sizeof attr->fw_ver, "simulated");
     attr->node_guid = attr->sys_image_guid = htobe64(device.guid);
@@ -182,7 +187,8 @@ int ibv_query_device(ibv_context* context, ibv_device_attr* attr) {
     attr->vendor_part_id = device.part;
     attr->max_mr_size = UINT64_MAX;
     attr->page_size_cap = 0xfffff000;
-    attr->max_qp = attr->max_cq = attr->max_pd = 1 << 17;
+    attr->max_qp = static_cast<int>(options().device_qps);
+    attr->max_cq = attr->max_pd = 1 << 17;
     attr->max_mr = 1 << 20;
     attr->max_qp_wr = static_cast<int>(limits.queue_depth);
     attr->max_sge = static_cast<int>(limits.scatter);
@@ -192,12 +198,12 @@ int ibv_query_device(ibv_context* context, ibv_device_attr* attr) {
     attr->max_res_rd_atom = attr->max_qp * limits.reads_in_flight;
     if (device.link != Link::kIwarp) {
         attr->device_cap_flags = IBV_DEVICE_RC_RNR_NAK_GEN | IBV_DEVICE_PORT_ACTIVE_EVENT;
-        attr->atomic_cap = IBV_ATOMIC_HCA;
         attr->max_ah = 1 << 20;
     }
-    if (limits.srq) {
+    attr->atomic_cap = device.has(kAtomics) ? IBV_ATOMIC_HCA : IBV_ATOMIC_NONE;
+    if (limits.srq_depth) {
         attr->max_srq = 1 << 16;
-        attr->max_srq_wr = attr->max_qp_wr;
+        attr->max_srq_wr = static_cast<int>(limits.srq_depth);
         attr->max_srq_sge = attr->max_sge;
     }
     attr->max_pkeys = device.link == Link::kInfiniband ? kPkeyTableLength : 1;
@@ -226,7 +232,8 @@ int ibv_query_gid_type(ibv_context* context, uint8_t port, unsigned index, int* 
 int _ibv_query_gid_ex(ibv_context* context, uint32_t port, uint32_t index, ibv_gid_entry* out, uint32_t flags,
                       size_t entry_size) {
     const Gid* entry = gid_at(context, port, index);
-    if (!entry || flags || entry_size < sizeof *out) return EINVAL;
+    if (!entry) return errno;
+    if (flags || entry_size < sizeof *out) return EINVAL;
     if (!entry->valid) return ENODATA;
     const Device& device = device_of(context);
     const uint32_t interface = device.link == Link::kInfiniband ? 0 : port_of(device, port)->interface_index;
@@ -237,6 +244,7 @@ int _ibv_query_gid_ex(ibv_context* context, uint32_t port, uint32_t index, ibv_g
 ssize_t _ibv_query_gid_table(ibv_context* context, ibv_gid_entry* entries, size_t most, uint32_t flags,
                              size_t entry_size) {
     if (flags || entry_size != sizeof *entries) return -EINVAL;
+    if (device_of(context).removed) return -EIO;
     size_t count = 0;
     for (uint32_t port = 1; port <= options().ports; ++port) {
         for (uint32_t index = 0; index < kGidTableLength; ++index) {
@@ -252,8 +260,8 @@ ssize_t _ibv_query_gid_table(ibv_context* context, ibv_gid_entry* entries, size_
 int ibv_query_pkey(ibv_context* context, uint8_t number, int index, __be16* pkey) {
     const Port* port = port_of(device_of(context), number);
     const int length = device_of(context).link == Link::kInfiniband ? kPkeyTableLength : 1;
-    if (!port || index < 0 || index >= length) {
-        errno = EINVAL;
+    if (!port || index < 0 || index >= length || port->device->removed) {
+        errno = port && port->device->removed ? EIO : EINVAL;
         return -1;
     }
     *pkey = htobe16(port->pkeys[index]);

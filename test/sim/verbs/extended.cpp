@@ -12,6 +12,7 @@ ibv_send_wr& draft(ibv_qp_ex* qp, ibv_wr_opcode opcode) {
         broken(Rule::kOpcode, "QP %#x was not created for opcode %d", qp->qp_base.qp_num, opcode);
     }
     ibv_send_wr& wr = drafts_of(qp).emplace_back().wr;
+    drafts_of(qp).back().flags_at_start = qp->wr_flags;
     wr.wr_id = qp->wr_id;
     wr.send_flags = qp->wr_flags & ~IBV_SEND_INLINE;
     wr.opcode = opcode;
@@ -29,8 +30,31 @@ void set_inline(ibv_qp_ex* qp, size_t count, const ibv_data_buf* list) {
                     static_cast<uint32_t>(last.inline_bytes.size()), 0}};
 }
 
+// Such a provider writes one header, the last request's, and takes even the inline bit from the flags.
+int check_late_flags(const ibv_qp_ex& qp, std::span<const Draft> drafts) {
+    const uint32_t number = qp.qp_base.qp_num;
+    if (drafts.size() > 1) {
+        return broken(Rule::kLateFlags, "QP %#x: of %zu requests in a batch, only the last gets a header",
+                      number, drafts.size());
+    }
+    for (const Draft& only : drafts) {
+        if (qp.wr_flags != only.flags_at_start) {
+            return broken(Rule::kLateFlags, "QP %#x: wr_flags went from %#x to %#x before ibv_wr_complete",
+                          number, only.flags_at_start, qp.wr_flags);
+        }
+        if ((qp.wr_flags ^ only.wr.send_flags) & IBV_SEND_INLINE) {
+            return broken(Rule::kLateFlags, "QP %#x: IBV_SEND_INLINE does not match how the data was set",
+                          number);
+        }
+    }
+    return 0;
+}
+
 int post_drafts(ibv_qp_ex* qp) {
     const std::vector<Draft> drafts = std::move(drafts_of(qp));
+    if (device_of(qp->qp_base.context).has(kLateFlags)) {
+        if (const int error = check_late_flags(*qp, drafts)) return error;
+    }
     std::vector<ibv_send_wr> chain(drafts.size());
     for (size_t i = 0; i < drafts.size(); ++i) {
         chain[i] = drafts[i].wr;
@@ -84,9 +108,8 @@ ibv_qp* create_qp(ibv_context*, ibv_qp_init_attr_ex* init) {
     constexpr uint64_t kOperations = (IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD << 1) - 1;
     if (init->comp_mask != (IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)) return refuse(EOPNOTSUPP);
     if (init->send_ops_flags & ~kOperations) return refuse(EOPNOTSUPP);
-    ibv_qp* qp = ibv_create_qp(init->pd, reinterpret_cast<ibv_qp_init_attr*>(init));
+    ibv_qp* qp = create_queue_pair(init->pd, reinterpret_cast<ibv_qp_init_attr*>(init), init->send_ops_flags);
     if (!qp) return nullptr;
-    handle_of(qp).extended_operations = init->send_ops_flags;
     add_builders(handle_of(qp).visible);
     return qp;
 }
@@ -138,9 +161,10 @@ ibv_pd* allocate_parent_domain(ibv_context*, ibv_parent_domain_init_attr* init) 
 
 }  // namespace
 
-void add_extended_verbs(verbs_context& context) {
-    context.create_qp_ex = create_qp;
-    context.create_cq_ex = create_cq;
+void add_extended_verbs(const Device& device, verbs_context& context) {
+    if (device.has(kExtendedQp)) context.create_qp_ex = create_qp;
+    if (device.has(kExtendedCq)) context.create_cq_ex = create_cq;
+    if (!device.has(kThreadDomains)) return;
     context.alloc_parent_domain = allocate_parent_domain;
     context.alloc_td = [](ibv_context* owner, ibv_td_init_attr*) { return new ibv_td{owner}; };
     context.dealloc_td = [](ibv_td* domain) {

@@ -58,6 +58,7 @@ struct Draft {
     ibv_send_wr wr;
     std::vector<ibv_sge> gather;
     std::vector<char> inline_bytes;
+    unsigned flags_at_start;
 };
 
 struct QpHandle {
@@ -108,24 +109,37 @@ Visible* create(Filler fill) {
     return refuse(error);
 }
 
+// As `create`, for an object of a device.
+template <class Visible, class Handle, class Filler>
+Visible* create_on(ibv_context* context, Filler fill) {
+    return create<Visible, Handle>(
+        [&](Handle& handle) { return device_of(context).removed ? EIO : fill(handle); });
+}
+
 int destroy_shared(Object& object);
+// What destroying an object yields once it is gone: EIO on a removed device, unless the program waives that.
+int result_of_destroying(const Device& device);
 
 template <class Visible>
 int destroy(Visible* visible) {
-    const int error = destroy_shared(shared(visible));
-    if (!error) delete &handle_of(visible);
-    return report(error);
+    const Device& device = device_of(visible->context);
+    if (const int error = destroy_shared(shared(visible))) return report(error);
+    delete &handle_of(visible);
+    return report(result_of_destroying(device));
 }
 
 ibv_device* visible_device(Device& device);
 // Checks an address as modify_qp and create_ah do, and returns an error number.
 int check_address(const Device& device, const ibv_ah_attr& address);
 
+// `operations` are those of an extended queue pair, or 0.
+ibv_qp* create_queue_pair(ibv_pd* pd, ibv_qp_init_attr* init, uint64_t operations);
+
 int post_send(ibv_qp* qp, ibv_send_wr* wr, ibv_send_wr** bad);
 int post_receive(ibv_qp* qp, ibv_recv_wr* wr, ibv_recv_wr** bad);
 int post_shared_receive(ibv_srq* srq, ibv_recv_wr* wr, ibv_recv_wr** bad);
 int poll_cq(ibv_cq* cq, int most, ibv_wc* wc);
 int arm_cq(ibv_cq* cq, int solicited_only);
-void add_extended_verbs(verbs_context& context);
+void add_extended_verbs(const Device& device, verbs_context& context);
 
 }  // namespace btl_rdma::sim

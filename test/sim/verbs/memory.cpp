@@ -1,9 +1,9 @@
 // Protection domains, memory regions and address handles.
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "test/sim/core/pinning.hpp"
 #include "test/sim/verbs/handles.hpp"
 
 #undef ibv_reg_mr
@@ -11,12 +11,6 @@
 
 namespace btl_rdma::sim {
 namespace {
-
-uint64_t memlock_limit() {
-    rlimit limit{};
-    return options().memlock_rlimit && getrlimit(RLIMIT_MEMLOCK, &limit) == 0 ? limit.rlim_cur
-                                                                              : options().memlock;
-}
 
 // Faults the pages in, as pinning does, which also shows whether they are there and writable.
 bool can_pin(uint64_t start, uint64_t bytes, bool writable) {
@@ -53,7 +47,12 @@ int check_address(const Device& device, const ibv_ah_attr& address) {
     if (device.link == Link::kRoce && !address.is_global) {
         return broken(Rule::kAttributeValue, "an address on RoCE needs a global route header");
     }
+    if (requires_grh(*port) && !address.is_global) {
+        return broken(Rule::kAttributeValue, "%s:%d requires a global route header", device.name,
+                      port->number);
+    }
     if (address.is_global && (index >= kGidTableLength || !port->gids[index].valid)) {
+        if (port->tables_changed) return EINVAL;
         return broken(Rule::kAttributeValue, "%s has no GID at index %d", device.name, index);
     }
     return 0;
@@ -62,7 +61,7 @@ int check_address(const Device& device, const ibv_ah_attr& address) {
 extern "C" {
 
 ibv_pd* ibv_alloc_pd(ibv_context* context) {
-    return create<ibv_pd, PdHandle>([&](PdHandle& handle) {
+    return create_on<ibv_pd, PdHandle>(context, [&](PdHandle& handle) {
         if (should_fail(Call::kAllocPd)) return ENOMEM;
         handle.shared = &make_object<Object>(Kind::kPd, &handle);
         handle.visible.context = context;
@@ -80,11 +79,12 @@ int ibv_dealloc_pd(ibv_pd* pd) {
         delete &handle_of(pd);
         return 0;
     }
-    Mailbox& context = shared(pd->context);
-    if (const int error = destroy(pd)) return error;
+    ibv_context* context = pd->context;
+    if (const int error = destroy_shared(shared(pd))) return report(error);
+    delete &handle_of(pd);
     const Guard guard;
-    --context.users;
-    return 0;
+    --shared(context).users;
+    return report(result_of_destroying(device_of(context)));
 }
 
 ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* address, size_t length, uint64_t iova, unsigned access) {
@@ -95,9 +95,8 @@ ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* address, size_t length, uint64_t iova
     if (length == 0 || start + length < start || iova % page != start % page) return refuse(EINVAL);
     if (pinned > memlock_limit()) return refuse(ENOMEM);
     if (!can_pin(start - start % page, pinned, access & IBV_ACCESS_LOCAL_WRITE)) return refuse(EFAULT);
-    return create<ibv_mr, MrHandle>([&](MrHandle& handle) {
-        Counts& counts = this_process().counts;
-        if (should_fail(Call::kRegMr) || counts.pinned + pinned > memlock_limit()) return ENOMEM;
+    return create_on<ibv_mr, MrHandle>(pd->context, [&](MrHandle& handle) {
+        if (should_fail(Call::kRegMr) || !can_pin_more(pinned)) return ENOMEM;
         Device& device = device_of(pd->context);
         Mr& mr = *(handle.shared = make<Mr>());
         enroll(mr, Kind::kMr, this_process(), device.id, next_key_number(device));
@@ -106,13 +105,11 @@ ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* address, size_t length, uint64_t iova
         mr.address = start;
         mr.iova = iova;
         mr.length = length;
-        mr.pinned = pinned;
+        set_pinned(mr, pinned);
         mr.access = access;
         ++device.counts.registrations;
         device.counts.registered_bytes += length;
-        ++counts.registrations;
-        counts.pinned += pinned;
-        counts.peak_pinned = std::max(counts.peak_pinned, counts.pinned);
+        ++this_process().counts.registrations;
         handle.visible = {pd->context,          pd, address, length, mr.number, local_key(mr.number),
                           remote_key(mr.number)};
         return 0;
@@ -132,7 +129,7 @@ int ibv_dereg_mr(ibv_mr* mr) { return destroy(mr); }
 ibv_ah* ibv_create_ah(ibv_pd* pd, ibv_ah_attr* address) {
     const Device& device = device_of(pd->context);
     if (device.link == Link::kIwarp) return refuse(EOPNOTSUPP);
-    return create<ibv_ah, AhHandle>([&](AhHandle& handle) {
+    return create_on<ibv_ah, AhHandle>(pd->context, [&](AhHandle& handle) {
         if (const int error = check_address(device, *address)) return error;
         handle.shared = &make_object<Object>(Kind::kAh, &handle);
         handle.visible = {pd->context, pd, handle.shared->number};

@@ -10,7 +10,8 @@ namespace {
 
 bool supports(const Qp& qp, ibv_wr_opcode opcode) {
     if (opcode > IBV_WR_ATOMIC_FETCH_AND_ADD) return false;
-    if (is_iwarp(qp)) return !is_atomic(opcode) && !has_immediate(opcode);
+    if (is_atomic(opcode) && !qp.device->has(kAtomics)) return false;
+    if (is_iwarp(qp)) return !has_immediate(opcode);
     if (qp.type == IBV_QPT_UD) return is_send(opcode);
     return qp.type == IBV_QPT_RC || !fetches(opcode);
 }
@@ -52,8 +53,8 @@ int check_send(const Qp& qp, const ibv_send_wr& wr) {
         return broken(Rule::kIwarpFirstSend, "QP %#x accepted its connection and has not yet been sent to",
                       qp.number);
     }
-    if (const unsigned depth = qp.attr.max_rd_atomic; is_iwarp(qp) && wr.opcode == IBV_WR_RDMA_READ &&
-                                                      depth != 0 &&
+    if (const unsigned depth = qp.attr.max_rd_atomic; qp.device->has(kRefusesExcessReads) &&
+                                                      wr.opcode == IBV_WR_RDMA_READ && depth != 0 &&
                                                       qp.last_reads.at(depth - 1) > qp.retired) {
         return broken(Rule::kIwarpQueuedRead, "QP %#x has all its %u reads outstanding", qp.number, depth);
     }
@@ -106,6 +107,26 @@ void enqueue_send(Qp& qp, const ibv_send_wr& wr) {
     qp.pending.push(request);
 }
 
+// cxgb4 makes one request of a write and a send of 16 bytes, if they are the whole chain. That has no room
+// for the write's inline data, nor for the send's fence or its solicited event.
+bool is_merged_chain(const ibv_send_wr& first) {
+    const ibv_send_wr* second = first.next;
+    return second && !second->next && first.opcode == IBV_WR_RDMA_WRITE && length_of(first) != 0 &&
+           second->opcode == IBV_WR_SEND && second->num_sge == 1 && length_of(*second) == 16;
+}
+
+// The request as the provider hands it to the device.
+ibv_send_wr as_built(const Device& device, ibv_send_wr wr, bool merged) {
+    if (device.has(kIgnoresInline)) wr.send_flags &= ~IBV_SEND_INLINE;
+    if (merged) wr.send_flags &= wr.next ? ~IBV_SEND_INLINE : ~(IBV_SEND_SOLICITED | IBV_SEND_FENCE);
+    return wr;
+}
+
+int refuse_on_removed(auto* wr, auto** bad) {
+    *bad = wr;
+    return EIO;
+}
+
 int enqueue_receives(ReceiveQueue& queue, Counts& counts, ibv_recv_wr* wr, ibv_recv_wr** bad) {
     ++counts.receive_doorbells;
     for (; wr; wr = wr->next) {
@@ -135,14 +156,16 @@ int enqueue_receives(ReceiveQueue& queue, Counts& counts, ibv_recv_wr* wr, ibv_r
 int post_send(ibv_qp* visible, ibv_send_wr* wr, ibv_send_wr** bad) {
     const Guard guard;
     Qp& qp = shared(visible);
+    if (qp.device->removed) return refuse_on_removed(wr, bad);
     ++qp.owner->counts.send_doorbells;
+    const bool merged = wr && qp.device->has(kMergesWriteAndSend) && is_merged_chain(*wr);
     int error = 0;
     for (; wr && !error; wr = wr->next) {
         error = check_send(qp, *wr);
         if (error)
             *bad = wr;
         else
-            enqueue_send(qp, *wr);
+            enqueue_send(qp, as_built(*qp.device, *wr, merged));
     }
     if (qp.attr.qp_state == IBV_QPS_ERR)
         fail_qp(qp);
@@ -154,6 +177,7 @@ int post_send(ibv_qp* visible, ibv_send_wr* wr, ibv_send_wr** bad) {
 int post_receive(ibv_qp* visible, ibv_recv_wr* wr, ibv_recv_wr** bad) {
     const Guard guard;
     Qp& qp = shared(visible);
+    if (qp.device->removed) return refuse_on_removed(wr, bad);
     if (qp.srq || (qp.attr.qp_state == IBV_QPS_RESET && !is_iwarp(qp))) {
         *bad = wr;
         return broken(Rule::kPostState, "a receive on QP %#x, which %s", qp.number,
@@ -170,6 +194,7 @@ int post_receive(ibv_qp* visible, ibv_recv_wr* wr, ibv_recv_wr** bad) {
 int post_shared_receive(ibv_srq* visible, ibv_recv_wr* wr, ibv_recv_wr** bad) {
     const Guard guard;
     Srq& srq = shared(visible);
+    if (srq.context->device->removed) return refuse_on_removed(wr, bad);
     const int error = enqueue_receives(srq.receives, srq.owner->counts, wr, bad);
     receives_were_posted(srq.receives);
     return error;

@@ -1,4 +1,5 @@
 // Making, querying and destroying queue pairs and shared receive queues.
+#include "test/sim/core/pinning.hpp"
 #include "test/sim/core/queues.hpp"
 #include "test/sim/verbs/handles.hpp"
 
@@ -21,7 +22,8 @@ int check_creation(ibv_pd* pd, const ibv_qp_init_attr& init) {
         return EINVAL;
     if (cap.max_inline_data > limits.inline_bytes) return EINVAL;
     const uint32_t live = this_process().live[static_cast<size_t>(Kind::kQp)];
-    return should_fail(Call::kCreateQp) || live >= options().qp_limit ? ENOMEM : 0;
+    const bool full = live >= options().qp_limit || device.counts.queue_pairs >= options().device_qps;
+    return should_fail(Call::kCreateQp) || full ? ENOMEM : 0;
 }
 
 uint32_t next_qp_number(Device& device) {
@@ -38,6 +40,7 @@ Qp& make_qp(ibv_pd* pd, const ibv_qp_init_attr& init) {
     enroll(qp, Kind::kQp, process, device.id, next_qp_number(device));
     qp.device = &device;
     qp.port = port_of(device, 1);
+    qp.member = qp.port->bonded ? device.next_member++ % 2 : 0;
     qp.context = &shared(pd->context);
     qp.pd = &shared(pd);
     qp.send_cq = &shared(init.send_cq);
@@ -61,14 +64,17 @@ Qp& make_qp(ibv_pd* pd, const ibv_qp_init_attr& init) {
 
 }  // namespace
 
-extern "C" {
-
-ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* init) {
-    return create<ibv_qp, QpHandle>([&](QpHandle& handle) {
+ibv_qp* create_queue_pair(ibv_pd* pd, ibv_qp_init_attr* init, uint64_t operations) {
+    block_for(options().create_qp_ms);
+    return create_on<ibv_qp, QpHandle>(pd->context, [&](QpHandle& handle) {
         if (const int error = check_creation(pd, *init)) return error;
+        const uint64_t bytes = qp_bytes(*init, operations);
+        if (!can_pin_more(bytes)) return ENOMEM;
         if (init->srq) init->cap.max_recv_wr = init->cap.max_recv_sge = 0;
         handle.shared = &make_qp(pd, *init);
         handle.shared->handle = &handle;
+        handle.extended_operations = operations;
+        set_pinned(*handle.shared, bytes);
         ibv_qp& visible = handle.visible.qp_base;
         visible.context = pd->context;
         visible.qp_context = init->qp_context;
@@ -82,9 +88,14 @@ ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* init) {
     });
 }
 
+extern "C" {
+
+ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* init) { return create_queue_pair(pd, init, 0); }
+
 int ibv_query_qp(ibv_qp* visible, ibv_qp_attr* attr, int mask, ibv_qp_init_attr* init) {
     const Guard guard;
     const Qp& qp = shared(visible);
+    if (qp.device->removed) return report(EIO);
     *attr = qp.attr;
     attr->cur_qp_state = attr->qp_state;
     if (mask & IBV_QP_STATE) visible->state = attr->qp_state;
@@ -104,15 +115,16 @@ int ibv_destroy_qp(ibv_qp* qp) { return destroy(qp); }
 ibv_srq* ibv_create_srq(ibv_pd* pd, ibv_srq_init_attr* init) {
     const Limits& limits = device_of(pd->context).limits;
     const ibv_srq_attr& attr = init->attr;
-    if (!limits.srq) return refuse(EOPNOTSUPP);
-    if (attr.max_wr == 0 || attr.max_wr > limits.queue_depth || attr.max_sge > limits.scatter)
+    if (limits.srq_depth == 0) return refuse(EOPNOTSUPP);
+    if (attr.max_wr == 0 || attr.max_wr > limits.srq_depth || attr.max_sge > limits.scatter)
         return refuse(EINVAL);
-    return create<ibv_srq, SrqHandle>([&](SrqHandle& handle) {
-        if (should_fail(Call::kCreateSrq)) return ENOMEM;
+    return create_on<ibv_srq, SrqHandle>(pd->context, [&](SrqHandle& handle) {
+        if (should_fail(Call::kCreateSrq) || !can_pin_more(srq_bytes(attr))) return ENOMEM;
         Srq& srq = *(handle.shared = &make_object<Srq>(Kind::kSrq, &handle));
         srq.context = &shared(pd->context);
         srq.pd = &shared(pd);
         ++srq.pd->users;
+        set_pinned(srq, srq_bytes(attr));
         srq.receives.depth = attr.max_wr;
         srq.receives.scatter = attr.max_sge;
         handle.visible.context = pd->context;
@@ -125,6 +137,7 @@ ibv_srq* ibv_create_srq(ibv_pd* pd, ibv_srq_init_attr* init) {
 int ibv_modify_srq(ibv_srq* visible, ibv_srq_attr* attr, int mask) {
     const Guard guard;
     Srq& srq = shared(visible);
+    if (device_of(visible->context).removed) return report(EIO);
     if (mask != IBV_SRQ_LIMIT || attr->srq_limit > srq.receives.depth) return report(EINVAL);
     srq.limit = attr->srq_limit;
     return 0;
@@ -133,6 +146,7 @@ int ibv_modify_srq(ibv_srq* visible, ibv_srq_attr* attr, int mask) {
 int ibv_query_srq(ibv_srq* visible, ibv_srq_attr* attr) {
     const Guard guard;
     const Srq& srq = shared(visible);
+    if (device_of(visible->context).removed) return report(EIO);
     *attr = {srq.receives.depth, srq.receives.scatter, srq.limit};
     return 0;
 }

@@ -66,6 +66,7 @@ int check_path(const Qp& qp, const ibv_qp_attr& attr, int mask) {
     const Port* port = mask & IBV_QP_PORT ? port_of(*qp.device, attr.port_num) : &*qp.port;
     if (!port) return broken(Rule::kAttributeValue, "%s has no port %d", qp.device->name, attr.port_num);
     if ((mask & IBV_QP_PKEY_INDEX) && port->pkeys[attr.pkey_index] == 0) {
+        if (port->tables_changed) return EINVAL;
         return broken(Rule::kAttributeValue, "there is no P_Key at index %d", attr.pkey_index);
     }
     if (!(mask & IBV_QP_AV)) return 0;
@@ -145,6 +146,7 @@ void apply(Qp& qp, const ibv_qp_attr& attr, int mask) {
 
 int modify(Qp& qp, const ibv_qp_attr& attr, int mask) {
     const ibv_qp_state to = mask & IBV_QP_STATE ? attr.qp_state : qp.attr.qp_state;
+    if (qp.device->removed) return EIO;
     if (to > IBV_QPS_ERR) return broken(Rule::kTransition, "QP %#x: there is no state %d", qp.number, to);
     if (to != IBV_QPS_ERR && to != IBV_QPS_RESET && should_fail(Call::kModifyQp)) return ENOMEM;
     if (is_iwarp(qp)) return modify_iwarp(qp, to);

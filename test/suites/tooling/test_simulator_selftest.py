@@ -6,7 +6,7 @@ import socket
 
 import pytest
 
-from testbed.marks import needs, places
+from testbed.marks import full_only, needs, places
 from testbed.settings import SOURCE
 
 pytestmark = [places(quick="host/4"), needs("simulator test/sim/check", packages="rdmacm-utils netpipe-openmpi")]
@@ -75,20 +75,22 @@ def test_mpirun_sees_separate_hosts(expect):
     expect("--hosts=3 ib", ["bash", "-c", "mpirun -H n1,n2,n3 hostname | sort"], "^n1\nn2\nn3$")
 
 
-@pytest.mark.parametrize("profile", ["ib", "roce", "iwarp-small"])
+@pytest.mark.parametrize("profile", ["ib", "roce", "iwarp-small", "broadcom", "intel-iwarp", "chelsio", "mana",
+                                     "fat-node"])
 def test_verbs_and_connections_work(host, expect, profile):
     expect(f"--no-leaks --retry-ms=20 {profile}", checks(host, "Any*"), r"PASSED  \] 7 tests")
 
 
 def test_what_only_infiniband_has_works(host, expect):
-    expect("ib", checks(host, "Ib*"), r"PASSED  \] 7 tests")
+    expect("ib", checks(host, "Ib*"), r"PASSED  \] 10 tests")
 
 
 def test_a_broken_rule_fails_the_run(host, expect, tally):
     (rules,) = host.run(SOURCE / "test/sim/run", "--help").find("^Rules: (.*)")
+    fabrics = {"late-flags": "broadcom", "service-level": "--path-sl ib"}
     for rule in rules.replace(",", " ").split():
         with tally.case(rule):
-            expect("iwarp-small" if rule.startswith("iwarp-") else "ib",
+            expect(fabrics.get(rule, "iwarp-small" if rule.startswith("iwarp-") else "ib"),
                    checks(host, f"Breaks*.{rule.replace('-', '_')}"),
                    rf"rule {rule} broken: .*PASSED  . 1 test..sim: the run fails: rule {rule} was broken \d+ times$",
                    status=3)
@@ -111,7 +113,22 @@ def test_a_broken_rule_fails_the_run(host, expect, tally):
     "--speed=simib0:1 ib",
     "--down=n2:simib0:1 ib",
     "--one-prefix --ports=2 ib",
-    "--sa-paths=5000 --sa-busy=1 --sa-silent=1 ib",
+    "--sa-paths=5000 --sa-busy=1 --sa-silent=1 --path-sl ib",
+    "--soft-roce --break=1 roce",
+    "--no-solicited ib",
+    "--grh-required ib",
+    "--namespace ib",
+    f"--charge-queues --memlock={(2 * 72 + 128) << 10} ib",
+    "--device-qps=2 ib",
+    "--create-qp-ms=50 ib",
+    "--broken-device=simib0 ib",
+    "--old-kernel ib",
+    "--path-sl --hosts=3 ib",
+    "--lose-rtu ib",
+    "--block-route-ms=100 ib",
+    "--drop-tcp=1-65535 ib",
+    "--host-routes roce",
+    "--bonded broadcom",
 ])
 def test_an_option_has_its_effect(host, expect, fabric):
     # Each of these checks is named after the first option.
@@ -119,8 +136,44 @@ def test_an_option_has_its_effect(host, expect, fabric):
     expect(f"--no-leaks {fabric}", checks(host, f"Fault*.{name}"), r"PASSED  \] 1 test")
 
 
-def test_ib_no_ip_has_no_access_to_umad(host, expect):
-    expect("ib-no-ip", checks(host, "*.closed_umad"), r"PASSED  \] 1 test")
+@full_only
+def test_a_silent_port_mapper_holds_up_a_call(host, expect):
+    expect("--port-mapper-silent chelsio", checks(host, "*.port_mapper_silent"), r"PASSED  \] 1 test")
+
+
+@pytest.mark.parametrize("fabric, pattern, tests", [
+    ("broadcom", "Broadcom.*", 1),
+    ("--break=1 broadcom", "BrokenBroadcom.*", 1),
+    ("intel-iwarp", "Intel.*:Adapter.*", 4),
+    ("chelsio", "Chelsio.*:Adapter.*", 5),
+    ("mana", "Mana.*", 2),
+    ("sriov-ib", "*.namespace", 1),
+    ("--old-kernel ib", "*.too_late_for_fork_protection", 1),
+])
+def test_a_machine_has_its_ways(host, expect, fabric, pattern, tests):
+    expect(f"--no-leaks {fabric}", checks(host, pattern), rf"PASSED  \] {tests} test")
+
+
+def test_a_virtual_function_requires_a_global_route_header(host, expect):
+    expect("sriov-ib", checks(host, "Sriov.*"), r"(requires a global route header.*){2}PASSED  \] 1 test", status=3)
+
+
+@pytest.mark.parametrize("fabric, change", [("ib", "lid"), ("roce", "gid"), ("ib", "pkey"), ("--path-sl ib", "sm")])
+def test_a_port_changes(host, expect, fabric, change):
+    expect(f"--no-leaks --retry-ms=20 {fabric}", checks(host, f"Change.{change}"), r"PASSED  \] 1 test")
+
+
+def test_a_change_that_a_port_cannot_have_is_refused(expect):
+    expect("roce", ["change-port", "n1", "simroce0:1", "lid"], "simroce0:1 has no lid to change", status=2)
+
+
+def test_a_device_is_removed(host, expect):
+    expect("--no-leaks --retry-ms=20 ib", checks(host, "Removal.*"), r"PASSED  \] 1 test")
+
+
+@pytest.mark.parametrize("fabric", ["ib-no-ip", "--no-umad ib"])
+def test_umad_can_be_closed(host, expect, fabric):
+    expect(fabric, checks(host, "*.closed_umad"), r"PASSED  \] 1 test")
 
 
 def test_a_leak_fails_the_run(host, expect):
