@@ -16,6 +16,7 @@ using Adapter = Apart;  // either iWARP adapter
 using Broadcom = Apart;
 using Intel = Apart;
 using Chelsio = Apart;
+using SlowChelsio = Apart;
 using Mana = Apart;
 using Sriov = Apart;
 using FaultApart = Apart;
@@ -123,6 +124,14 @@ TEST_F(Chelsio, ASendOf16BytesBehindAWriteIsNotSolicited) {
         EXPECT_EQ(b.completion().byte_len, length);
         EXPECT_EQ(becomes_readable(b.channel->fd, 0), length != 16);
     }
+}
+
+TEST_F(SlowChelsio, ARequestThatNobodyAnswersEndsAfterAMinute) {
+    Call call(a, b);
+    call.resolve();
+    EXPECT_EQ(call.connect(), 0);
+    EXPECT_FALSE(becomes_readable(call.out->fd, 58000));
+    EXPECT_EQ(next_event(call.out).type, RDMA_CM_EVENT_UNREACHABLE);
 }
 
 TEST_F(FaultApart, port_mapper_silent) {

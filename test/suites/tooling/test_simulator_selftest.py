@@ -137,6 +137,11 @@ def test_an_option_has_its_effect(host, expect, fabric):
 
 
 @full_only
+def test_an_adapter_keeps_up_a_request_for_long(host, expect):
+    expect("--timeout=90 chelsio", checks(host, "SlowChelsio.*"), r"PASSED  \] 1 test")
+
+
+@full_only
 def test_a_silent_port_mapper_holds_up_a_call(host, expect):
     expect("--port-mapper-silent chelsio", checks(host, "*.port_mapper_silent"), r"PASSED  \] 1 test")
 
