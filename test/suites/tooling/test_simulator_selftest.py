@@ -38,7 +38,8 @@ def pair(server, client):
 
 def free_port():
     with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
+        # The servers bind every address, so a port that an earlier job holds on any of them is taken.
+        probe.bind(("", 0))
         return probe.getsockname()[1]
 
 
