@@ -10,6 +10,8 @@ AC_DEFUN([BTL_RDMA_CHECK_VERBS], [
     BTL_RDMA_VERBS_FEATURE([roce], [RoCE support], [return IBV_LINK_LAYER_ETHERNET;])
     BTL_RDMA_VERBS_FEATURE([gid_table], [the GID table query],
         [struct ibv_gid_entry entry; return ibv_query_gid_table(0, &entry, 1, 0) < 0;])
+    BTL_RDMA_VERBS_FEATURE([fork_status], [the query of fork protection],
+        [return ibv_is_fork_initialized() == IBV_FORK_UNNEEDED;])
     BTL_RDMA_VERBS_FEATURE([wr_api], [the extended work-request interface],
         [return ibv_wr_complete(ibv_qp_to_qp_ex(0));])
 ])

@@ -10,24 +10,26 @@ using Reason = Handshake::Reason;
 
 constexpr std::chrono::seconds kLongestWaitForConfirmation{20};
 
-void reject(Attempt& attempt, const Handshake& request, Reason reason, std::uint32_t epoch = 0) {
+}  // namespace
+
+void StateMachine::reject(Attempt& attempt, Reason reason, std::uint32_t epoch) const {
+    const bool is_stranger = reason == Reason::kWrongVersion || reason == Reason::kWrongToken;
     Handshake answer;
     answer.kind = Handshake::Kind::kReject;
     answer.reason = reason;
-    answer.token = request.token;
+    answer.token = is_stranger ? 0 : answer_token_;
     answer.epoch = epoch;
     attempt.reject(answer);
 }
 
-}  // namespace
-
 void StateMachine::on_request(std::unique_ptr<Attempt> attempt, const Handshake& request) {
     if (request.kind != Handshake::Kind::kRequest) return;
-    if (request.version != kWireVersion) return reject(*attempt, request, Reason::kWrongVersion);
+    if (request.version != kWireVersion) return reject(*attempt, Reason::kWrongVersion);
     if (request.token != token_) {
         log_.trace("refused a request without this process's token on " + attempt->port.name());
-        return reject(*attempt, request, Reason::kWrongToken);
+        return reject(*attempt, Reason::kWrongToken);
     }
+    if (!attempt->port.is_up) return reject(*attempt, Reason::kPortDown);
 
     attempt->key = {request.sender, request.slot};
     Slot& slot = slot_for(attempt->key);
@@ -35,28 +37,13 @@ void StateMachine::on_request(std::unique_ptr<Attempt> attempt, const Handshake&
     if (precedence <= slot.highest) {
         const bool is_crossed = slot.phase == Phase::kRequested;
         trace(slot, is_crossed ? "refused a crossed request" : "refused an old request");
-        return reject(*attempt, request, is_crossed ? Reason::kCrossed : Reason::kStale, slot.highest.first);
+        return reject(*attempt, is_crossed ? Reason::kCrossed : Reason::kStale, slot.highest.first);
     }
     slot.highest = precedence;
-    if (slot.phase == Phase::kRequested && !slot.attempt->can_withdraw()) {
-        // This process's own request has the lower precedence, so the peer rejects it at once. The peer's
-        // request is held until that reject has come.
-        slot.pending->held_attempt = std::move(attempt);
-        slot.pending->held_request = request;
-        return;
-    }
     accept(slot, std::move(attempt), request);
 }
 
-bool StateMachine::accept_held(Slot& slot) {
-    if (!slot.pending->held_attempt) return false;
-    const Handshake request = slot.pending->held_request;
-    accept(slot, std::move(slot.pending->held_attempt), request);
-    return true;
-}
-
 void StateMachine::accept(Slot& slot, std::unique_ptr<Attempt> attempt, const Handshake& request) {
-    if (slot.pending) slot.pending->held_attempt.reset();
     release(slot);
     slot.attempt = std::move(attempt);
     slot.phase = Phase::kAccepting;
@@ -66,17 +53,20 @@ void StateMachine::accept(Slot& slot, std::unique_ptr<Attempt> attempt, const Ha
         open_connection(slot, request.port, request.device, false, request.epoch);
         Handshake reply = make_handshake(slot);
         reply.kind = Handshake::Kind::kReply;
-        reply.token = request.token;
+        reply.token = answer_token_;
         reply.epoch = request.epoch;
         reply.mtu = std::min(reply.mtu, request.mtu);
-        slot.read_depth = reply.read_depth = std::min(reply.read_depth, request.read_depth);
+        reply.read_depth = std::min(reply.read_depth, request.read_depth);
+        reply.speed = std::min(reply.speed, request.speed);
+        slot.terms = {reply.read_depth, decode_speed(reply.speed)};
         if (!slot.connection->accept_private_data(request.private_data)) {
             reason = Reason::kPrivateDataRefused;
             throw Error("its private data was refused");
         }
         slot.attempt->accept(reply);
     } catch (const std::exception& error) {
-        reject(*slot.attempt, request, reason, request.epoch);
+        reject(*slot.attempt, slot.attempt->port.device->is_retired ? Reason::kPortDown : reason,
+               request.epoch);
         return lose(slot, std::string("could not accept the peer's request: ") + error.what());
     }
     slot.timer.set(std::min<Clock::duration>(kLongestWaitForConfirmation, timeout_ / 2),

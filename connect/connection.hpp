@@ -21,6 +21,9 @@ struct ConnectionKey {
     auto operator<=>(const ConnectionKey&) const = default;
 };
 
+// The slots above this one are for the further members of bonded ports.
+constexpr std::uint16_t kSlotsOfFirstMembers = kMaxPorts * kMaxPorts;
+
 // The bytes that the owner of a connection sends along with the request and with the reply.
 using PrivateData = std::array<std::uint8_t, 24>;
 
@@ -36,6 +39,19 @@ struct ConnectionEnds {
     std::uint32_t epoch = 0;
 };
 
+// What the two ends of a handshake have agreed on.
+struct ConnectionTerms {
+    std::uint8_t read_depth = 0;            // how many reads each may have outstanding
+    std::uint32_t megabits_per_second = 1;  // of the slower port, within 5%
+};
+
+// Why a connection is wanted.
+enum class Purpose : std::uint8_t {
+    kFirst,   // the processes have never been connected
+    kRepair,  // they have
+    kProbe,   // as kRepair, but nothing waits for it, so it is given up as soon as its route fails
+};
+
 // One end of one attempt to connect.
 class Connection {
   public:
@@ -49,15 +65,20 @@ class Connection {
     // Takes the other end's private data, after `local_private_data` and before the queue pair can receive.
     // Returning false refuses the connection.
     virtual bool accept_private_data(const PrivateData& private_data) = 0;
-    // Both ends are ready, and have agreed on how many reads each may have outstanding.
-    virtual void start(std::uint8_t read_depth) = 0;
+    // At the initiator, once both queue pairs are ready: posts a request that the peer's adapter must answer.
+    // `is_proven` then tells whether it has. An owner that tests its connections itself returns false.
+    virtual bool begin_proof() { return false; }
+    virtual bool is_proven() { return false; }
+    // The connection has been made.
+    virtual void start(const ConnectionTerms& terms) = 0;
 };
 
 struct ConnectFailure {
     enum class Cause {
         kPeerGone,  // its host answered that nobody listens, or the process is shutting down
         kTimedOut,
-        kRefused,  // wrong token or version
+        kRouteFailed,  // only for Purpose::kProbe
+        kRefused,      // wrong token or version
     };
     Cause cause = Cause::kTimedOut;
     // Devices, addresses, connector, last error, likely cause and remedy for the routes that were tried.
@@ -67,9 +88,11 @@ struct ConnectFailure {
 class ConnectionOwner {
   public:
     virtual ~ConnectionOwner() = default;
-    // Makes a connection for the key; the key's earlier one is always destroyed first. Throws Error if the
-    // device has no queue pair to give, and the initiator then tries again later.
+    // Makes a connection for the key; the key's earlier one is always closed or set aside first. Throws Error
+    // if the device has no queue pair to give, and the initiator then tries again later.
     virtual std::unique_ptr<Connection> open(const ConnectionKey& key, const ConnectionEnds& ends) = 0;
+    // The connection will never start, but its driver still holds its queue pair. `close` follows later.
+    virtual void set_aside(Connection& /*connection*/) {}
     // Takes back what `open` gave, whether or not it was started. The connector has let go of the queue pair.
     virtual void close(std::unique_ptr<Connection> connection) { connection.reset(); }
     // The key has lost its connection, other than by `drop`, and no new one is being made: the peer

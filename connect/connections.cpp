@@ -1,9 +1,9 @@
 #include "connect/connections.hpp"
 
-#include <sys/random.h>
-
 #include <algorithm>
+#include <map>
 
+#include "btl_rdma/base/random.hpp"
 #include "btl_rdma_config.h"
 #include "connect/dispatch.hpp"
 #include "connect/ibcm/ibcm.hpp"
@@ -20,12 +20,6 @@ namespace {
 using cpc::Connector;
 
 constexpr const char* kNotBuilt = "the plugin was built without the part of librdmacm that it needs";
-
-std::uint64_t random_token() {
-    std::uint64_t token = 0;
-    if (getrandom(&token, sizeof token, 0) != sizeof token) throw Error("cannot draw a random token", errno);
-    return token;
-}
 
 constexpr bool is_built(ConnectorKind kind) {
     if (kind == ConnectorKind::kIbcm) return BTL_RDMA_HAVE_AF_IB != 0;
@@ -111,16 +105,24 @@ std::optional<std::string> connector_objection(const ConnectSettings& settings, 
 }
 
 struct Connections::State {
-    State(const Fabric& fabric, ConnectSettings given, PeerName name, const std::string& host,
+    State(const Fabric& at_start, ConnectSettings given, PeerName name, const std::string& host,
           EventLoop& loop, ConnectionOwner& owner, Log& log)
-        : settings(std::move(given)),
+        : fabric(at_start),
+          settings(std::move(given)),
           self(name),
-          token(random_token()),
-          path_caches(loop, log),
-          machine(std::make_unique<cpc::StateMachine>(self, token, settings.timeout, loop, owner, log)),
-          context{fabric, settings, modex, loop, *machine, path_caches, log} {
-        modex.host = host;
-        modex.token = token;
+          modex{.host = host,
+                .token = draw_secret<std::uint64_t>(),
+                .answer_token = draw_secret<std::uint64_t>(),
+                .ports = {},
+                .transport = {},
+                .listen_ports = {},
+                .side_channels = {}},
+          ports(fabric),
+          path_caches(loop, log, settings.shared_directory),
+          route_memory(loop),
+          machine(std::make_unique<cpc::StateMachine>(self, modex, settings.timeout, loop, route_memory,
+                                                      owner, log)),
+          context{ports, settings, modex, loop, *machine, path_caches, log} {
         modex.ports.assign(fabric.ports.begin(), fabric.ports.end());
         modex.listen_ports.resize(modex.ports.size());
     }
@@ -134,42 +136,83 @@ struct Connections::State {
         machine.reset();
     }
 
+    Connector& connector(ConnectorKind kind) {
+        std::unique_ptr<Connector>& made = connectors.at(static_cast<std::size_t>(kind));
+        if (!made) made = make_connector(kind, context);
+        return *made;
+    }
+
     // Starts each connector that suits the port. Returns the reasons of those that could not listen.
     std::string listen(const Port& port, const cpc::Dispatch& dispatch) {
         std::string reasons;
-        for (const ConnectorKind kind : kConnectorKinds) {
-            if (dispatch.objection(kind, port)) continue;
-            std::unique_ptr<Connector>& connector = connectors.at(static_cast<std::size_t>(kind));
+        ListenPorts& listening = modex.listen_ports[port.index];
+        const auto start = [&](ConnectorKind kind) {
             try {
-                if (!connector) connector = make_connector(kind, context);
-                connector->listen(port, modex);
+                connector(kind).listen(port, modex);
             } catch (const ParameterError&) {
                 throw;
             } catch (const Error& error) {
                 context.log.explain(cannot_work(kind, error) + "; skipped on " + port.name());
                 append(reasons, port.name() + ": " + cannot_work(kind, error));
             }
+        };
+        for (const ConnectorKind kind : kConnectorKinds) {
+            if (!dispatch.objection(kind, port)) start(kind);
+        }
+        if (listening != ListenPorts{} && dispatch.lets_oob_repair(port)) {
+            start(ConnectorKind::kOob);
+            listening.oob_repairs = std::exchange(listening.oob, false);
         }
         return reasons;
     }
 
-    [[nodiscard]] std::vector<cpc::Path> paths(std::span<const Route> routes, const ModexEntry& peer) const {
+    [[nodiscard]] std::vector<cpc::Path> paths(std::span<const Route> routes, const ModexEntry& peer,
+                                               Purpose purpose) const {
         std::vector<cpc::Path> all;
         for (const Route& route : routes) {
+            const auto first = std::ssize(all);
             for (const auto& connector : connectors) {
                 if (!connector) continue;
-                for (const cpc::Path& path : connector->paths(route, peer)) all.push_back(path);
+                for (const cpc::Path& path : connector->paths(route, peer)) {
+                    if (!path.only_repairs || purpose != Purpose::kFirst) all.push_back(path);
+                }
             }
+            std::stable_partition(all.begin() + first, all.end(),
+                                  [](const cpc::Path& path) { return !path.only_repairs; });
         }
-        std::stable_partition(all.begin(), all.end(), [](const cpc::Path& path) { return !path.is_guess; });
         return all;
     }
 
+    std::uint32_t speed_of(const Route& route) {
+        const Port& port = ports.at(route.local_port);
+        return route.is_late && port.is_up ? port.megabits_per_second : route.megabits_per_second;
+    }
+
+    // The order of the routes holds among paths that are equally likely to work.
+    void sort_likeliest_first(std::vector<cpc::Path>& paths, const ModexEntry& peer) {
+        std::multimap<std::tuple<bool, std::optional<Clock::time_point>, bool, bool, bool>, cpc::Path> ranked;
+        std::uint32_t best_speed = 0;
+        for (const cpc::Path& path : paths) {
+            if (!route_memory.doubted_since(peer, path.route))
+                best_speed = std::max(best_speed, speed_of(path.route));
+        }
+        for (const cpc::Path& path : paths) {
+            ranked.emplace(std::tuple(!ports.at(path.route.local_port).is_up,
+                                      route_memory.doubted_since(peer, path.route),
+                                      is_much_slower(speed_of(path.route), best_speed),
+                                      route_memory.is_demoted(path), path.is_guess),
+                           path);
+        }
+        std::ranges::transform(ranked, paths.begin(), [](const auto& entry) { return entry.second; });
+    }
+
+    const Fabric& fabric;
     const ConnectSettings settings;
     const PeerName self;
-    const std::uint64_t token;
     ModexEntry modex;
+    CurrentPorts ports;
     sa::PathCaches path_caches;
+    cpc::RouteMemory route_memory;
     std::unique_ptr<cpc::StateMachine> machine;
     const cpc::CpcContext context;
     std::array<std::unique_ptr<Connector>, kConnectorKinds.size()> connectors;
@@ -182,6 +225,7 @@ Connections::Connections(const Fabric& fabric, const ConnectSettings& settings, 
     const cpc::Dispatch dispatch(settings);
     std::string reasons;
     for (const Port& port : fabric.ports) {
+        if (port.device->is_retired) continue;
         if (const std::string reason = state_->listen(port, dispatch); !reason.empty())
             append(reasons, reason);
     }
@@ -202,8 +246,10 @@ std::vector<Route> Connections::routes(PeerName peer, const ModexEntry& modex, b
     options.ethernet_loopback = state_->settings.loopback;
     // The sum is the same at both ends, and differs between the ranks of a node that connect to one peer.
     options.spread = (state_->self.rank + peer.rank) & ~PeerName::kLoopbackBit;
-    std::vector<Route> routes = pair_ports(state_->context.fabric.ports, modex.ports, options);
-    std::erase_if(routes, [&](const Route& route) { return state_->paths({&route, 1}, modex).empty(); });
+    std::vector<Route> routes = pair_ports(state_->fabric.ports, modex.ports, options);
+    std::erase_if(routes, [&](const Route& route) {
+        return state_->paths({&route, 1}, modex, Purpose::kFirst).empty();
+    });
     // If no connector serves any of the rails, the best remaining route becomes one.
     if (!routes.empty()) routes.front().is_rail = true;
     return routes;
@@ -213,15 +259,46 @@ std::uint16_t Connections::slot_of(PeerName peer, const Route& route) const {
     const bool is_first = cpc::name_towards(state_->self, peer) < peer;
     const std::size_t first = is_first ? route.local_port : route.remote_port;
     const std::size_t second = is_first ? route.remote_port : route.local_port;
-    return 1 + first * kMaxPorts + second;
+    return 1 + route.bond_member * kSlotsOfFirstMembers + first * kMaxPorts + second;
 }
 
-// NOLINTNEXTLINE(performance-unnecessary-value-param): callers hand over a list that they have just made
 void Connections::connect(const ConnectionKey& key, std::shared_ptr<const ModexEntry> modex,
-                          std::vector<Route> routes) {
-    const std::vector<cpc::Path> paths = state_->paths(routes, *modex);
+                          const std::vector<Route>& routes, Purpose purpose) {
+    std::vector<cpc::Path> paths = state_->paths(routes, *modex, purpose);
     if (paths.empty()) throw Error("no connector serves any of the given routes to " + modex->host);
-    state_->machine->connect(key, cpc::PathList(state_->context.fabric, std::move(modex), paths));
+    state_->sort_likeliest_first(paths, *modex);
+    state_->machine->connect(key, cpc::PathList(state_->fabric, std::move(modex), paths), purpose);
+}
+
+bool Connections::probe(const ConnectionKey& key, std::shared_ptr<const ModexEntry> modex,
+                        const Route& route) {
+    if (!state_->ports.at(route.local_port).is_up) return false;
+    if (!state_->machine->is_connecting(key) && state_->route_memory.take_turn_to_probe(*modex, route))
+        connect(key, std::move(modex), {route}, Purpose::kProbe);
+    return true;
+}
+
+std::uint32_t Connections::speed_of(const Route& route) { return state_->speed_of(route); }
+
+void Connections::note_traffic(const ConnectionKey& key, std::uint64_t connection_id) {
+    state_->machine->note_traffic(key, connection_id);
+}
+
+void Connections::note_working(const ModexEntry& peer, const ConnectionEnds& ends) {
+    // The state machine has seen to the initiator, and knows the address too.
+    if (!ends.initiator && ends.remote_port < peer.ports.size())
+        state_->route_memory.note_success({peer, ends.local_port->index, ends.remote_port});
+}
+
+void Connections::note_broken(const ModexEntry& peer, const ConnectionEnds& ends) {
+    if (ends.remote_port < peer.ports.size())
+        state_->route_memory.note_failure({peer, ends.local_port->index, ends.remote_port});
+}
+
+bool Connections::refresh_port(std::uint8_t index, bool forgets_paths) {
+    const bool has_moved = state_->ports.refresh(index);
+    if (has_moved || forgets_paths) state_->path_caches.forget_all(index);
+    return has_moved;
 }
 
 void Connections::drop(const ConnectionKey& key, std::uint64_t connection_id) {

@@ -63,15 +63,31 @@ class Connections {
     // The slot that stands for a route's pair of ports.
     [[nodiscard]] std::uint16_t slot_of(PeerName peer, const Route& route) const;
 
-    // Tries the routes in turn, with back-off, until the key has a started connection, whichever end began
-    // it, or until the time-out. The time-out does not run while the peer's host answers but the peer does
-    // not. Does nothing if the key has a started connection or is already being connected.
+    // Tries the routes in turn, those that have failed last, with back-off, until the key has a started
+    // connection, whichever end began it, or until the time-out. The time-out does not run while the peer's
+    // host answers but the peer does not. Does nothing if the key has a started connection or is already
+    // being connected.
     void connect(const ConnectionKey& key, std::shared_ptr<const ModexEntry> modex,
-                 std::vector<Route> routes);
+                 const std::vector<Route>& routes, Purpose purpose = Purpose::kFirst);
+    // Tries a route that nothing waits for, unless it is being tried or has failed too lately. False if its
+    // local port is down, so that asking again is pointless until that changes.
+    bool probe(const ConnectionKey& key, std::shared_ptr<const ModexEntry> modex, const Route& route);
+    // Something has completed on that connection, which has not been started yet.
+    void note_traffic(const ConnectionKey& key, std::uint64_t connection_id);
     // Disconnects and destroys that connection if it is still the key's. `lost` is not called.
     void drop(const ConnectionKey& key, std::uint64_t connection_id);
     // Stops trying to connect.
     void abandon(const ConnectionKey& key);
+
+    // The rest may also be called from inside the owner's calls.
+
+    // What the route should carry, in Mbit/s. That of a late route is known only once its local port is up.
+    std::uint32_t speed_of(const Route& route);
+    // What a connection has shown of its route.
+    void note_working(const ModexEntry& peer, const ConnectionEnds& ends);
+    void note_broken(const ModexEntry& peer, const ConnectionEnds& ends);
+    // Reads a port again after an event, as CurrentPorts::refresh does.
+    bool refresh_port(std::uint8_t index, bool forgets_paths);
 
   private:
     struct State;

@@ -8,6 +8,7 @@
 #include "btl_rdma/base/error.hpp"
 #include "btl_rdma/base/event_loop.hpp"
 #include "btl_rdma/base/log.hpp"
+#include "btl_rdma/fabric/current_ports.hpp"
 #include "btl_rdma/fabric/pairing.hpp"
 #include "connect/handshake.hpp"
 #include "connect/modex_entry.hpp"
@@ -24,14 +25,23 @@ enum class AttemptError {
     kNone,  // the path has not failed yet
     // What a connector reports.
     kLocalFault,
-    kNoAnswer,
-    kNobodyListens,  // the peer's host refused the port number
-    kDisconnected,   // the peer's host or the peer itself closed the connection
+    kLocalPortDown,
+    kNoAnswer,           // to a handshake that travels over the route
+    kSideChannelSilent,  // to one that does not
+    kRouteDead,          // a port is down, or the route has been shown to carry nothing
+    kNotForwarded,       // the peer's host would not hand the request to the listener
+    kNobodyListens,      // the peer's host refused the port number
+    kDisconnected,       // the peer's host or the peer itself closed the connection
     // What the state machine concludes from the peer's answer or its silence.
     kRefused,     // the listener has another token or wire version
     kPeerBusy,    // the peer answered, but would not connect
     kPeerSilent,  // the peer's host answers, but the peer does not
 };
+
+// Whether the cause lies in the pair of ports, so that another connector is unlikely to do better.
+constexpr bool blames_route(AttemptError cause) {
+    return cause == AttemptError::kNoAnswer || cause == AttemptError::kRouteDead;
+}
 
 // What connectors and attempts throw when they know the cause. Any other Error counts as kLocalFault.
 class AttemptFailed : public Error {
@@ -57,15 +67,24 @@ class Attempt {
 
     // Moves the queue pair to INIT.
     virtual void attach(ibv_qp* queue_pair) = 0;
-    // The initiator's steps. `confirm` moves the queue pair to RTS and tells the acceptor.
+    // The initiator's steps. `take_reply` moves the queue pair to RTS, and `confirm` tells the acceptor.
     virtual void request(const Handshake& request) = 0;
-    virtual void confirm(const Handshake& reply) = 0;
+    virtual void take_reply(const Handshake& reply) = 0;
+    virtual void confirm() = 0;
     // The acceptor's steps. `accept` moves the queue pair to RTS; `reject` does not throw.
     virtual void accept(const Handshake& reply) = 0;
     virtual void reject(const Handshake& reject) = 0;
+    // Data has reached the acceptor, so a confirmation that has not may have been lost.
+    virtual void note_traffic() {}
+    // Nothing got through, so what the attempt knew of the route may be out of date.
+    virtual void doubt_route() {}
 
     [[nodiscard]] virtual ibv_mtu largest_mtu() const { return port.mtu; }
-    // False while destroying the attempt would block until its request has been answered.
+    // What it means if the attempt has got nowhere by now.
+    [[nodiscard]] virtual AttemptError cause_of_silence() const { return AttemptError::kNoAnswer; }
+    // Whether the handshake itself travels on the connection, and so proves it.
+    [[nodiscard]] virtual bool is_own_proof() const { return false; }
+    // False while destroying the attempt would block until its request has been answered. An event follows.
     [[nodiscard]] virtual bool can_withdraw() const { return true; }
     // False while the driver is still trying to reach the peer's host. The attempt then ends soon by itself,
     // unless the host answers.
@@ -96,6 +115,7 @@ struct Path {
     Route route;
     std::uint8_t side_channel = 0;  // oob only: an index into the peer's side channels
     bool is_guess = false;          // the address may belong to another host than the peer's
+    bool only_repairs = false;      // not for Purpose::kFirst
 };
 
 class Connector {
@@ -120,13 +140,18 @@ class Connector {
 
 // What all connectors of a process share.
 struct CpcContext {
-    const Fabric& fabric;
+    CurrentPorts& ports;
     const ConnectSettings& settings;
     const ModexEntry& modex;  // this process's own entry
     EventLoop& loop;
     AttemptEvents& events;
     sa::PathCaches& path_caches;
     Log& log;
+
+    // The port as it is now. Throws AttemptFailed if it is down.
+    [[nodiscard]] const Port& local_port_of(const Route& route) const;
+    // The GID of the route's remote InfiniBand port, whose prefix may have changed since it was published.
+    [[nodiscard]] Gid destination_of(const Route& route, const ModexEntry& peer) const;
 };
 
 }  // namespace btl_rdma::cpc

@@ -58,4 +58,9 @@ std::optional<std::string> Dispatch::objection(ConnectorKind kind, const PortDes
     return std::nullopt;
 }
 
+bool Dispatch::lets_oob_repair(const Port& port) const {
+    return port.device->capabilities.connection_manager_may_die && port.kind == PortKind::kRoce &&
+           included_.empty() && !lists(excluded_, to_string(ConnectorKind::kOob));
+}
+
 }  // namespace btl_rdma::cpc

@@ -18,6 +18,8 @@ class Dispatch {
     // A sentence on why the connector may not serve the port, or nothing if it may. Looks only at the
     // settings and at the port's description.
     [[nodiscard]] std::optional<std::string> objection(ConnectorKind kind, const PortDescription& port) const;
+    // Whether oob, which may not serve the port, is to repair its connections all the same.
+    [[nodiscard]] bool lets_oob_repair(const Port& port) const;
 
   private:
     std::vector<std::string> included_;

@@ -1,6 +1,8 @@
 #include "connect/handshake.hpp"
 
+#include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstring>
 
 #include "btl_rdma/base/little_endian.hpp"
@@ -23,15 +25,21 @@ struct Layout {
     Le32 job;
     Le32 rank;
     Le32 epoch;
-    std::uint8_t port;
-    std::uint8_t device;
+    std::uint8_t port_and_device;  // the lower and the upper four bits
+    std::uint8_t speed;
     std::uint8_t mtu;
     std::uint8_t read_depth;
     PrivateData private_data;
 };
-static_assert(sizeof(Layout) == kHandshakeBytes);
+static_assert(sizeof(Layout) == kHandshakeBytes && kMaxPorts == 16);
 
 }  // namespace
+
+std::uint8_t encode_speed(std::uint32_t megabits_per_second) {
+    return static_cast<std::uint8_t>(std::clamp(std::round(8 * std::log2(megabits_per_second)), 0.0, 255.0));
+}
+
+std::uint32_t decode_speed(std::uint8_t speed) { return static_cast<std::uint32_t>(std::exp2(speed / 8.0)); }
 
 HandshakeBytes encode(const Handshake& handshake) {
     return std::bit_cast<HandshakeBytes>(Layout{
@@ -42,8 +50,8 @@ HandshakeBytes encode(const Handshake& handshake) {
         .job = handshake.sender.job,
         .rank = handshake.sender.rank,
         .epoch = handshake.epoch,
-        .port = handshake.port,
-        .device = handshake.device,
+        .port_and_device = static_cast<std::uint8_t>(handshake.port | handshake.device << 4),
+        .speed = handshake.speed,
         .mtu = static_cast<std::uint8_t>(handshake.mtu),
         .read_depth = handshake.read_depth,
         .private_data = handshake.private_data,
@@ -65,16 +73,17 @@ std::optional<Handshake> parse_handshake(std::span<const std::uint8_t> bytes) {
         return std::nullopt;
     if (handshake.version != kWireVersion) return handshake;
 
-    if (bytes.size() < sizeof wire || handshake.reason > Reason::kPrivateDataRefused) return std::nullopt;
+    if (bytes.size() < sizeof wire || handshake.reason > Reason::kPortDown) return std::nullopt;
     if ((handshake.kind == Kind::kReject) == (handshake.reason == Reason::kNone)) return std::nullopt;
-    if (wire.port >= kMaxPorts || wire.device >= kMaxDevices) return std::nullopt;
+    handshake.port = wire.port_and_device & 0xf;
+    handshake.device = wire.port_and_device >> 4;
+    if (handshake.device >= kMaxDevices) return std::nullopt;
     if (wire.mtu < IBV_MTU_256 || wire.mtu > IBV_MTU_4096) return std::nullopt;
     handshake.token = wire.token;
     handshake.sender = {wire.job, wire.rank};
     handshake.epoch = wire.epoch;
     handshake.slot = wire.slot;
-    handshake.port = wire.port;
-    handshake.device = wire.device;
+    handshake.speed = wire.speed;
     handshake.mtu = static_cast<ibv_mtu>(wire.mtu);
     handshake.read_depth = wire.read_depth;
     handshake.private_data = wire.private_data;

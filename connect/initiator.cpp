@@ -14,8 +14,8 @@ constexpr Clock::duration kLongestBackOff = 2s;
 constexpr Clock::duration kWaitForCrossedRequest = 1s;
 // A request to a host that answers is repeated after this long, doubled each round, in case it was lost.
 constexpr Clock::duration kFirstRequestLife = 6s;
-// Drivers end a request that cannot be withdrawn by themselves; Soft-iWARP does after 10 s.
-constexpr Clock::duration kCommittedRequestLife = 12s;
+// The owner reports a proof that it comes across. It is asked only in case it is not polling.
+constexpr Clock::duration kFirstWaitForProof = 1ms;
 // The one extension of a deadline; see `on_deadline`.
 constexpr Clock::duration kGrace = 8s;
 constexpr Clock::duration kSlowestHandshakeLife = 10s;
@@ -83,8 +83,9 @@ void StateMachine::start_attempt(Slot& slot) {
         return fail_attempt(slot, error);
     }
     slot.attempt->key = slot.key;
-    slot.timer.set(3 * answer_timeout(slot),
-                   [this, &slot] { fail_attempt(slot, AttemptError::kNoAnswer, "found no path in time"); });
+    slot.timer.set(3 * answer_timeout(slot), [this, &slot] {
+        fail_attempt(slot, slot.attempt->cause_of_silence(), "found no path in time");
+    });
 }
 
 void StateMachine::on_resolved(Attempt& attempt) {
@@ -113,13 +114,15 @@ void StateMachine::on_resolved(Attempt& attempt) {
 
 void StateMachine::on_answer(Attempt& attempt, const Handshake& answer) {
     Slot* slot = slot_in(Phase::kRequested, attempt);
-    if (slot == nullptr || accept_held(*slot)) return;
+    if (end_lingering(attempt) || slot == nullptr) return;
     if (answer.version != kWireVersion) {
         return fail_attempt(*slot, AttemptError::kRefused,
                             "it speaks wire version " + std::to_string(answer.version) + ", not " +
                                 std::to_string(kWireVersion));
     }
-    if (answer.token != slot->pending->request.token)
+    if (answer.reason == Reason::kWrongToken)
+        return fail_attempt(*slot, AttemptError::kRefused, "the listener refused the job's token");
+    if (answer.token != slot->pending->path_list.modex().answer_token)
         return fail_attempt(*slot, AttemptError::kRefused, "a stranger answered");
     if (answer.kind == Handshake::Kind::kReject) return on_reject(*slot, answer);
     on_reply(*slot, answer);
@@ -134,9 +137,36 @@ void StateMachine::on_reply(Slot& slot, const Handshake& reply) {
     try {
         if (!slot.connection->accept_private_data(reply.private_data))
             return fail_attempt(slot, AttemptError::kPeerBusy, "its private data was refused");
-        slot.attempt->confirm(reply);
-        slot.read_depth = reply.read_depth;
+        slot.attempt->take_reply(reply);
+        slot.terms = {reply.read_depth, decode_speed(reply.speed)};
         note_handshake_time(slot);
+        if (slot.attempt->is_own_proof() || !slot.connection->begin_proof()) return complete(slot);
+    } catch (const std::exception& error) {
+        return fail_attempt(slot, error);
+    }
+    slot.phase = Phase::kProving;
+    slot.pending->probe.reset();
+    clear_in_flight(slot);
+    // That leaves time for the device to send a lost packet again.
+    const Clock::time_point due = loop_.now() + 2 * answer_timeout(slot);
+    slot.timer.set(kFirstWaitForProof, [this, &slot, due] { check_on_proof(slot, kFirstWaitForProof, due); });
+}
+
+void StateMachine::check_on_proof(Slot& slot, Clock::duration delay, Clock::time_point due) {
+    if (slot.connection->is_proven()) return complete(slot);
+    if (loop_.now() >= due)
+        return fail_attempt(slot, AttemptError::kRouteDead,
+                            "the handshake succeeded, but no packet got through");
+    slot.timer.set(std::min(delay, due - loop_.now()),
+                   [=, this, &slot] { check_on_proof(slot, 2 * delay, due); });
+}
+
+void StateMachine::complete(Slot& slot) {
+    const PendingConnect& pending = *slot.pending;
+    routes_.note_success(pending.route_name(), pending.path_list.path().route.local_address);
+    for (const Path& path : pending.path_list.silent_alternatives()) routes_.demote(path);
+    try {
+        slot.attempt->confirm();
         start_connection(slot);
     } catch (const std::exception& error) {
         fail_attempt(slot, error);
@@ -156,8 +186,10 @@ void StateMachine::on_reject(Slot& slot, const Handshake& reject) {
             return fail_attempt(slot, AttemptError::kPeerBusy, "the peer could not make a queue pair");
         case Reason::kPrivateDataRefused:
             return fail_attempt(slot, AttemptError::kPeerBusy, "the peer refused our private data");
+        case Reason::kPortDown:
+            return fail_attempt(slot, AttemptError::kRouteDead, "the peer's port is down");
         default:
-            return fail_attempt(slot, AttemptError::kRefused, "the listener refused the job's token");
+            return fail_attempt(slot, AttemptError::kRefused, "the listener refused the request");
     }
 }
 
@@ -169,16 +201,15 @@ void StateMachine::check_on_request(Slot& slot) {
     PathList& path_list = pending.path_list;
     clear_in_flight(slot);
     const Clock::duration waited = loop_.now() - pending.requested;
-    if (pending.awaits_probe) path_list.note(AttemptError::kNoAnswer, "no answer");
-    if (slot.attempt->can_withdraw() || waited >= kCommittedRequestLife) {
-        if (pending.awaits_probe) return fail_attempt(slot, AttemptError::kNoAnswer, "no answer");
-        if (pending.host_answers && waited >= doubled(kFirstRequestLife, path_list.rounds(), 3)) {
-            return fail_attempt(slot, AttemptError::kPeerSilent, "the host answers but the process does not");
-        }
-    }
+    if (pending.awaits_probe) return fail_attempt(slot, slot.attempt->cause_of_silence(), "no answer");
+    if (pending.host_answers && waited >= doubled(kFirstRequestLife, path_list.rounds(), 3))
+        return fail_attempt(slot, AttemptError::kPeerSilent, "the host answers but the process does not");
     slot.timer.set(2 * answer_timeout(slot), [this, &slot] { check_on_request(slot); });
     pending.awaits_probe = true;
     pending.host_answers = false;
+    // In a storm many peers of a host are late, and one probe speaks for them all.
+    if (routes_.has_heard_since(pending.route_name(), loop_.now() - answer_timeout(slot)))
+        return on_host_answered(slot);
     try {
         pending.probe = path_list.path().connector->probe_host(path_list.path(), path_list.modex());
         pending.probe->key = slot.key;
@@ -190,9 +221,17 @@ void StateMachine::check_on_request(Slot& slot) {
 }
 
 void StateMachine::on_probe_ended(Slot& slot, AttemptError cause) {
+    slot.pending->probe.reset();
+    if (cause != AttemptError::kNobodyListens && cause != AttemptError::kDisconnected &&
+        cause != AttemptError::kNotForwarded)
+        return;
+    if (slot.attempt->cause_of_silence() == AttemptError::kNoAnswer)
+        routes_.note_heard(slot.pending->route_name());
+    on_host_answered(slot);
+}
+
+void StateMachine::on_host_answered(Slot& slot) {
     PendingConnect& pending = *slot.pending;
-    pending.probe.reset();
-    if (cause != AttemptError::kNobodyListens && cause != AttemptError::kDisconnected) return;
     pending.awaits_probe = false;
     pending.host_answers = true;
     pending.had_grace = false;
@@ -218,11 +257,18 @@ void StateMachine::fail_attempt(Slot& slot, AttemptError cause, const std::strin
     const bool is_stopped =
         cause == AttemptError::kNoAnswer && slot.phase == Phase::kRequested && slot.pending->host_answers;
     if (!is_stopped) path_list.note(cause, text);
-    if (accept_held(slot)) return;
+    if (!is_stopped && blames_route(cause)) {
+        routes_.note_failure(slot.pending->route_name(), path_list.path().route.local_address);
+        if (slot.attempt) slot.attempt->doubt_route();
+    }
     release(slot);
-    if (!path_list.advance()) return pause(slot, {});
-    const auto verdict = path_list.verdict();
-    if (!verdict) return pause(slot, back_off(slot, kFirstBackOff));
+    const bool ends_round = path_list.advance();
+    std::optional<ConnectFailure::Cause> verdict = ends_round ? path_list.verdict() : std::nullopt;
+    const bool is_route_dead = cause == AttemptError::kRouteDead || cause == AttemptError::kLocalPortDown ||
+                               (ends_round && path_list.has_failed_route());
+    if (!verdict && is_route_dead && slot.pending->purpose == Purpose::kProbe)
+        verdict = ConnectFailure::Cause::kRouteFailed;
+    if (!verdict) return pause(slot, ends_round ? back_off(slot, kFirstBackOff) : Clock::duration{});
     // Giving up goes through a timer, so that the owner is never called from inside its own `connect`.
     slot.phase = Phase::kPausing;
     slot.timer.set({}, [this, &slot, cause = *verdict] { give_up(slot, cause); });
@@ -230,9 +276,7 @@ void StateMachine::fail_attempt(Slot& slot, AttemptError cause, const std::strin
 
 void StateMachine::pause(Slot& slot, Clock::duration delay) {
     slot.phase = Phase::kPausing;
-    slot.timer.set(delay, [this, &slot] {
-        if (!accept_held(slot)) enqueue(slot);
-    });
+    slot.timer.set(delay, [this, &slot] { enqueue(slot); });
 }
 
 void StateMachine::set_deadline(Slot& slot, Clock::duration delay) {

@@ -1,5 +1,6 @@
 libbtl_rdma_core_la_SOURCES += \
     connect/acceptor.cpp \
+    connect/cm/kernel_paths.hpp \
     connect/connection.hpp \
     connect/connections.cpp \
     connect/connections.hpp \
@@ -31,13 +32,19 @@ libbtl_rdma_core_la_SOURCES += \
     connect/queue_pair_setup.cpp \
     connect/queue_pair_setup.hpp \
     connect/rdmacm/rdmacm.hpp \
+    connect/route_memory.cpp \
+    connect/route_memory.hpp \
+    connect/sa/host_paths.cpp \
+    connect/sa/host_paths.hpp \
     connect/sa/path_cache.cpp \
     connect/sa/path_cache.hpp \
     connect/sa/path_record.cpp \
     connect/sa/path_record.hpp \
+    connect/sa/path_source.hpp \
     connect/sa/sa_client.cpp \
     connect/sa/sa_client.hpp \
     connect/sa/umad_port.hpp \
+    connect/sa/umad_source.cpp \
     connect/settings.hpp \
     connect/state_machine.cpp \
     connect/state_machine.hpp
@@ -50,6 +57,8 @@ libbtl_rdma_core_la_SOURCES += \
     connect/cm/cm_attempt.hpp \
     connect/cm/cm_connector.cpp \
     connect/cm/cm_connector.hpp \
+    connect/cm/kernel_paths.cpp \
+    connect/cm/tcp_probe.hpp \
     connect/ibcm/ibcm.cpp \
     connect/rdmacm/rdmacm.cpp
 test_unit_units_SOURCES += test/unit/background_call_test.cpp

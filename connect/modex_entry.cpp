@@ -42,15 +42,15 @@ class ModexWriter {
 
 class ModexReader {
   public:
-    explicit ModexReader(std::span<const std::uint8_t> bytes) : accept_pause_(bytes) {}
+    explicit ModexReader(std::span<const std::uint8_t> bytes) : rest_(bytes) {}
 
     static void require(bool condition, const char* fault) {
         if (!condition) throw Error(std::string("a peer's published addresses are malformed: ") + fault);
     }
     std::span<const std::uint8_t> raw(std::size_t size) {
-        require(size <= accept_pause_.size(), "they are cut short");
-        const auto taken = accept_pause_.first(size);
-        accept_pause_ = accept_pause_.subspan(size);
+        require(size <= rest_.size(), "they are cut short");
+        const auto taken = rest_.first(size);
+        rest_ = rest_.subspan(size);
         return taken;
     }
     template <class T>
@@ -82,10 +82,10 @@ class ModexReader {
         result.port_number = number<std::uint16_t>();
         return result;
     }
-    [[nodiscard]] bool is_done() const { return accept_pause_.empty(); }
+    [[nodiscard]] bool is_done() const { return rest_.empty(); }
 
   private:
-    std::span<const std::uint8_t> accept_pause_;
+    std::span<const std::uint8_t> rest_;
 };
 
 void write_port(ModexWriter& out, const PortDescription& port, const ListenPorts& listening) {
@@ -94,9 +94,11 @@ void write_port(ModexWriter& out, const PortDescription& port, const ListenPorts
     out.number(port.number);
     out.number(port.kind);
     out.number(port.distance);
+    out.number<std::uint8_t>(port.is_up);
+    out.number(port.bond_members);
     out.number<std::uint8_t>(port.mtu);
     out.number(port.megabits_per_second);
-    out.number<std::uint8_t>(listening.oob);
+    out.number<std::uint8_t>(listening.oob ? 1 : listening.oob_repairs ? 2 : 0);
     out.number<std::uint8_t>(port.addresses.size());
     for (std::size_t index = 0; index < port.addresses.size(); ++index) {
         out.endpoint(port.addresses[index], listening.rdmacm_ports.at(index));
@@ -115,10 +117,14 @@ void read_port(ModexReader& in, PortDescription& port, ListenPorts& listening) {
     port.kind =
         static_cast<PortKind>(in.between(1, static_cast<int>(PortKind::kIwarp), "unknown kind of port"));
     port.distance = in.number<std::uint8_t>();
+    port.is_up = in.between(0, 1, "unknown state of a port") != 0;
+    port.bond_members = in.between(1, kMaxBondMembers, "bad number of bond members");
     port.mtu = static_cast<ibv_mtu>(in.between(IBV_MTU_256, IBV_MTU_4096, "bad MTU"));
     port.megabits_per_second = in.number<std::uint32_t>();
     ModexReader::require(port.megabits_per_second != 0, "a port has no speed");
-    listening.oob = in.between(0, 1, "unknown connector") != 0;
+    const std::uint8_t oob = in.between(0, 2, "unknown connector");
+    listening.oob = oob == 1;
+    listening.oob_repairs = oob == 2;
     port.addresses.resize(in.between(0, kMaxPortAddresses, "too many addresses"));
     for (std::size_t index = 0; index < port.addresses.size(); ++index) {
         const SideChannel endpoint = in.endpoint();
@@ -161,6 +167,7 @@ std::vector<std::uint8_t> encode(const ModexEntry& modex) {
     out.number(kWireVersion);
     out.counted(modex.host);
     out.number(modex.token);
+    out.number(modex.answer_token);
     out.counted(modex.transport);
     out.number<std::uint8_t>(modex.ports.size());
     for (std::size_t index = 0; index < modex.ports.size(); ++index) {
@@ -182,6 +189,7 @@ ModexEntry decode_modex(std::span<const std::uint8_t> bytes, const std::string& 
                     "; install the same release of the plugin on both");
     }
     modex.token = in.number<std::uint64_t>();
+    modex.answer_token = in.number<std::uint64_t>();
     modex.transport = in.counted<std::vector<std::uint8_t>>();
     modex.ports.resize(in.between(0, kMaxPorts, "too many ports"));
     modex.listen_ports.resize(modex.ports.size());

@@ -13,7 +13,7 @@
 namespace btl_rdma {
 
 // The version of the modex entry, of the handshake and of all that the transport sends.
-constexpr std::uint16_t kWireVersion = 3;
+constexpr std::uint16_t kWireVersion = 4;
 
 // The connectors, in order of preference.
 enum class ConnectorKind : std::uint8_t { kOob, kIbcm, kRdmacm };
@@ -25,6 +25,7 @@ const char* to_string(ConnectorKind kind);  // "oob", "ibcm" or "rdmacm"
 // Where the connectors of one RDMA port listen. A port number is 0 if that connector does not listen.
 struct ListenPorts {
     bool oob = false;
+    bool oob_repairs = false;  // oob makes no first connection on the port, but stands in afterwards
     std::uint16_t ibcm_port = 0;
     std::array<std::uint16_t, kMaxPortAddresses> rdmacm_ports{};  // one for each address
 
@@ -44,8 +45,10 @@ struct SideChannel {
 
 struct ModexEntry {
     std::string host;
-    // A random number that a request must repeat. It keeps out other jobs and stray connections.
+    // Random numbers. A request must bring `token`, which keeps out other jobs and stray connections. The
+    // answer brings `answer_token`, which a stranger that got the request cannot know.
     std::uint64_t token = 0;
+    std::uint64_t answer_token = 0;
     std::vector<PortDescription> ports;
     std::vector<std::uint8_t> transport;    // the transport's own bytes, at most 255
     std::vector<ListenPorts> listen_ports;  // one for each of `ports`

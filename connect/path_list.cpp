@@ -9,12 +9,7 @@ namespace {
 // a listener that fails to accept causes the same error as no listener.
 constexpr unsigned kIwarpRefusalsUntilGone = 8;
 
-const char* advice_for_silence(ConnectorKind connector, PortKind port) {
-    if (connector == ConnectorKind::kOob) {
-        return "the TCP side channel is blocked or leads elsewhere, or the subnet has no path. Check the "
-               "firewall, "
-               "or choose an interface with btl_rdma_oob_if_include";
-    }
+const char* advice_for_silence(PortKind port) {
     if (port == PortKind::kInfiniBand) {
         return "a link or the subnet manager is down, or the ports share no partition. Check both with "
                "ibstat, "
@@ -24,10 +19,20 @@ const char* advice_for_silence(ConnectorKind connector, PortKind port) {
            "addresses, or choose other ports with btl_rdma_if_include";
 }
 
-const char* advice(AttemptError cause, ConnectorKind connector, PortKind port) {
+const char* advice(AttemptError cause, PortKind port) {
     switch (cause) {
+        case AttemptError::kLocalPortDown:
+            return "the link is down, or the adapter has failed. Check the cable, the switch port and the "
+                   "kernel log";
+        case AttemptError::kSideChannelSilent:
+            return "the TCP side channel is blocked or leads elsewhere. Check the firewall, or choose an "
+                   "interface with btl_rdma_oob_if_include";
+        case AttemptError::kNotForwarded:
+            return "the peer is in a network namespace, where the kernel gives ibcm no requests, or it is "
+                   "ending. "
+                   "Allow oob or rdmacm";
         case AttemptError::kLocalFault:
-            return "the local port is down, or out of queue pairs, descriptors or locked memory. Check "
+            return "the local port is out of queue pairs, descriptors or locked memory. Check "
                    "ibv_devinfo and ulimit, or lower btl_rdma_max_connections";
         case AttemptError::kNobodyListens:
             return "the peer has ended. Look for its own error, or for a firewall that rejects the port";
@@ -44,8 +49,13 @@ const char* advice(AttemptError cause, ConnectorKind connector, PortKind port) {
             return "the peer is stopped, or a firewall drops its port. Continue it, or open "
                    "btl_rdma_port_range";
         default:
-            return advice_for_silence(connector, port);
+            return advice_for_silence(port);
     }
+}
+
+bool is_same_route(const Path& one, const Path& other) {
+    return one.route.joins(other.route.local_port, other.route.remote_port) &&
+           one.route.local_address == other.route.local_address;
 }
 
 }  // namespace
@@ -64,6 +74,11 @@ void PathList::note(AttemptError cause, const std::string& text) {
 }
 
 bool PathList::advance() {
+    if (blames_route(entries_[current_].cause)) {
+        const auto rest = entries_.begin() + static_cast<std::ptrdiff_t>(current_) + 1;
+        std::stable_partition(rest, entries_.end(),
+                              [&](const Entry& entry) { return !is_same_route(entry.path, path()); });
+    }
     current_ = (current_ + 1) % entries_.size();
     if (current_ == 0) ++rounds_;
     return current_ == 0;
@@ -74,6 +89,20 @@ bool PathList::return_to_answering_path() {
     if (found != entries_.end()) current_ = found - entries_.begin();
     return found != entries_.end();
 }
+
+std::vector<Path> PathList::silent_alternatives() const {
+    using enum AttemptError;
+    std::vector<Path> found;
+    for (const Entry& entry : entries_) {
+        const bool was_silent = entry.cause == kNoAnswer || entry.cause == kSideChannelSilent ||
+                                entry.cause == kPeerSilent || entry.cause == kNotForwarded;
+        if (was_silent && &entry.path != &path() && is_same_route(entry.path, path()))
+            found.push_back(entry.path);
+    }
+    return found;
+}
+
+bool PathList::has_failed_route() const { return std::ranges::any_of(entries_, blames_route, &Entry::cause); }
 
 std::optional<ConnectFailure::Cause> PathList::verdict() const {
     const auto shows_life = [](const Entry& entry) {
@@ -108,8 +137,7 @@ std::string PathList::details() const {
         if (entry.cause == AttemptError::kNone && &entry != &entries_[current_]) continue;
         if (!text.empty()) text += '\n';
         text += describe(entry.path) + ": " + (entry.text.empty() ? "no answer" : entry.text) + ".";
-        const std::string next_advice = advice(entry.cause, entry.path.connector->kind(),
-                                               fabric_.ports[entry.path.route.local_port].kind);
+        const std::string next_advice = advice(entry.cause, fabric_.ports[entry.path.route.local_port].kind);
         if (next_advice != last_advice) text += " Likely cause: " + next_advice + ".";
         last_advice = next_advice;
     }

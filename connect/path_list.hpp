@@ -24,10 +24,14 @@ class PathList {
 
     // Records how the current path failed.
     void note(AttemptError cause, const std::string& text);
-    // Moves to the next path. Returns whether that began a new round.
+    // Moves to the next path. Returns whether that began a new round. After a route has failed, its other
+    // paths wait for the end of the round.
     bool advance();
     // Moves to a path on which the peer's host answered when last tried, if there is one.
     bool return_to_answering_path();
+    // The paths over the current path's route whose connector got no answer.
+    [[nodiscard]] std::vector<Path> silent_alternatives() const;
+    [[nodiscard]] bool has_failed_route() const;
 
     // Why more attempts are pointless, or nothing while one might still succeed.
     [[nodiscard]] std::optional<ConnectFailure::Cause> verdict() const;

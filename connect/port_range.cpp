@@ -40,11 +40,16 @@ std::uint16_t PortRange::claim(const std::function<std::uint16_t(std::uint16_t)>
     const unsigned count = first_ == 0 ? kTriesForAny : last_ - first_ + 1;
     // The ranks of a node start at different port numbers, so that they seldom collide.
     const auto start = static_cast<unsigned>(getpid());
+    unsigned unavailable = 0;
     for (unsigned step = 0; step < count; ++step) {
         try {
             return listen(first_ == 0 ? 0 : first_ + (start + step) % count);
         } catch (const Error& error) {
-            if (error.error_number() != EADDRINUSE) throw;
+            // The connection manager says EADDRNOTAVAIL if a listener on all addresses has the port number.
+            // If no number works, the address is what is not available.
+            const bool may_be_taken =
+                error.error_number() == EADDRNOTAVAIL && first_ != 0 && ++unavailable < count;
+            if (error.error_number() != EADDRINUSE && !may_be_taken) throw;
         }
     }
     if (first_ == 0) throw Error("found no port to listen on", EADDRINUSE);

@@ -13,7 +13,7 @@ class PortRange {
     explicit PortRange(const std::string& text);
 
     // Calls `listen` with one port number after another, or with 0 for any, until it does not throw
-    // EADDRINUSE. Returns what `listen` returns.
+    // for a number that is taken. Returns what `listen` returns.
     std::uint16_t claim(const std::function<std::uint16_t(std::uint16_t)>& listen) const;
 
   private:

@@ -15,6 +15,7 @@ struct ConnectSettings {
     std::uint8_t ack_timeout = 18;
     std::uint8_t service_level = 0;
     std::uint8_t traffic_class = 0;
+    std::string shared_directory;  // where the job's processes on this host share path records; may be empty
     bool loopback = true;
     std::chrono::seconds timeout{60};  // btl_rdma_recovery_timeout
 };

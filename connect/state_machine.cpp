@@ -11,38 +11,55 @@ constexpr std::chrono::seconds kShortestTimeout{5};
 
 }  // namespace
 
-StateMachine::StateMachine(PeerName self, std::uint64_t token, Clock::duration timeout, EventLoop& loop,
-                           ConnectionOwner& owner, Log& log)
+StateMachine::StateMachine(PeerName self, const ModexEntry& own, Clock::duration timeout, EventLoop& loop,
+                           RouteMemory& routes, ConnectionOwner& owner, Log& log)
     : self_(self),
-      token_(token),
+      token_(own.token),
+      answer_token_(own.answer_token),
       timeout_(std::max<Clock::duration>(timeout, kShortestTimeout)),
       loop_(loop),
+      routes_(routes),
       owner_(owner),
       log_(log),
-      jitter_(token),
+      jitter_(own.token),
       queue_timer_(loop) {}
 
 StateMachine::~StateMachine() {
-    // Held requests are dropped first. Their senders may be blocked until they get an answer, and this
-    // process may be about to block on its own requests to them.
-    for (auto& [key, slot] : slots_) slot.pending.reset();
     for (auto& [key, slot] : slots_) release(slot);
+    // These come last, since each may block until its request has been answered.
+    for (auto& [attempt, lingering] : lingering_) {
+        lingering.attempt.reset();
+        owner_.close(std::move(lingering.connection));
+    }
 }
 
-void StateMachine::connect(const ConnectionKey& key, PathList path_list) {
+void StateMachine::connect(const ConnectionKey& key, PathList path_list, Purpose purpose) {
     Slot& slot = slot_for(key);
     if (slot.phase == Phase::kStarted || slot.pending) return;
-    slot.pending = std::make_unique<PendingConnect>(std::move(path_list), loop_);
+    slot.pending = std::make_unique<PendingConnect>(std::move(path_list), purpose, loop_);
     slot.pending->began = loop_.now();
     if (slot.phase == Phase::kIdle) return enqueue(slot);
     set_deadline(slot, timeout_);
 }
 
-void StateMachine::drop(const ConnectionKey& key, std::uint64_t connection_id) {
+bool StateMachine::is_connecting(const ConnectionKey& key) const {
     const auto found = slots_.find(key);
-    if (found == slots_.end() || !found->second.connection || found->second.connection_id != connection_id)
-        return;
-    Slot& slot = found->second;
+    return found != slots_.end() && (found->second.pending || found->second.phase != Phase::kIdle);
+}
+
+void StateMachine::note_traffic(const ConnectionKey& key, std::uint64_t connection_id) {
+    Slot* slot = slot_with(key, connection_id);
+    if (slot != nullptr && slot->phase == Phase::kProving) return complete(*slot);
+    if (slot != nullptr && slot->phase == Phase::kAccepting) slot->attempt->note_traffic();
+}
+
+void StateMachine::drop(const ConnectionKey& key, std::uint64_t connection_id) {
+    Slot* const found = slot_with(key, connection_id);
+    if (found == nullptr) return;
+    Slot& slot = *found;
+    if (slot.phase == Phase::kProving)
+        return fail_attempt(slot, AttemptError::kRouteDead,
+                            "the handshake succeeded, but the first packet failed");
     trace(slot, "dropped");
     release(slot);
     if (slot.pending) pause(slot, back_off(slot, std::chrono::milliseconds(10)));
@@ -58,13 +75,11 @@ void StateMachine::abandon(const ConnectionKey& key) {
 
 void StateMachine::on_ended(Attempt& attempt, AttemptError cause, const std::string& text) {
     const auto found = slots_.find(attempt.key);
-    if (found == slots_.end()) return;
+    if (found == slots_.end() || end_lingering(attempt)) return;
     Slot& slot = found->second;
     if (slot.pending && slot.pending->probe.get() == &attempt) return on_probe_ended(slot, cause);
-    if (slot.pending && slot.pending->held_attempt.get() == &attempt)
-        return slot.pending->held_attempt.reset();
     if (slot.attempt.get() != &attempt) return;
-    if (slot.phase == Phase::kResolving || slot.phase == Phase::kRequested)
+    if (slot.phase >= Phase::kResolving && slot.phase <= Phase::kProving)
         return fail_attempt(slot, cause, text);
     lose(slot, text);
 }
@@ -76,6 +91,13 @@ StateMachine::Slot& StateMachine::slot_for(const ConnectionKey& key) {
 StateMachine::Slot* StateMachine::slot_in(Phase phase, const Attempt& attempt) {
     const auto found = slots_.find(attempt.key);
     if (found == slots_.end() || found->second.attempt.get() != &attempt || found->second.phase != phase)
+        return nullptr;
+    return &found->second;
+}
+
+StateMachine::Slot* StateMachine::slot_with(const ConnectionKey& key, std::uint64_t connection_id) {
+    const auto found = slots_.find(key);
+    if (found == slots_.end() || !found->second.connection || found->second.connection_id != connection_id)
         return nullptr;
     return &found->second;
 }
@@ -98,12 +120,13 @@ Handshake StateMachine::make_handshake(const Slot& slot) const {
     handshake.device = port.device_index;
     handshake.mtu = slot.attempt->largest_mtu();
     handshake.read_depth = port.device->read_depth();
+    handshake.speed = encode_speed(port.megabits_per_second);
     handshake.private_data = slot.connection->local_private_data();
     return handshake;
 }
 
 void StateMachine::start_connection(Slot& slot) {
-    slot.connection->start(slot.read_depth);
+    slot.connection->start(slot.terms);
     slot.phase = Phase::kStarted;
     slot.timer.cancel();
     slot.pending.reset();
@@ -117,8 +140,25 @@ void StateMachine::release(Slot& slot) {
     slot.timer.cancel();
     clear_in_flight(slot);
     if (slot.pending) slot.pending->probe.reset();
+    if (slot.attempt && !slot.attempt->can_withdraw()) {
+        // An iWARP adapter may take minutes to give up, and this thread must go on answering meanwhile.
+        owner_.set_aside(*slot.connection);
+        const Attempt* const attempt = slot.attempt.get();
+        lingering_.emplace(attempt, Lingering{std::move(slot.connection), std::move(slot.attempt)});
+    }
     slot.attempt.reset();
     if (slot.connection) owner_.close(std::move(slot.connection));
+}
+
+// False if the attempt is not one that lingers.
+bool StateMachine::end_lingering(const Attempt& attempt) {
+    const auto found = lingering_.find(&attempt);
+    if (found == lingering_.end()) return false;
+    if (!attempt.can_withdraw()) return true;
+    std::unique_ptr<Connection> connection = std::move(found->second.connection);
+    lingering_.erase(found);
+    owner_.close(std::move(connection));
+    return true;
 }
 
 // Ends a connection that had started, or whose handshake the peer began. Tries again if a `connect` is

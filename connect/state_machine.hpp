@@ -4,6 +4,9 @@
 // then the sender's name. A request is accepted only if its precedence is higher than all before it, and it
 // then replaces whatever connection the key had. That one rule decides crossed connects, repeated and late
 // requests, and connections that one end has given up.
+//
+// A handshake may succeed where data does not get through. So the initiator confirms, and either end starts
+// the connection, only after the peer's adapter has answered a request on it.
 #pragma once
 
 #include <deque>
@@ -14,6 +17,7 @@
 #include "btl_rdma/base/timer.hpp"
 #include "connect/connector.hpp"
 #include "connect/path_list.hpp"
+#include "connect/route_memory.hpp"
 
 namespace btl_rdma::cpc {
 
@@ -28,11 +32,14 @@ class StateMachine final : public AttemptEvents {
     // first check no longer counts, so that dead peers cannot hold up the others.
     static constexpr unsigned kMaxInFlight = 32;
 
-    StateMachine(PeerName self, std::uint64_t token, Clock::duration timeout, EventLoop& loop,
-                 ConnectionOwner& owner, Log& log);
+    // `own` is this process's modex entry, of which only the tokens are used.
+    StateMachine(PeerName self, const ModexEntry& own, Clock::duration timeout, EventLoop& loop,
+                 RouteMemory& routes, ConnectionOwner& owner, Log& log);
     ~StateMachine() override;
 
-    void connect(const ConnectionKey& key, PathList path_list);
+    void connect(const ConnectionKey& key, PathList path_list, Purpose purpose = Purpose::kFirst);
+    void note_traffic(const ConnectionKey& key, std::uint64_t connection_id);
+    [[nodiscard]] bool is_connecting(const ConnectionKey& key) const;
     void drop(const ConnectionKey& key, std::uint64_t connection_id);
     void abandon(const ConnectionKey& key);
 
@@ -49,6 +56,7 @@ class StateMachine final : public AttemptEvents {
         kQueued,     // the initiator waits until fewer than kMaxInFlight handshakes are under way
         kResolving,  // the initiator's connector is resolving the path
         kRequested,  // the initiator has sent its request, and waits for the answer
+        kProving,    // the initiator has its reply, and waits for the peer's adapter to answer
         kAccepting,  // the acceptor has sent its reply, and waits for the confirmation
         kStarted,    // the connection is in use
     };
@@ -56,9 +64,13 @@ class StateMachine final : public AttemptEvents {
 
     // The state of one `connect`. It exists until a connection starts or the time-out ends it.
     struct PendingConnect {
-        PendingConnect(PathList paths, EventLoop& loop) : path_list(std::move(paths)), deadline(loop) {}
+        PendingConnect(PathList paths, Purpose why, EventLoop& loop)
+            : path_list(std::move(paths)), purpose(why), deadline(loop) {}
+
+        [[nodiscard]] RouteName route_name() const { return {path_list.modex(), path_list.path().route}; }
 
         PathList path_list;
+        Purpose purpose;
         Timer deadline;
         bool has_deadline = false;
         bool had_grace = false;
@@ -72,10 +84,12 @@ class StateMachine final : public AttemptEvents {
         std::unique_ptr<Attempt> probe;
         bool awaits_probe = false;
         bool host_answers = false;
-        // A request of the peer that beats this process's own. It is held until the own request, which cannot
-        // be withdrawn, has been answered.
-        std::unique_ptr<Attempt> held_attempt;
-        Handshake held_request;
+    };
+
+    // An attempt that has been given up, but that cannot be destroyed until its driver has ended it.
+    struct Lingering {
+        std::unique_ptr<Connection> connection;
+        std::unique_ptr<Attempt> attempt;
     };
 
     // All that is known of one ConnectionKey.
@@ -85,7 +99,7 @@ class StateMachine final : public AttemptEvents {
         ConnectionKey key;
         Phase phase = Phase::kIdle;
         bool is_in_flight = false;
-        std::uint8_t read_depth = 0;  // as agreed in the latest reply
+        ConnectionTerms terms;  // as agreed in the latest reply
         // The highest precedence seen. It outlives connections, so that an old request stays old.
         Precedence highest{};
         // The epoch in the peer's latest reject. The peer's request with that epoch may be yet to come.
@@ -105,12 +119,14 @@ class StateMachine final : public AttemptEvents {
     [[nodiscard]] Handshake make_handshake(const Slot& slot) const;
     void start_connection(Slot& slot);
     void release(Slot& slot);
+    Slot* slot_with(const ConnectionKey& key, std::uint64_t connection_id);
+    bool end_lingering(const Attempt& attempt);
     void lose(Slot& slot, const std::string& reason);
     void trace(const Slot& slot, const std::string& event);
 
     // acceptor.cpp
     void accept(Slot& slot, std::unique_ptr<Attempt> attempt, const Handshake& request);
-    bool accept_held(Slot& slot);
+    void reject(Attempt& attempt, Handshake::Reason reason, std::uint32_t epoch = 0) const;
 
     // initiator.cpp
     void enqueue(Slot& slot);
@@ -118,9 +134,12 @@ class StateMachine final : public AttemptEvents {
     void start_queued();
     void start_attempt(Slot& slot);
     void on_reply(Slot& slot, const Handshake& reply);
+    void check_on_proof(Slot& slot, Clock::duration delay, Clock::time_point due);
+    void complete(Slot& slot);
     void on_reject(Slot& slot, const Handshake& reject);
     void check_on_request(Slot& slot);
     void on_probe_ended(Slot& slot, AttemptError cause);
+    void on_host_answered(Slot& slot);
     void fail_attempt(Slot& slot, AttemptError cause, const std::string& text);
     void fail_attempt(Slot& slot, const std::exception& error);
     void pause(Slot& slot, Clock::duration delay);
@@ -133,8 +152,10 @@ class StateMachine final : public AttemptEvents {
 
     PeerName self_;
     std::uint64_t token_;
+    std::uint64_t answer_token_;
     Clock::duration timeout_;
     EventLoop& loop_;
+    RouteMemory& routes_;
     ConnectionOwner& owner_;
     Log& log_;
     std::minstd_rand jitter_;
@@ -146,6 +167,7 @@ class StateMachine final : public AttemptEvents {
     std::deque<Slot*> queue_;  // may hold slots that have since left kQueued
     Timer queue_timer_;
     std::map<ConnectionKey, Slot> slots_;  // never erased
+    std::map<const Attempt*, Lingering> lingering_;
 };
 
 }  // namespace btl_rdma::cpc

@@ -9,6 +9,7 @@
 #include "btl_rdma/fabric/name_list.hpp"
 #include "btl_rdma/fabric/port_choice.hpp"
 #include "btl_rdma/verbs/pipe_signal.hpp"
+#include "btl_rdma_config.h"
 
 namespace btl_rdma {
 namespace {
@@ -32,15 +33,64 @@ Devices::iterator find_device(Devices& devices, const std::string& name) {
                         [&](const auto& device) { return device && device->name == name; });
 }
 
-void sort_nearest_first(std::vector<Port>& ports) {
+// Older kernels let a fork cut the parent off from the providers' queues, unless the library is told to
+// protect them. That must happen before the first registration; if another library was faster, nothing helps.
+void protect_from_fork() {
+#if BTL_RDMA_HAVE_FORK_STATUS
+    if (ibv_is_fork_initialized() != IBV_FORK_DISABLED) return;
+#endif
+    ibv_fork_init();
+}
+
+// A device that is not opened shows its ports only in sysfs.
+void skip_unopened(const ibv_device& handle, const std::string& name, const std::string& reason,
+                   std::vector<SkippedPort>& skipped) {
+    const auto has_port = [&](int number) {
+        return access((std::string(handle.ibdev_path) + "/ports/" + std::to_string(number)).c_str(), F_OK) ==
+               0;
+    };
+    for (int number = 1; number == 1 || has_port(number); ++number)
+        skipped.push_back({name + ":" + std::to_string(number), SkipCause::kFiltered, reason});
+}
+
+// The devices are sorted by name, because the library's order differs from boot to boot.
+Devices open_allowed(const PortFilter& filter, std::vector<SkippedPort>& skipped) {
+    protect_from_fork();
+    int count = 0;
+    const DeviceList list(ibv_get_device_list(&count));
+    Devices devices;
+    if (!list || count == 0) {
+        skipped.push_back({"all devices", SkipCause::kNoDevice, "this host has no RDMA device"});
+        return devices;
+    }
+    const std::span handles(list.get(), count);
+    std::vector<std::string> names;
+    for (ibv_device* handle : handles) names.emplace_back(ibv_get_device_name(handle));
+    for (ibv_device* handle : handles) {
+        const std::string name = ibv_get_device_name(handle);
+        try {
+            filter.rules_out(name, names) ? skip_unopened(*handle, name, filter.reason(), skipped)
+                                          : devices.push_back(open_device(handle));
+        } catch (const Error& error) {
+            skipped.push_back({name, SkipCause::kCannotOpen, error.what()});
+        }
+    }
+    std::ranges::sort(devices, {}, [](const auto& device) { return device->name; });
+    return devices;
+}
+
+void sort_best_first(std::vector<Port>& ports) {
     std::vector<int> nodes(ports.size());
     for (std::size_t i = 0; i < ports.size(); ++i) nodes[i] = ports[i].device->numa_node;
     const std::vector<std::uint8_t> distances = distances_from_here(nodes);
-    for (std::size_t i = 0; i < ports.size(); ++i)
+    std::uint32_t fastest = 0;
+    for (std::size_t i = 0; i < ports.size(); ++i) {
         ports[i].distance = ports[i].device->distance = distances[i];
-    std::stable_sort(ports.begin(), ports.end(), [](const Port& one, const Port& other) {
-        return std::tie(one.distance, other.megabits_per_second, one.kind) <
-               std::tie(other.distance, one.megabits_per_second, other.kind);
+        if (ports[i].is_up) fastest = std::max(fastest, ports[i].megabits_per_second);
+    }
+    std::ranges::stable_sort(ports, {}, [&](const Port& port) {
+        return std::tuple(!port.is_up, speed_class(port.megabits_per_second, fastest), port.distance,
+                          -std::int64_t{port.megabits_per_second}, port.kind);
     });
 }
 
@@ -50,7 +100,7 @@ void adopt(Fabric& fabric, Port port, Devices& spare) {
     const bool is_new_device = device != spare.end();
     if (fabric.ports.size() == kMaxPorts || (is_new_device && fabric.devices.size() == kMaxDevices)) {
         fabric.skipped.push_back({port.name(), SkipCause::kTooMany,
-                                  "only the nearest " + std::to_string(kMaxDevices) + " devices and " +
+                                  "only the best " + std::to_string(kMaxDevices) + " devices and " +
                                       std::to_string(kMaxPorts) + " ports are used"});
         return;
     }
@@ -65,26 +115,7 @@ void adopt(Fabric& fabric, Port port, Devices& spare) {
 
 }  // namespace
 
-// The devices are sorted by name, because the library's order differs from boot to boot.
-Devices open_devices(std::vector<SkippedPort>& skipped) {
-    int count = 0;
-    const DeviceList list(ibv_get_device_list(&count));
-    Devices devices;
-    if (!list || count == 0) {
-        skipped.push_back({"all devices", SkipCause::kNoDevice, "this host has no RDMA device"});
-        return devices;
-    }
-    for (ibv_device* handle : std::span(list.get(), count)) {
-        try {
-            devices.push_back(open_device(handle));
-        } catch (const Error& error) {
-            skipped.push_back({ibv_get_device_name(handle), SkipCause::kCannotOpen, error.what()});
-        }
-    }
-    std::sort(devices.begin(), devices.end(),
-              [](const auto& one, const auto& other) { return one->name < other->name; });
-    return devices;
-}
+Devices open_devices(std::vector<SkippedPort>& skipped) { return open_allowed(PortFilter("", ""), skipped); }
 
 std::optional<std::uint16_t> parse_pkey(const std::string& text) {
     const std::vector<std::string> words = split_names(text);
@@ -101,7 +132,7 @@ std::optional<std::uint16_t> parse_pkey(const std::string& text) {
 Fabric discover(const DiscoverySettings& settings) {
     const PortFilter filter(settings.if_include, settings.if_exclude);
     Fabric fabric;
-    Devices devices = open_devices(fabric.skipped);
+    Devices devices = open_allowed(filter, fabric.skipped);
     if (devices.empty()) return fabric;
 
     std::vector<PortFacts> all_facts;
@@ -112,7 +143,8 @@ Fabric discover(const DiscoverySettings& settings) {
     const std::vector<NetworkInterface> interfaces = list_interfaces();
     std::vector<std::string> closed;
     closed.reserve(fabric.skipped.size());
-    for (const SkippedPort& device : fabric.skipped) closed.push_back(device.name);
+    for (const SkippedPort& device : fabric.skipped)
+        closed.push_back(device.name.substr(0, device.name.find(':')));
     if (auto warning = filter.check_names(all_facts, closed, interfaces)) fabric.warnings.push_back(*warning);
 
     std::vector<PortFacts> admitted;
@@ -121,18 +153,23 @@ Fabric discover(const DiscoverySettings& settings) {
         std::vector<PortAddress> addresses = addresses_of(facts, interfaces, std::nullopt);
         if (filter.admit(facts, interfaces, addresses)) admitted.push_back(facts);
         std::variant<Port, SkippedPort> choice = choose_port(facts, interfaces, filter, settings);
-        if (Port* port = std::get_if<Port>(&choice)) {
+        Port* port = std::get_if<Port>(&choice);
+        const std::optional<SkippedPort> inactive = facts.kind ? why_inactive(facts) : std::nullopt;
+        if (inactive || port == nullptr)
+            fabric.skipped.push_back(inactive ? *inactive : std::get<SkippedPort>(choice));
+        if (port != nullptr) {
             port->device = find_device(devices, facts.device_name)->get();
             usable.push_back(std::move(*port));
-        } else {
-            fabric.skipped.push_back(std::get<SkippedPort>(choice));
         }
     }
     check_table_settings(admitted, settings);
 
-    sort_nearest_first(usable);
+    sort_best_first(usable);
     for (Port& port : usable) {
-        if (const auto objection = settings.objection ? settings.objection(port) : std::nullopt) {
+        // A port that is down is kept only beside one that works, and has been reported already.
+        if (!port.is_up) {
+            if (!fabric.ports.empty()) adopt(fabric, std::move(port), devices);
+        } else if (const auto objection = settings.objection ? settings.objection(port) : std::nullopt) {
             fabric.skipped.push_back({port.name(), SkipCause::kNoConnector, *objection});
             fabric.warnings.push_back(port.name() + " is not used; " + *objection);
         } else {

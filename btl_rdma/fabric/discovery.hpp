@@ -14,6 +14,8 @@ struct DiscoverySettings {
     std::string if_exclude;
     std::optional<int> gid_index;
     std::optional<std::uint16_t> pkey;
+    // A port that is down is then in `ports` as well as in `skipped`, so that it can be used once it is up.
+    bool keeps_down_ports = false;
     // Why no connector can serve a port, or nothing if one can. Such a port is skipped.
     std::function<std::optional<std::string>(const Port&)> objection;
 };

@@ -1,4 +1,6 @@
 libbtl_rdma_core_la_SOURCES += \
+    btl_rdma/fabric/current_ports.cpp \
+    btl_rdma/fabric/current_ports.hpp \
     btl_rdma/fabric/discovery.cpp \
     btl_rdma/fabric/discovery.hpp \
     btl_rdma/fabric/host/interfaces.cpp \

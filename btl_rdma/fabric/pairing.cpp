@@ -21,12 +21,27 @@ struct Candidate {
     Reach reach;
     const Port* local;
     const PortDescription* remote;
+    int speed_class = 0;
+
+    [[nodiscard]] bool has_like_names() const {
+        return local->device_name == remote->device_name && local->number == remote->number;
+    }
+    // The default prefix and a default route say nothing of the cabling. On a cluster whose rails are not
+    // joined, only like-named ports share a switch.
+    [[nodiscard]] bool may_cross_rails() const {
+        const bool is_vouched_for = reach == Reach::kSubnet &&
+                                    !(local->kind == PortKind::kInfiniBand &&
+                                      has_default_prefix(local->gid) && has_default_prefix(remote->gid)) &&
+                                    !route.is_late;
+        return !is_vouched_for && !has_like_names();
+    }
 
     // A smaller value is better, here and in `order`. The peer computes the same values for this pair of
     // ports.
     [[nodiscard]] auto quality() const {
-        const std::int64_t speed = std::min(local->megabits_per_second, remote->megabits_per_second);
-        return std::tuple(reach, local->distance + remote->distance, -speed, local->kind);
+        return std::tuple(reach == Reach::kInfiniBandRouter, speed_class, route.is_late, reach,
+                          may_cross_rails(), local->distance + remote->distance,
+                          -std::int64_t{route.megabits_per_second}, local->kind);
     }
     [[nodiscard]] auto order() const {
         const Gid& here = identity(*local, route.local_address);
@@ -64,12 +79,13 @@ class Search {
     // Each step looks only at ports for which the earlier ones found nothing better.
     std::vector<Candidate> run() && {
         if (options_.same_host) each_pair(&Search::try_itself);
-        if (!found_.empty()) return std::move(found_);
+        if (std::ranges::any_of(found_, [](const Candidate& each) { return !each.route.is_late; }))
+            return std::move(found_);
         each_pair(&Search::try_subnet);
         each_pair(&Search::try_routes);
         each_pair(&Search::try_link_local);
         const auto is_infiniband = [](const Candidate& each) {
-            return each.local->kind == PortKind::kInfiniBand;
+            return each.local->kind == PortKind::kInfiniBand && !each.route.is_late;
         };
         if (std::none_of(found_.begin(), found_.end(), is_infiniband)) each_pair(&Search::try_router);
         return std::move(found_);
@@ -108,8 +124,12 @@ class Search {
 
     void add(const Port& here, const PortDescription& there, Reach reach, std::uint8_t mine,
              std::uint8_t theirs) {
-        const Route route{static_cast<std::uint8_t>(&here - local_.data()),
-                          static_cast<std::uint8_t>(&there - remote_.data()), mine, theirs, false};
+        const Route route{.local_port = static_cast<std::uint8_t>(&here - local_.data()),
+                          .remote_port = static_cast<std::uint8_t>(&there - remote_.data()),
+                          .local_address = mine,
+                          .remote_address = theirs,
+                          .is_late = !here.is_up || !there.is_up,
+                          .local_device = here.device_index};
         found_.push_back({route, reach, &here, &there});
     }
 
@@ -123,7 +143,7 @@ class Search {
 
     [[nodiscard]] bool has_better(const PortDescription& port, Reach reach) const {
         return std::any_of(found_.begin(), found_.end(), [&](const Candidate& each) {
-            return each.reach < reach && (each.local == &port || each.remote == &port);
+            return each.reach < reach && !each.route.is_late && (each.local == &port || each.remote == &port);
         });
     }
 
@@ -137,7 +157,9 @@ class Search {
 
     void try_subnet(const Port& here, const PortDescription& there) {
         if (here.kind == PortKind::kInfiniBand) {
-            if (in_same_subnet(here.gid, there.gid)) add_infiniband(here, there, Reach::kSubnet);
+            // A port learns its prefix only from the subnet manager.
+            if (in_same_subnet(here.gid, there.gid) || !here.is_up || !there.is_up)
+                add_infiniband(here, there, Reach::kSubnet);
             return;
         }
         add_addresses(here, there, Reach::kSubnet, [&](std::size_t mine, const IpAddress& other) {
@@ -164,7 +186,8 @@ class Search {
     }
 
     void try_router(const Port& here, const PortDescription& there) {
-        if (here.kind == PortKind::kInfiniBand) add_infiniband(here, there, Reach::kInfiniBandRouter);
+        if (here.kind == PortKind::kInfiniBand && here.is_up && there.is_up)
+            add_infiniband(here, there, Reach::kInfiniBandRouter);
     }
 
     std::span<const Port> local_;
@@ -173,7 +196,27 @@ class Search {
     std::vector<Candidate> found_;
 };
 
+// A port that is down is assumed to become as fast as its partner, or as the fastest pair.
+void class_by_speed(std::span<Candidate> candidates) {
+    const auto speed_of = [](const PortDescription& port) {
+        return port.is_up ? port.megabits_per_second : UINT32_MAX;
+    };
+    std::uint32_t fastest = 1;
+    for (Candidate& each : candidates) {
+        each.route.megabits_per_second = std::min(speed_of(*each.local), speed_of(*each.remote));
+        if (!each.route.is_late && each.reach != Reach::kInfiniBandRouter)
+            fastest = std::max(fastest, each.route.megabits_per_second);
+    }
+    for (Candidate& each : candidates) {
+        if (each.route.megabits_per_second == UINT32_MAX) each.route.megabits_per_second = fastest;
+        each.speed_class = speed_class(each.route.megabits_per_second, fastest);
+    }
+}
+
 bool can_join(std::span<const Candidate> rails, const Candidate& next) {
+    if (!rails.empty() && !rails.front().route.is_late &&
+        is_much_slower(next.route.megabits_per_second, rails.front().route.megabits_per_second))
+        return false;
     if (!rails.empty() && is_guess(next.reach) && next.reach != rails.front().reach) return false;
     return std::none_of(rails.begin(), rails.end(), [&](const Candidate& rail) {
         return share_wire(*rail.local, *next.local) || share_wire(*rail.remote, *next.remote);
@@ -217,6 +260,7 @@ void spread_equals(std::span<Candidate> rails, std::uint32_t spread) {
 std::vector<Route> pair_ports(std::span<const Port> local, std::span<const PortDescription> remote,
                               const PairingOptions& options) {
     std::vector<Candidate> candidates = Search(local, remote, options).run();
+    class_by_speed(candidates);
     std::stable_sort(candidates.begin(), candidates.end(), [](const Candidate& one, const Candidate& other) {
         return one.order() < other.order();
     });
@@ -225,6 +269,15 @@ std::vector<Route> pair_ports(std::span<const Port> local, std::span<const PortD
     std::vector<Route> routes(candidates.size());
     std::transform(candidates.begin(), candidates.end(), routes.begin(),
                    [](const Candidate& each) { return each.route; });
+    // Further members come behind all other rails, so that the first connections go to separate ports.
+    std::vector<Route> members;
+    for (const Candidate& rail : std::span(candidates).first(rail_count)) {
+        const std::uint8_t count =
+            rail.reach == Reach::kItself ? 1 : std::min(rail.local->bond_members, rail.remote->bond_members);
+        for (std::uint8_t member = 1; member < count; ++member)
+            members.emplace_back(rail.route).bond_member = member;
+    }
+    routes.insert(routes.begin() + static_cast<std::ptrdiff_t>(rail_count), members.begin(), members.end());
     return routes;
 }
 

@@ -17,8 +17,18 @@ struct Route {
     // Indices into each port's `addresses`; 0 on an InfiniBand port that has none.
     std::uint8_t local_address = 0;
     std::uint8_t remote_address = 0;
-    // The route belongs to the best set in which no port is used twice. The others are fallbacks.
+    // The route belongs to the best set in which no port is used twice, and is not much slower than the best.
+    // The others are fallbacks.
     bool is_rail = false;
+    // A port of the route was down when its process started, so the route is only assumed to be this good.
+    bool is_late = false;
+    std::uint8_t bond_member = 0;           // between two bonds, each pair of members is a rail
+    std::uint8_t local_device = 0;          // the local port's Device::index
+    std::uint32_t megabits_per_second = 0;  // of the slower port
+
+    [[nodiscard]] bool joins(std::uint8_t local, std::uint8_t remote) const {
+        return local_port == local && remote_port == remote;
+    }
 };
 
 struct PairingOptions {

@@ -46,7 +46,7 @@ bool read_gid_table([[maybe_unused]] ibv_context* context, [[maybe_unused]] std:
 }
 
 void read_gids_singly(ibv_context* context, PortFacts& port) {
-    if (!port.kind || port.attributes.state != IBV_PORT_ACTIVE) return;
+    if (!port.kind) return;
     const std::string directory =
         std::string(context->device->ibdev_path) + "/ports/" + std::to_string(port.number) + "/gid_attrs/";
     for (int index = 0; index < port.attributes.gid_tbl_len; ++index) {
@@ -70,6 +70,15 @@ void read_pkeys(ibv_context* context, PortFacts& port, bool all) {
     }
 }
 
+// The kernel gives lanes beyond NDR as NDR in `active_speed`. Newer releases of rdma-core have a wider field.
+template <class Attributes>
+std::uint32_t lane_speed_of(const Attributes& attributes) {
+    if constexpr (requires { attributes.active_speed_ex; }) {
+        if (attributes.active_speed_ex != 0) return attributes.active_speed_ex;
+    }
+    return attributes.active_speed;
+}
+
 }  // namespace
 
 std::optional<PortKind> classify(ibv_transport_type transport, std::uint8_t link_layer) {
@@ -86,11 +95,12 @@ std::optional<PortKind> classify(ibv_transport_type transport, std::uint8_t link
 std::uint32_t megabits_per_second(const ibv_port_attr& attributes) {
     // `active_width` and `active_speed` each have one bit set. The tables are indexed by that bit's position.
     constexpr std::array<std::uint32_t, 5> kLanes{1, 4, 8, 12, 2};
-    constexpr std::array<std::uint32_t, 8> kLaneRates{2500, 5000, 10000, 10000, 14000, 25000, 50000, 100000};
+    constexpr std::array<std::uint32_t, 9> kLaneRates{2500,  5000,  10000,  10000, 14000,
+                                                      25000, 50000, 100000, 200000};
     constexpr std::uint32_t kGuess = 10000;
     for (std::size_t width = 0; width < kLanes.size(); ++width) {
         for (std::size_t speed = 0; speed < kLaneRates.size(); ++speed) {
-            if (attributes.active_width == 1U << width && attributes.active_speed == 1U << speed) {
+            if (attributes.active_width == 1U << width && lane_speed_of(attributes) == 1U << speed) {
                 return kLanes[width] * kLaneRates[speed];
             }
         }
@@ -101,8 +111,10 @@ std::uint32_t megabits_per_second(const ibv_port_attr& attributes) {
 std::vector<PortFacts> query_ports(const Device& device, bool all_pkeys) {
     ibv_context* context = device.context.get();
     std::vector<PortFacts> ports(device.limits.phys_port_cnt);
+    const std::string directory = context->device->ibdev_path;
     std::uint8_t number = 0;
     for (PortFacts& port : ports) {
+        port.sysfs_root = directory.substr(0, directory.rfind("/class/"));
         port.device_name = device.name;
         port.number = ++number;
         if (ibv_query_port(context, number, &port.attributes) != 0) port.attributes.state = IBV_PORT_DOWN;

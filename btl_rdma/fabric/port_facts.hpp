@@ -24,6 +24,7 @@ struct PortFacts {
     ibv_port_attr attributes{};
     std::vector<GidEntry> gids;        // only those in use
     std::vector<std::uint16_t> pkeys;  // by index
+    std::string sysfs_root;            // "/sys"
 
     [[nodiscard]] std::string name() const { return device_name + ":" + std::to_string(number); }
 };

@@ -89,6 +89,16 @@ PortFilter::Item PortFilter::parse(const std::string& text) const {
             text + "\" is none of these");
 }
 
+bool PortFilter::rules_out(const std::string& device, std::span<const std::string> devices) const {
+    if (!includes_)
+        return any(items_, [&](const Item& item) { return item.port == 0 && item.has_name(device); });
+    // An item that names no device may be an interface or a subnet of this one, and a pattern may be both.
+    return std::ranges::all_of(items_, [&](const Item& item) {
+        return !item.has_name(device) && item.port == 0 && item.name.find('*') == std::string::npos &&
+               any(devices, [&](const std::string& each) { return item.has_name(each); });
+    });
+}
+
 bool PortFilter::asks_for(const NetworkInterface& interface) const { return includes_ && lists(interface); }
 
 bool PortFilter::admit(const PortFacts& port, std::span<const NetworkInterface> interfaces,

@@ -17,16 +17,19 @@ class PortFilter {
 
     [[nodiscard]] bool empty() const { return items_.empty(); }
     [[nodiscard]] std::string parameter() const { return includes_ ? "if_include" : "if_exclude"; }
+    [[nodiscard]] std::string reason() const { return "left out by btl_rdma_" + parameter(); }
 
     // Whether the port may be used. Removes the addresses that may not.
     bool admit(const PortFacts& port, std::span<const NetworkInterface> interfaces,
                std::vector<PortAddress>& addresses) const;
+    // Whether the names of the host's `devices` alone show that no port of this one may be used.
+    [[nodiscard]] bool rules_out(const std::string& device, std::span<const std::string> devices) const;
     // Whether the include list picks the interface by name or by address.
     [[nodiscard]] bool asks_for(const NetworkInterface& interface) const;
 
     // Checks the list's names against this host. Throws ParameterError if an include list selects nothing
     // here. Other unknown names may be meant for other hosts, and yield the warning that is returned.
-    // `closed_devices` are those that could not be opened.
+    // `closed_devices` are those that were not opened.
     [[nodiscard]] std::optional<std::string> check_names(std::span<const PortFacts> ports,
                                                          std::span<const std::string> closed_devices,
                                                          std::span<const NetworkInterface> interfaces) const;

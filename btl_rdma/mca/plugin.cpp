@@ -60,6 +60,7 @@ bool start_on(PluginState& base, bool has_threads) {
     settings.discovery.objection = [&](const Port& port) {
         return connector_objection(settings.transport.connect, port, base.runtime);
     };
+    settings.discovery.keeps_down_ports = true;
     base.fabric = discover(settings.discovery);
     for (const SkippedPort& port : base.fabric.skipped)
         base.runtime.explain("skipped " + port.name + ": " + port.reason);
@@ -74,13 +75,20 @@ bool start_on(PluginState& base, bool has_threads) {
     settings.transport.self = own_name();
     settings.transport.host = own_host();
     settings.transport.expected_peers = job_size() + 1;
+    settings.transport.processes_on_host = processes_on_host();
+    settings.transport.connect.shared_directory = session_directory();
     settings.transport.threading = has_threads ? Threading::kMultiple : Threading::kSingle;
     new (&transport_storage.transport) Transport(base.fabric, *base.memory, settings.transport, base.runtime);
     base.has_transport = true;
+    for (const SkippedPort& device : transport().skipped_devices())
+        base.runtime.warn_once_per_host(device.name +
+                                        " is not used, since it cannot be set up: " + device.reason);
     base.pipeline = std::make_unique<RegistrationPipeline>(*base.memory);
     publish_modex(transport().modex());
     fit_module(base.fabric, base.memory->budget(), transport().threading());
-    for (const Port& port : base.fabric.ports) base.runtime.explain("using " + describe(port));
+    for (const Port& port : base.fabric.ports) {
+        if (port.is_up && !port.device->is_retired) base.runtime.explain("using " + describe(port));
+    }
     return true;
 }
 

@@ -65,6 +65,12 @@ std::uint32_t job_size() {
 #endif
 }
 
+std::uint32_t processes_on_host() { return opal_process_info.num_local_peers + 1; }
+
+std::string session_directory() {
+    return opal_process_info.job_session_dir != nullptr ? opal_process_info.job_session_dir : "";
+}
+
 void publish_modex(std::vector<std::uint8_t> modex) {
     publish_under(kModexKey, modex);
     if (++entries_published > 1) publish_under(key_within_job(), modex);
@@ -87,9 +93,9 @@ void OpenMpiRuntime::trace(const std::string& line) {
 }
 
 bool OpenMpiRuntime::is_first_on_host(const std::string& subject) {
-    const char* directory = opal_process_info.job_session_dir;
-    if (directory == nullptr) return true;
-    const std::string mark = std::string(directory) + "/btl_rdma." + std::to_string(own_name().job) + "." +
+    const std::string directory = session_directory();
+    if (directory.empty()) return true;
+    const std::string mark = directory + "/btl_rdma." + std::to_string(own_name().job) + "." +
                              std::to_string(std::hash<std::string>{}(subject));
     const UniqueFd file(open(mark.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
     return file || errno != EEXIST;

@@ -12,6 +12,9 @@ namespace btl_rdma {
 PeerName own_name();
 std::string own_host();
 std::uint32_t job_size();
+std::uint32_t processes_on_host();
+// A directory that the job's processes on this host share, and that the launcher removes; or empty.
+std::string session_directory();
 // Throws Error.
 void publish_modex(std::vector<std::uint8_t> modex);
 // Uses nothing of Open MPI, so it works from any thread and at any stage.

@@ -27,6 +27,7 @@ RegistrationCache::RegistrationCache(std::vector<const Device*> devices, const M
       should_start_watch_(settings.cache && settings.watch_with_userfaultfd),
       devices_(std::move(devices)),
       budget_(budget),
+      spendable_(budget),
       accelerator_(settings.accelerator) {
     const bool sink_needs_remote_write =
         std::any_of(devices_.begin(), devices_.end(),
@@ -60,7 +61,8 @@ bool RegistrationCache::is_registered_in_parts(AddressRange range, unsigned acce
            first->range.contains({range.begin, range.begin + 1}) && first->range.end < range.end;
 }
 
-const Keys* RegistrationCache::hold_slowly(AddressRange range, unsigned access, bool may_register) noexcept {
+const Keys* RegistrationCache::hold_slowly(AddressRange range, unsigned access, unsigned rights,
+                                           bool may_register) noexcept {
     if (range.size() == 0) {
         empty_.state.fetch_add(1);
         return &empty_;
@@ -69,7 +71,6 @@ const Keys* RegistrationCache::hold_slowly(AddressRange range, unsigned access, 
     // GPU memory is never registered. A peer-memory driver would accept it, but nothing tells the cache when
     // it is freed.
     if (may_register && accelerator_ != nullptr && accelerator_->owns(range.address())) return nullptr;
-    const unsigned rights = rights_for_[access % kAccessSets];
     const bool may_reuse = is_log_complete();
     const std::lock_guard lock(mutex_);
     forget_unmapped();
@@ -78,7 +79,8 @@ const Keys* RegistrationCache::hold_slowly(AddressRange range, unsigned access, 
     if (entry != nullptr) {
         entry->state.fetch_add(1);
         count_use(*entry, hits_);
-    } else if (may_register && (entry = add_widened(range.whole_pages(), rights)) != nullptr) {
+    } else if (may_register && ((may_reuse && (entry = extend(range.whole_pages(), rights)) != nullptr) ||
+                                (entry = add_widened(range.whole_pages(), rights)) != nullptr)) {
         count_use(*entry, misses_);
     } else {
         if (may_register && last_error_ == EDQUOT) was_short_ = true;
@@ -86,6 +88,21 @@ const Keys* RegistrationCache::hold_slowly(AddressRange range, unsigned access, 
     }
     recent(range, access).store(entry, std::memory_order_release);
     return entry;
+}
+
+// Adds devices to an idle registration of the same pages. One that is held is left alone, since its holders
+// read its keys without a lock.
+RegistrationCache::Entry* RegistrationCache::extend(AddressRange pages, unsigned rights) noexcept {
+    Entry* entry = cached_.find({pages.begin, pages.begin + 1}, [&](const Entry& each) {
+        return each.range == pages && each.serves(pages, rights % kAccessSets);
+    });
+    std::uint32_t idle = kCached;
+    if (entry == nullptr || !entry->state.compare_exchange_strong(idle, 1)) return nullptr;
+    const bool is_extended = register_evicting(entry->regions, rights >> kDeviceShift, pages,
+                                               entry->rights % kAccessSets ^ kInOrder, *entry) == 0;
+    if (is_extended) entry->rights |= rights;
+    entry->state.store(is_extended ? kCached + 1 : kCached, std::memory_order_release);
+    return is_extended ? entry : nullptr;
 }
 
 // Registers the pages with the wanted rights plus those of any cached entry for the same pages, so that a
@@ -115,13 +132,15 @@ RegistrationCache::Entry* RegistrationCache::add(AddressRange pages, unsigned ri
     Entry* entry = nullptr;
     try {
         entry = spare_ != nullptr ? std::exchange(spare_, spare_->next_spare) : &entries_.emplace_back();
+        if (entry->window.slot == 0) entry->window.slot = static_cast<std::uint32_t>(entries_.size());
         entry->range = pages;
         entry->rights = rights;
         log_.add_interest(pages);
         by_age_.reserve(std::bit_ceil(entries_.size()));
         const bool is_kept = keeps_entries_ && watch(pages);
         if (is_kept) cached_.insert(entry);
-        if (pin(entry->regions, pages, rights ^ kInOrder, *entry, ceiling) == 0) {
+        if (pin(entry->regions, rights >> kDeviceShift, pages, rights % kAccessSets ^ kInOrder, *entry,
+                ceiling) == 0) {
             entry->state.store(is_kept ? kCached + 1 : 1, std::memory_order_release);
             return entry;
         }
@@ -143,23 +162,46 @@ bool RegistrationCache::watch(AddressRange pages) {
     return !watch_ || watch_->watch(pages) != KernelWatch::Outcome::kDeclined;
 }
 
-int RegistrationCache::pin(Regions& regions, AddressRange pages, unsigned access, Keys& keys,
-                           std::size_t ceiling) noexcept {
+int RegistrationCache::pin(Regions& regions, DeviceSet devices, AddressRange pages, unsigned access,
+                           Keys& keys, std::size_t ceiling) noexcept {
     if (pages.size() > ceiling) return last_error_ = EDQUOT;
     const std::size_t room = ceiling - pages.size();
     if (pinned_bytes_ > room && pinned_bytes_ - idle_bytes() <= room) evict(pinned_bytes_ - room, 0);
     if (pinned_bytes_ > room) return last_error_ = EDQUOT;
 
-    // Registration can fail within the budget, since other libraries pin memory too and a device's tables can
-    // fill. Each such failure evicts twice as many entries as the last.
-    for (std::size_t entries = 1;; entries *= 2) {
-        const int error = regions.pin(devices_, pages, access, keys);
-        if (error == 0) break;
-        if (!is_shortage(error) || !evict(pages.size(), entries)) return last_error_ = error;
-    }
+    if (const int error = register_evicting(regions, devices, pages, access, keys)) return error;
     pinned_bytes_ += pages.size();
     peak_pinned_bytes_ = std::max<std::size_t>(peak_pinned_bytes_, pinned_bytes_);
     return 0;
+}
+
+// Registration can fail within the budget, since other libraries pin memory too and a device's tables can
+// fill. Each such failure evicts twice as many entries as the last.
+int RegistrationCache::register_evicting(Regions& regions, DeviceSet devices, AddressRange pages,
+                                         unsigned access, Keys& keys) noexcept {
+    for (std::size_t entries = 1;; entries *= 2) {
+        const int error = regions.pin(devices_, devices, pages, access, keys);
+        if (error == 0) return 0;
+        if (!is_shortage(error) || !evict(pages.size(), entries)) return last_error_ = error;
+    }
+}
+
+bool RegistrationCache::covers(std::uint32_t slot, AddressRange range, Access access) noexcept {
+    const std::lock_guard lock(mutex_);
+    if (slot == 0 || slot > entries_.size()) return false;
+    const Entry& entry = entries_[slot - 1];
+    return (entry.state.load() & ~kCached) != 0 && entry.serves(range, access);
+}
+
+void RegistrationCache::set_spendable(std::size_t bytes) noexcept {
+    const std::lock_guard lock(mutex_);
+    spendable_ = std::min(budget_, bytes);
+    if (pinned_bytes_ > spendable_) evict(pinned_bytes_ - spendable_, 0);
+}
+
+bool RegistrationCache::evict_idle(std::size_t bytes) noexcept {
+    const std::lock_guard lock(mutex_);
+    return evict(bytes, 1);
 }
 
 std::size_t RegistrationCache::idle_bytes() noexcept {
@@ -221,11 +263,11 @@ void RegistrationCache::collect() noexcept {
 }
 
 std::size_t RegistrationCache::unclaimed_reserve() const noexcept {
-    return std::min(budget_, reserved_bytes_ - std::min(reserved_bytes_, essential_bytes_));
+    return std::min(spendable_, reserved_bytes_ - std::min(reserved_bytes_, essential_bytes_));
 }
 
 std::size_t RegistrationCache::ceiling_for_buffers() const noexcept {
-    return budget_ - std::min(budget_, unclaimed_reserve() + budget_ / kBlockShare);
+    return spendable_ - std::min(spendable_, unclaimed_reserve() + spendable_ / kBlockShare);
 }
 
 void RegistrationCache::reserve(std::size_t bytes) noexcept {
@@ -242,12 +284,13 @@ bool RegistrationCache::could_make_room_for(std::size_t bytes) noexcept {
     return was_for_room && optional_bytes > 0 && bytes <= ceiling - std::min(ceiling, staying);
 }
 
-int RegistrationCache::pin_block(Regions& regions, AddressRange range, unsigned access, Keys& keys,
-                                 Claim claim) noexcept {
+int RegistrationCache::pin_block(Regions& regions, DeviceSet devices, AddressRange range, unsigned access,
+                                 Keys& keys, Claim claim) noexcept {
     const bool is_essential = claim == Claim::kEssential;
     const std::lock_guard lock(mutex_);
     forget_unmapped();
-    const int error = pin(regions, range, access, keys, budget_ - (is_essential ? 0 : unclaimed_reserve()));
+    const int error =
+        pin(regions, devices, range, access, keys, spendable_ - (is_essential ? 0 : unclaimed_reserve()));
     if (error != 0) {
         if (is_essential) was_short_ = true;
         return error;
@@ -255,6 +298,12 @@ int RegistrationCache::pin_block(Regions& regions, AddressRange range, unsigned 
     block_bytes_ += range.size();
     if (is_essential) essential_bytes_ += range.size();
     return 0;
+}
+
+int RegistrationCache::extend_block(Regions& regions, DeviceSet devices, AddressRange range, unsigned access,
+                                    Keys& keys) noexcept {
+    const std::lock_guard lock(mutex_);
+    return register_evicting(regions, devices, range, access, keys);
 }
 
 void RegistrationCache::unpin_block(Regions& regions, AddressRange range, Claim claim) noexcept {
@@ -273,7 +322,7 @@ std::size_t RegistrationCache::unevictable_bytes() noexcept {
 std::size_t RegistrationCache::budget_for_buffers(std::size_t bytes) noexcept {
     const std::lock_guard lock(mutex_);
     bytes += unclaimed_reserve();
-    return bytes + bytes / (kBlockShare - 1);
+    return bytes + bytes / (kBlockShare - 1) + (budget_ - spendable_);
 }
 
 MemoryCounters RegistrationCache::counters() const noexcept {

@@ -24,13 +24,16 @@ class RegistrationCache {
 
     RegistrationCache(std::vector<const Device*> devices, const MemorySettings& settings, std::size_t budget);
 
-    // Finds a registration that covers the range, or makes one if `may_register`, and keeps it from eviction
-    // until `release`. Returns null if there is none.
-    [[gnu::always_inline]] const Keys* hold(AddressRange range, unsigned access, bool may_register) noexcept {
-        if (Entry* entry = hold_recent(range, access)) [[likely]] {
+    // Finds a registration that covers the range on those devices, or makes one if `may_register`, and keeps
+    // it from eviction until `release`. Returns null if there is none.
+    [[gnu::always_inline]] const Keys* hold(AddressRange range, unsigned access, bool may_register,
+                                            DeviceSet devices = kAllDevices) noexcept {
+        const unsigned rights = rights_for_[access % kAccessSets] |
+                                (devices & usable_.load(std::memory_order_relaxed)) << kDeviceShift;
+        if (Entry* entry = hold_recent(range, access, rights)) [[likely]] {
             return entry;
         }
-        return hold_slowly(range, access, may_register);
+        return hold_slowly(range, access, rights, may_register);
     }
     [[gnu::always_inline]] void release(const Keys* keys) noexcept {
         Entry& entry = *const_cast<Entry*>(static_cast<const Entry*>(keys));
@@ -41,11 +44,24 @@ class RegistrationCache {
 
     // Registers a block of the transport's own memory. Returns 0 or an error number; EDQUOT if the budget is
     // spent.
-    int pin_block(Regions& regions, AddressRange range, unsigned access, Keys& keys, Claim claim) noexcept;
+    int pin_block(Regions& regions, DeviceSet devices, AddressRange range, unsigned access, Keys& keys,
+                  Claim claim) noexcept;
+    // Registers such a block on further devices.
+    int extend_block(Regions& regions, DeviceSet devices, AddressRange range, unsigned access,
+                     Keys& keys) noexcept;
     void unpin_block(Regions& regions, AddressRange range, Claim claim) noexcept;
     void reserve(std::size_t bytes) noexcept;
     bool take_shortage() noexcept { return was_short_.exchange(false); }
     [[nodiscard]] bool could_make_room_for(std::size_t bytes) noexcept;
+
+    // Buffers are registered only on usable devices. At first, all are.
+    void set_usable(DeviceSet devices) noexcept { usable_ = devices; }
+    // Whether that registration is held, and gives this access to the range.
+    bool covers(std::uint32_t slot, AddressRange range, Access access) noexcept;
+    // Spends no more than so much of the budget from now on, and evicts what is idle above it.
+    void set_spendable(std::size_t bytes) noexcept;
+    // Evicts about so many bytes. False if nothing was idle.
+    bool evict_idle(std::size_t bytes) noexcept;
 
     void note_unmapped(AddressRange range) noexcept { log_.note(range); }
     // Drops the registrations of all memory that has been unmapped.
@@ -68,7 +84,8 @@ class RegistrationCache {
     // An entry's `rights` are its Access bits with the kRelaxedOrder bit inverted, so that this bit means
     // "writes land in order". A registration with ordered writes can serve a request that allows relaxed
     // order, but not the reverse. With the bit inverted, one subset test covers that rule and all other
-    // rights.
+    // rights. From kDeviceShift on they hold the set of devices, which the same test covers.
+    static constexpr unsigned kDeviceShift = 8;
     static constexpr unsigned kInOrder = kRelaxedOrder;
     static constexpr unsigned kAccessSets = 2 * kRelaxedOrder;
     static constexpr unsigned kRecentBits = 10;
@@ -96,13 +113,13 @@ class RegistrationCache {
     }
 
     // The look-up without the lock. It gives up while any unmapping has not yet been applied to the cache.
-    [[gnu::always_inline]] Entry* hold_recent(AddressRange range, unsigned access) noexcept {
+    [[gnu::always_inline]] Entry* hold_recent(AddressRange range, unsigned access, unsigned rights) noexcept {
         if ((threaded_ && is_kernel_unmapping()) || log_.has_news()) return nullptr;
         Entry* entry = recent(range, access).load(std::memory_order_acquire);
         if (entry == nullptr) return nullptr;
         std::uint32_t state = entry->state.load(std::memory_order_relaxed);
         if ((state & kCached) == 0 || !entry->state.compare_exchange_strong(state, state + 1)) return nullptr;
-        if (!entry->serves(range, rights_for_[access % kAccessSets])) [[unlikely]] {
+        if (!entry->serves(range, rights)) [[unlikely]] {
             release(entry);
             return nullptr;
         }
@@ -123,17 +140,21 @@ class RegistrationCache {
     [[nodiscard]] bool is_kernel_unmapping() const noexcept;
     [[nodiscard]] bool is_log_complete() const noexcept;
     [[nodiscard]] bool is_registered_in_parts(AddressRange range, unsigned access) noexcept;
-    const Keys* hold_slowly(AddressRange range, unsigned access, bool may_register) noexcept;
+    const Keys* hold_slowly(AddressRange range, unsigned access, unsigned rights, bool may_register) noexcept;
     void lock_and_discard(Entry& entry) noexcept;
 
     // The functions below must be called with `mutex_` held.
     [[nodiscard]] std::size_t unclaimed_reserve() const noexcept;
     [[nodiscard]] std::size_t ceiling_for_buffers() const noexcept;
     void forget_unmapped() noexcept;
+    Entry* extend(AddressRange pages, unsigned rights) noexcept;
     Entry* add_widened(AddressRange pages, unsigned rights) noexcept;
     Entry* add(AddressRange pages, unsigned rights) noexcept;
     bool watch(AddressRange pages);
-    int pin(Regions& regions, AddressRange pages, unsigned access, Keys& keys, std::size_t ceiling) noexcept;
+    int pin(Regions& regions, DeviceSet devices, AddressRange pages, unsigned access, Keys& keys,
+            std::size_t ceiling) noexcept;
+    int register_evicting(Regions& regions, DeviceSet devices, AddressRange pages, unsigned access,
+                          Keys& keys) noexcept;
     std::size_t idle_bytes() noexcept;
     bool evict(std::size_t bytes, std::size_t entries) noexcept;
     void retire(Entry& entry) noexcept;
@@ -143,6 +164,7 @@ class RegistrationCache {
     const bool threaded_;
     const bool keeps_entries_;
     bool should_start_watch_;
+    std::atomic<DeviceSet> usable_{kAllDevices};
     std::atomic<std::uint64_t> hits_{0};
     std::atomic<std::uint64_t> misses_{0};
     std::array<std::uint8_t, kAccessSets> rights_for_{};
@@ -151,6 +173,7 @@ class RegistrationCache {
 
     const std::vector<const Device*> devices_;
     const std::size_t budget_;
+    std::size_t spendable_;  // what the devices' queues leave of it
     const Accelerator* const accelerator_;
     std::mutex mutex_;
     std::atomic<std::size_t> pinned_bytes_{0};

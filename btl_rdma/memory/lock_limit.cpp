@@ -38,9 +38,10 @@ std::size_t raise_lock_limit() {
     return limit.rlim_cur == RLIM_INFINITY ? kUnlimited : limit.rlim_cur;
 }
 
-std::size_t budget_within(std::size_t limit, std::size_t devices) {
+std::size_t budget_within(std::size_t limit, std::size_t devices, std::size_t queue_bytes) {
     if (limit == kUnlimited) return kUnlimited;
-    return (limit - limit / kPartsPerLimit) / std::max<std::size_t>(devices, 1);
+    return (limit - std::clamp(queue_bytes, limit / kPartsPerLimit, limit)) /
+           std::max<std::size_t>(devices, 1);
 }
 
 std::size_t limit_for_budget(std::size_t bytes, std::size_t devices) {

@@ -18,8 +18,8 @@ constexpr const char* kHowToRaiseLockLimit =
 std::size_t raise_lock_limit();
 
 // How many bytes may be registered under a locked-memory limit. The kernel charges a range once for each
-// device, and charges the devices' queues too.
-std::size_t budget_within(std::size_t limit, std::size_t devices);
+// device. It charges the devices' queues too, which get what they take, and never less than an eighth.
+std::size_t budget_within(std::size_t limit, std::size_t devices, std::size_t queue_bytes = 0);
 // The least limit whose budget is `bytes`, in whole KiB.
 std::size_t limit_for_budget(std::size_t bytes, std::size_t devices);
 

@@ -1,8 +1,11 @@
 #include "btl_rdma/memory/memory.hpp"
 
+#include <bit>
 #include <cstring>
+#include <mutex>
 #include <new>
 #include <system_error>
+#include <unordered_set>
 
 #include "btl_rdma/memory/cache.hpp"
 #include "btl_rdma/memory/lock_limit.hpp"
@@ -18,26 +21,51 @@ std::vector<const Device*> devices_of(const Fabric& fabric) {
     return devices;
 }
 
+DeviceSet devices_up_at_start(const Fabric& fabric) {
+    DeviceSet devices = 0;
+    for (const Port& port : fabric.ports) devices |= port.is_up ? only_device(port.device_index) : 0;
+    return devices;
+}
+
+class Block;
+
+// The blocks that exist, and the devices on which they are all registered.
+struct BlockList {
+    std::mutex mutex;
+    std::unordered_set<Block*> blocks;
+    DeviceSet devices = 0;
+};
+
 class Block final : public PinnedBlock {
   public:
-    Block(RegistrationCache& cache, std::size_t bytes, int numa_node, Claim claim)
-        : cache_(cache), claim_(claim), pages_(bytes, numa_node) {
+    Block(RegistrationCache& cache, BlockList& list, std::size_t bytes, int numa_node, unsigned access,
+          Claim claim)
+        : cache_(cache), list_(list), access_(access), claim_(claim), pages_(bytes, numa_node) {
         size = bytes;
     }
     ~Block() override {
+        const std::lock_guard lock(list_.mutex);
+        list_.blocks.erase(this);
         if (data != nullptr) cache_.unpin_block(regions_, pages_.range(), claim_);
     }
 
-    bool pin(unsigned access) {
+    bool pin() {
+        const std::lock_guard lock(list_.mutex);
         if (pages_.range().size() == 0 ||
-            cache_.pin_block(regions_, pages_.range(), access, keys, claim_) != 0)
+            cache_.pin_block(regions_, list_.devices, pages_.range(), access_, keys, claim_) != 0)
             return false;
         data = static_cast<std::byte*>(pages_.range().address());
+        list_.blocks.insert(this);
         return true;
+    }
+    int extend(DeviceSet devices) {
+        return cache_.extend_block(regions_, devices, pages_.range(), access_, keys);
     }
 
   private:
     RegistrationCache& cache_;
+    BlockList& list_;
+    unsigned access_;
     Claim claim_;
     Pages pages_;
     Regions regions_;
@@ -47,25 +75,38 @@ class Block final : public PinnedBlock {
 
 struct Memory::State {
     State(const Fabric& fabric, const MemorySettings& settings)
-        : device_count(fabric.devices.size()),
+        : up_at_start(devices_up_at_start(fabric)),
+          device_count(std::popcount(up_at_start)),
           numa_node(fabric.devices.empty() ? -1 : fabric.devices.front()->numa_node),
           lock_limit(raise_lock_limit()),
           accelerator(settings.accelerator),
-          windows(settings.accelerator),
+          windows(settings.accelerator, [this](std::uint32_t slot, AddressRange range,
+                                               Access access) { return cache.covers(slot, range, access); }),
           cache(devices_of(fabric), settings,
-                std::min(settings.limit.value_or(kUnlimited), budget_within(lock_limit, device_count))) {}
+                std::min(settings.limit.value_or(kUnlimited), budget_within(lock_limit, device_count))) {
+        cache.set_usable(up_at_start);
+    }
 
+    void add_queue_bytes(std::ptrdiff_t bytes) {
+        if (lock_limit == kUnlimited || bytes == 0) return;
+        const std::lock_guard lock(blocks.mutex);
+        queue_bytes += bytes;
+        cache.set_spendable(budget_within(lock_limit, device_count, queue_bytes));
+    }
     std::size_t unevictable_with(AddressRange range) {
         return cache.unevictable_bytes() + range.whole_pages().size();
     }
     [[nodiscard]] std::string explain(std::size_t size, std::size_t needed_budget) const;
 
+    DeviceSet up_at_start;
     std::size_t device_count;
     int numa_node;
     std::size_t lock_limit;
     const Accelerator* accelerator;
     WindowTable windows;
     RegistrationCache cache;
+    BlockList blocks;
+    std::size_t queue_bytes = 0;  // under the mutex of `blocks`
 };
 
 std::string Memory::State::explain(std::size_t size, std::size_t needed_budget) const {
@@ -95,10 +136,39 @@ Memory::Memory(const Fabric& fabric, const MemorySettings& settings)
 
 Memory::~Memory() = default;
 
-std::unique_ptr<PinnedBlock> Memory::allocate(std::size_t size, unsigned access, Claim claim) noexcept {
-    std::unique_ptr<Block> block(new (std::nothrow) Block(state_->cache, size, state_->numa_node, claim));
-    if (!block || !block->pin(access)) return nullptr;
-    return block;
+void Memory::use_device(const Device& device) {
+    BlockList& list = state_->blocks;
+    const std::lock_guard lock(list.mutex);
+    const DeviceSet added = only_device(device.index);
+    if ((list.devices & added) != 0) return;
+    for (Block* block : list.blocks) {
+        const int error = block->extend(added);
+        if (RegistrationCache::is_shortage(error)) throw Shortage(explain_shortage(block->size));
+        check(error, "registering memory on " + device.name);
+    }
+    list.devices |= added;
+    state_->cache.set_usable(state_->up_at_start | list.devices);
+}
+
+// A software device keeps its queues in the kernel's own memory.
+Memory::QueueCharge::QueueCharge(Memory& memory, const Device& device, std::size_t bytes)
+    : memory_(memory),
+      bytes_(device.capabilities.is_software ? 0 : AddressRange{0, bytes}.whole_pages().size()) {
+    memory_.state_->add_queue_bytes(static_cast<std::ptrdiff_t>(bytes_));
+}
+
+Memory::QueueCharge::~QueueCharge() { memory_.state_->add_queue_bytes(-static_cast<std::ptrdiff_t>(bytes_)); }
+
+bool Memory::evict_for_queues() noexcept {
+    return state_->lock_limit != kUnlimited && state_->cache.evict_idle(budget() / 8);
+}
+
+std::unique_ptr<PinnedBlock> Memory::allocate(std::size_t size, unsigned access, Claim claim) noexcept try {
+    auto block =
+        std::make_unique<Block>(state_->cache, state_->blocks, size, state_->numa_node, access, claim);
+    return block->pin() ? std::move(block) : nullptr;
+} catch (const std::bad_alloc&) {
+    return nullptr;
 }
 
 void Memory::reserve(std::size_t bytes) noexcept { state_->cache.reserve(bytes); }
@@ -121,12 +191,13 @@ bool Memory::could_make_room_for(const void* address, std::size_t size) const no
 
 std::size_t Memory::budget() const noexcept { return state_->cache.budget(); }
 
-const Keys* Memory::acquire(const void* address, std::size_t size, unsigned access) noexcept {
-    return state_->cache.hold(AddressRange::of(address, size), access, true);
+const Keys* Memory::acquire(const void* address, std::size_t size, unsigned access,
+                            DeviceSet devices) noexcept {
+    return state_->cache.hold(AddressRange::of(address, size), access, true, devices);
 }
 
-const Keys* Memory::find(const void* address, std::size_t size, unsigned access) noexcept {
-    return state_->cache.hold(AddressRange::of(address, size), access, false);
+const Keys* Memory::find(const void* address, std::size_t size, unsigned access, DeviceSet devices) noexcept {
+    return state_->cache.hold(AddressRange::of(address, size), access, false, devices);
 }
 
 void Memory::release(const Keys* keys) noexcept { state_->cache.release(keys); }

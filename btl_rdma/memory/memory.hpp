@@ -23,6 +23,12 @@ struct MemorySettings {
     const Accelerator* accelerator = nullptr;
 };
 
+// Memory could not be pinned for want of room, which may pass.
+class Shortage : public Error {
+  public:
+    using Error::Error;
+};
+
 struct MemoryCounters {
     std::uint64_t cache_hits = 0;
     std::uint64_t cache_misses = 0;
@@ -30,7 +36,7 @@ struct MemoryCounters {
     std::uint64_t peak_pinned_bytes = 0;
 };
 
-// Zeroed, page-aligned memory near the first device, registered on every device.
+// Zeroed, page-aligned memory near the first device, registered on every device that is in use.
 class PinnedBlock {
   public:
     virtual ~PinnedBlock() = default;
@@ -45,6 +51,25 @@ class Memory {
   public:
     Memory(const Fabric& fabric, const MemorySettings& settings);
     ~Memory();
+
+    // Registers all blocks on the device, now and in future. Throws Error.
+    void use_device(const Device& device);
+
+    // The bytes of one of a device's queues, which the kernel charges to the locked-memory limit. While the
+    // charge lasts they count in the budget, and idle registrations make way for them.
+    class QueueCharge {
+      public:
+        QueueCharge(Memory& memory, const Device& device, std::size_t bytes);
+        ~QueueCharge();
+        QueueCharge(const QueueCharge&) = delete;
+        QueueCharge& operator=(const QueueCharge&) = delete;
+
+      private:
+        Memory& memory_;
+        std::size_t bytes_;
+    };
+    // For a queue that was refused all the same. False if unpinning cannot help, or nothing is idle.
+    bool evict_for_queues() noexcept;
 
     // Allocates and registers a block, evicting idle registrations if it must. Returns null if the memory
     // cannot be pinned.
@@ -61,15 +86,18 @@ class Memory {
     // there is no limit.
     [[nodiscard]] std::size_t budget() const noexcept;
 
-    // Registers a user's buffer, or finds it registered. Null if it cannot be. A hit allocates nothing.
-    const Keys* acquire(const void* address, std::size_t size, unsigned access) noexcept;
+    // Registers a user's buffer on those devices, or finds it registered. A device whose ports were down at
+    // the start is left out until it is in use. Null if it cannot be done. A hit allocates nothing.
+    const Keys* acquire(const void* address, std::size_t size, unsigned access,
+                        DeviceSet devices = kAllDevices) noexcept;
     // The message for when `acquire` has failed for this buffer.
     [[nodiscard]] std::string explain_refusal(const void* address, std::size_t size) const;
     // Whether `acquire`, having failed for this buffer, might succeed if the transport freed its optional
     // blocks.
     [[nodiscard]] bool could_make_room_for(const void* address, std::size_t size) const noexcept;
     // As acquire, but never registers, and may overlook a registration that is slow to find.
-    const Keys* find(const void* address, std::size_t size, unsigned access) noexcept;
+    const Keys* find(const void* address, std::size_t size, unsigned access,
+                     DeviceSet devices = kAllDevices) noexcept;
     void release(const Keys* keys) noexcept;
 
     // Gives peers every kind of access to the range. `registration` is from `acquire` with kWindowAccess, or

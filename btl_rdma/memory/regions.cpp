@@ -33,18 +33,20 @@ unsigned verbs_access(const Device& device, unsigned access) {
     return flags;
 }
 
-int Regions::pin(std::span<const Device* const> devices, AddressRange range, unsigned access,
-                 Keys& keys) noexcept {
+int Regions::pin(std::span<const Device* const> devices, DeviceSet wanted, AddressRange range,
+                 unsigned access, Keys& keys) noexcept {
+    std::array<MemoryRegion, kMaxDevices> added;
     for (const Device* device : devices) {
-        MemoryRegion& region = regions_[device->index];
-        region.reset(register_on(*device, range, verbs_access(*device, access)));
-        if (!region) {
-            const int error = errno != 0 ? errno : ENOMEM;
-            unpin();
-            return error;
-        }
-        keys.remote[device->index] = region->rkey;
-        keys.local[device->index] = region->lkey;
+        const std::uint8_t index = device->index;
+        if ((wanted & only_device(index)) == 0 || regions_[index] || device->is_retired) continue;
+        added[index].reset(register_on(*device, range, verbs_access(*device, access)));
+        if (!added[index]) return errno != 0 ? errno : ENOMEM;
+    }
+    for (std::size_t index = 0; index < kMaxDevices; ++index) {
+        if (regions_[index]) continue;
+        keys.remote[index] = added[index] ? added[index]->rkey : kNoKey;
+        keys.local[index] = added[index] ? added[index]->lkey : kNoKey;
+        regions_[index] = std::move(added[index]);
     }
     return 0;
 }

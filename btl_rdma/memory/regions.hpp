@@ -11,12 +11,13 @@ namespace btl_rdma {
 // The ibv_access_flags that give a set of Access bits on this device.
 unsigned verbs_access(const Device& device, unsigned access);
 
-// One range's memory regions, one on each device.
+// One range's memory regions, at most one on each device.
 class Regions {
   public:
-    // Registers the range on every device and fills in `keys`. Returns 0, or an error number with nothing
-    // registered.
-    int pin(std::span<const Device* const> devices, AddressRange range, unsigned access, Keys& keys) noexcept;
+    // Registers the range on each of the `wanted` devices that lacks it and is not retired, and fills in
+    // `keys`. Returns 0, or an error number with nothing added.
+    int pin(std::span<const Device* const> devices, DeviceSet wanted, AddressRange range, unsigned access,
+            Keys& keys) noexcept;
     void unpin() noexcept { regions_ = {}; }
 
   private:

@@ -20,13 +20,17 @@ enum Access : unsigned {
     kRelaxedOrder = 32,  // nobody polls this memory, so the device may reorder its writes
 };
 
+// Stands in place of a key for a device on which the range is not registered.
+constexpr std::uint32_t kNoKey = UINT32_MAX;
+
 // A range's rkey on each device, indexed by Device::index at the memory's owner. It is sent to peers byte for
 // byte.
 using RemoteKeys = std::array<Le32, kMaxDevices>;
 using LocalKeys = std::array<std::uint32_t, kMaxDevices>;
 
 // Identifies a window in its owner's WindowTable, for accesses that the owner's processor carries out in
-// place of a device. It is sent to peers byte for byte.
+// place of a device. For a buffer that is no window, `slot` names its registration, and is 0 if it has none.
+// It is sent to peers byte for byte.
 struct WindowKey {
     // In `served`: the window is the receive buffer of one message, which could not be pinned.
     static constexpr unsigned kForMessage = 0x100;
@@ -42,7 +46,7 @@ struct WindowKey {
     [[nodiscard]] bool is_the_programs() const { return exists() && (served & kForMessage) == 0; }
 };
 
-// The keys of one range on every device, so that any rail can carry it.
+// The keys of one range, on the devices that its transfers are expected to take.
 struct Keys {
     // `remote` and `window` come first, because Open MPI copies a handle's leading bytes to the peer.
     RemoteKeys remote{};

@@ -107,8 +107,17 @@ Refusal WindowTable::copy(const Window& window, void* to, const void* from, std:
     return Refusal::kNone;
 }
 
+Refusal WindowTable::copy_registered(const WindowKey& key, AddressRange range, Access access, void* to,
+                                     const void* from) const noexcept {
+    if (!covers_ || !covers_(key.slot, range, access)) return Refusal::kOutsideWindow;
+    std::memmove(to, from, range.size());
+    return Refusal::kNone;
+}
+
 Refusal WindowTable::read(const WindowKey& key, std::uint64_t address, std::span<std::byte> to) noexcept {
-    const Window* window = find(key, AddressRange::of(pointer_to(address), to.size()));
+    const AddressRange range = AddressRange::of(pointer_to(address), to.size());
+    if (!key.exists()) return copy_registered(key, range, kRemoteRead, to.data(), range.address());
+    const Window* window = find(key, range);
     return window == nullptr ? Refusal::kOutsideWindow
                              : copy(*window, to.data(), pointer_to(address), to.size());
 }
@@ -116,6 +125,7 @@ Refusal WindowTable::read(const WindowKey& key, std::uint64_t address, std::span
 Refusal WindowTable::write(const WindowKey& key, std::uint64_t address,
                            std::span<const std::byte> from) noexcept {
     const AddressRange range = AddressRange::of(pointer_to(address), from.size());
+    if (!key.exists()) return copy_registered(key, range, kRemoteWrite, range.address(), from.data());
     const Window* window = find(key, range);
     const Refusal refusal = check_write(window, range);
     return refusal != Refusal::kNone ? refusal : copy(*window, range.address(), from.data(), from.size());

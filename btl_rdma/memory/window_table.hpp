@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -39,7 +40,12 @@ class WindowTable {
         std::uint64_t old_value = 0;
     };
 
-    explicit WindowTable(const Accelerator* accelerator) : accelerator_(accelerator) {}
+    // Whether the registration in that slot gives the access. After a fault, a message's buffer may have no
+    // key on the rail that is left, and is then read or written like a window.
+    using Covers = std::function<bool(std::uint32_t slot, AddressRange range, Access access)>;
+
+    explicit WindowTable(const Accelerator* accelerator, Covers covers = nullptr)
+        : accelerator_(accelerator), covers_(std::move(covers)) {}
 
     // Opens a window. `registration` is null if nothing is pinned, and `served` is as in WindowKey. Returns
     // null if the table is full.
@@ -70,10 +76,13 @@ class WindowTable {
     [[nodiscard]] const Window* find(const WindowKey& key, AddressRange range) const noexcept;
     static Refusal check_write(const Window* window, AddressRange range) noexcept;
     Refusal copy(const Window& window, void* to, const void* from, std::size_t size) const noexcept;
+    Refusal copy_registered(const WindowKey& key, AddressRange range, Access access, void* to,
+                            const void* from) const noexcept;
     template <class Update>
     AtomicResult update(const WindowKey& key, std::uint64_t address, const Update& apply) noexcept;
 
     const Accelerator* accelerator_;
+    Covers covers_;
     std::mutex mutex_;
     std::mutex accelerator_atomics_;
     // The number of entries in use or closed. Storing it publishes their chunks to other threads.

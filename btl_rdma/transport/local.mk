@@ -44,6 +44,8 @@ libbtl_rdma_core_la_SOURCES += \
     btl_rdma/transport/queues/ring_table.hpp \
     btl_rdma/transport/queues/send_pools.cpp \
     btl_rdma/transport/queues/send_pools.hpp \
+    btl_rdma/transport/queues/shared_receives.cpp \
+    btl_rdma/transport/queues/shared_receives.hpp \
     btl_rdma/transport/queues/statistics.cpp \
     btl_rdma/transport/queues/statistics.hpp \
     btl_rdma/transport/rma/emulated_rma.cpp \
@@ -52,6 +54,7 @@ libbtl_rdma_core_la_SOURCES += \
     btl_rdma/transport/rma/local_access.hpp \
     btl_rdma/transport/rma/rail.cpp \
     btl_rdma/transport/rma/rail.hpp \
+    btl_rdma/transport/rma/rail_devices.hpp \
     btl_rdma/transport/rma/read_mark.hpp \
     btl_rdma/transport/rma/registration_pipeline.hpp \
     btl_rdma/transport/rma/transfer.hpp \
@@ -69,6 +72,8 @@ libbtl_rdma_core_la_SOURCES += \
     btl_rdma/transport/service/handshake.hpp \
     btl_rdma/transport/service/housekeeping.cpp \
     btl_rdma/transport/service/housekeeping.hpp \
+    btl_rdma/transport/service/rail_keeper.cpp \
+    btl_rdma/transport/service/rail_keeper.hpp \
     btl_rdma/transport/service/recovery.cpp \
     btl_rdma/transport/service/recovery.hpp \
     btl_rdma/transport/service/reporter.cpp \

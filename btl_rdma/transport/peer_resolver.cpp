@@ -3,12 +3,23 @@
 namespace btl_rdma {
 namespace {
 
-// A device's atomics are atomic only against that same device, which the node's own ranks must reach too.
-AtomicsMode choose_atomics_mode(const Fabric& fabric, const TransportSettings& settings) {
-    const bool is_possible = fabric.devices.size() == 1 &&
-                             fabric.devices.front()->limits.atomic_cap != IBV_ATOMIC_NONE &&
-                             settings.connect.loopback;
-    return is_possible && !settings.emulate_atomics ? AtomicsMode::kByDevice : AtomicsMode::kEmulated;
+// A device's atomics are atomic only against that same device, so all ranks of the node name the same one,
+// and must reach it themselves. The functions of one adapter are devices of their own, and the first is
+// named. With several adapters atomics are emulated, since they could not follow the other traffic after a
+// fault.
+AtomicsDevice choose_atomics_device(const Fabric& fabric, const TransportSettings& settings) {
+    if (settings.emulate_atomics || !settings.connect.loopback) return std::nullopt;
+    const Device* named = nullptr;
+    for (const Port& port : fabric.ports) {
+        const Device* device = port.device;
+        if (!port.is_up || device->is_retired || device == named) continue;
+        const __be64 adapter = device->limits.sys_image_guid;
+        if (device->limits.atomic_cap == IBV_ATOMIC_NONE) return std::nullopt;
+        if (named != nullptr && (adapter == 0 || adapter != named->limits.sys_image_guid))
+            return std::nullopt;
+        if (named == nullptr || device->name < named->name) named = device;
+    }
+    return named != nullptr ? AtomicsDevice(named->index) : std::nullopt;
 }
 
 }  // namespace
@@ -20,11 +31,11 @@ PeerResolver::PeerResolver(const Fabric& fabric, const TransportSettings& settin
       connections_(connections),
       lock_(lock),
       endpoints_(endpoints),
-      atomics_mode_(choose_atomics_mode(fabric, settings)) {}
+      atomics_device_(choose_atomics_device(fabric, settings)) {}
 
 std::vector<std::uint8_t> PeerResolver::own_modex() const {
     ModexEntry modex = connections_.modex();
-    modex.transport = {static_cast<std::uint8_t>(atomics_mode_)};
+    if (atomics_device_) modex.transport = {*atomics_device_};
     return encode(modex);
 }
 
@@ -51,7 +62,7 @@ void PeerResolver::resolve_now_or_later(Peer& peer) {
 void PeerResolver::resolve(Peer& peer) {
     if (is_finishing_)
         return lock_.with(
-            [&](const Locked& proof) { endpoints_.find_or_add(proof, peer).on_connect_failed(true); });
+            [&](const Locked& proof) { endpoints_.find_or_add(proof, peer).on_connect_failed(); });
     std::optional<PeerRoutes> routes;
     std::string problem = peer.is_out_of_reach
                               ? "with btl_rdma_loopback=0, messages within a host need the shared-memory BTL"

@@ -17,7 +17,7 @@ class PeerResolver {
     PeerResolver(const Fabric& fabric, const TransportSettings& settings, Runtime& runtime,
                  const Connections& connections, BiasedLock& lock, EndpointTable& endpoints);
 
-    [[nodiscard]] AtomicsMode atomics_mode() const { return atomics_mode_; }
+    [[nodiscard]] bool emulates_atomics() const { return !atomics_device_; }
     [[nodiscard]] std::vector<std::uint8_t> own_modex() const;
 
     // Throws Error if the peer's entry cannot be understood.
@@ -47,7 +47,7 @@ class PeerResolver {
     const Connections& connections_;
     BiasedLock& lock_;
     EndpointTable& endpoints_;
-    AtomicsMode atomics_mode_;
+    AtomicsDevice atomics_device_;
     bool is_finishing_ = false;
 };
 

@@ -26,6 +26,8 @@ class Transport {
     [[nodiscard]] std::vector<std::uint8_t> modex() const { return resolver_.own_modex(); }
     // The names of the connectors that listen on the port.
     [[nodiscard]] std::string connectors_of(const Port& port) const;
+    // The devices that could not be set up, and why.
+    const std::vector<SkippedPort>& skipped_devices() { return worker_.receiver().devices().skipped(); }
     // Any thread may call this, whatever `threading` is. It holds nobody up.
     [[nodiscard]] Counters counters() const { return worker_.statistics().snapshot(); }
     // Unpins what traffic has added to the pools until `fits` returns true, which is the result. That takes
@@ -61,6 +63,12 @@ class Transport {
         const AppGuard<Mode> guard(worker_.lock());
         return EndpointTable::find(guard, peer)->send(message, waiter);
     }
+    // Where to register the buffers of transfers between this process and the peer.
+    const RailDevices& devices_for(Peer& peer) {
+        if (!peer.name.is_loopback() && !peer.is_out_of_reach.load(std::memory_order_relaxed))
+            resolver_.prepare(peer);
+        return peer.devices;
+    }
     // Starts a put, a get or an atomic. When `on_transferred` comes, its bytes are in place.
     template <Threading Mode>
     void submit(Peer& peer, Transfer& transfer) {
@@ -84,8 +92,7 @@ class Transport {
     [[nodiscard]] bool is_done_on_host(const Peer& peer, const Transfer& transfer) const {
         if (transfer.length == 0) return true;
         if (!peer.name.is_loopback()) return peer.is_out_of_reach.load(std::memory_order_relaxed);
-        return !transfer.is_atomic() || transfer.is_served() ||
-               resolver_.atomics_mode() == AtomicsMode::kEmulated;
+        return !transfer.is_atomic() || transfer.is_served() || resolver_.emulates_atomics();
     }
     void transfer_on_host(Peer& peer, Transfer& transfer);
     // Both throw Error.

@@ -7,7 +7,7 @@ namespace {
 
 constexpr std::uint32_t kSoftIwarpVendor = 0x626d74;
 constexpr std::uint32_t kSoftRoceVendor = 0xffffff;
-// Soft-RoCE named no vendor in older kernels. Every adapter names one.
+// Soft-RoCE named no vendor in older kernels. Nor did MANA, which unlike it has no atomics.
 constexpr std::uint32_t kNoVendor = 0;
 
 }  // namespace
@@ -19,14 +19,20 @@ Capabilities capabilities_of(ibv_transport_type transport, const ibv_device_attr
         capabilities.has_retry_limit = false;
         capabilities.acknowledges_writes = false;
         capabilities.responder_may_send_first = false;
-        capabilities.queues_excess_reads = false;
         capabilities.read_sink_needs_remote_write = true;
-    } else if (attributes.vendor_id == kSoftRoceVendor || attributes.vendor_id == kNoVendor) {
+        capabilities.connect_may_block = true;
+    } else if (attributes.vendor_id == kSoftRoceVendor ||
+               (attributes.vendor_id == kNoVendor && attributes.atomic_cap != IBV_ATOMIC_NONE)) {
+        capabilities.is_software = true;
         capabilities.read_may_end_short = true;
+        capabilities.connection_manager_may_die = true;
+        capabilities.polls_singly = true;
     }
     if (attributes.vendor_id == kSoftIwarpVendor) {
+        capabilities.is_software = true;
+        capabilities.queues_excess_reads = false;
         capabilities.post_raises_sigpipe = true;
-        capabilities.connect_may_block = true;
+        capabilities.connect_must_be_cancelled = true;
         capabilities.lacks_solicited_events = true;
     }
     return capabilities;

@@ -16,21 +16,30 @@ struct Capabilities {
     bool acknowledges_writes = true;
     // The end that accepted a connection may send before the other end has.
     bool responder_may_send_first = true;
-    // Reads beyond the agreed depth wait in the send queue without holding anything else up.
-    bool queues_excess_reads = true;
     // The local buffer of an RDMA read must be registered for remote writes.
     bool read_sink_needs_remote_write = false;
 
-    // The defects of single drivers.
+    // rdma_connect may wait for the peer's host: for its TCP connection, or for its port mapper.
+    bool connect_may_block = false;
 
+    // The ways and defects of single drivers.
+
+    // The processor moves the bytes, so a rendezvous saves no copy.
+    bool is_software = false;
+    // Reads beyond the agreed depth wait in the send queue without holding anything else up.
+    bool queues_excess_reads = true;
     // A post to a broken connection raises SIGPIPE in the calling thread.
     bool post_raises_sigpipe = false;
-    // rdma_connect sleeps in the kernel until the TCP connection is made.
-    bool connect_may_block = false;
+    // A blocked rdma_connect waits for two minutes, unless a signal ends it.
+    bool connect_must_be_cancelled = false;
     // A completion queue that is armed for solicited events raises none.
     bool lacks_solicited_events = false;
     // After a lost packet, an RDMA read can stop halfway and yet report success.
     bool read_may_end_short = false;
+    // The kernel's connection manager can stop working on the device, while queue pairs still do.
+    bool connection_manager_may_die = false;
+    // A completion queue is corrupted if a batch of polls ends after ibv_next_poll has found nothing.
+    bool polls_singly = false;
 };
 
 Capabilities capabilities_of(ibv_transport_type transport, const ibv_device_attr& attributes);

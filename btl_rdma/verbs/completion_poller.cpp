@@ -2,7 +2,9 @@
 
 namespace btl_rdma {
 
-CompletionPoller::CompletionPoller(ibv_context* context, int entries, ibv_comp_channel* channel) {
+CompletionPoller::CompletionPoller(ibv_context* context, const Capabilities& capabilities, int entries,
+                                   ibv_comp_channel* channel)
+    : most_extended_(capabilities.polls_singly ? 1 : kBatch) {
     ibv_cq_init_attr_ex attributes{};
     attributes.cqe = static_cast<std::uint32_t>(entries);
     attributes.channel = channel;
@@ -15,12 +17,15 @@ CompletionPoller::CompletionPoller(ibv_context* context, int entries, ibv_comp_c
                                                 "creating a completion queue"));
 }
 
-// One entry at a time: some providers corrupt the queue when a batch ends after ibv_next_poll found nothing.
-void CompletionPoller::read_extended(ibv_wc& completion) {
-    completion.wr_id = extended_->wr_id;
-    completion.status = extended_->status;
-    completion.qp_num = ibv_wc_read_qp_num(extended_);
-    completion.byte_len = completion.status == IBV_WC_SUCCESS ? ibv_wc_read_byte_len(extended_) : 0;
+void CompletionPoller::fetch_extended() {
+    do {
+        ibv_wc& completion = batch_[left_++];
+        completion.wr_id = extended_->wr_id;
+        completion.status = extended_->status;
+        completion.qp_num = ibv_wc_read_qp_num(extended_);
+        completion.byte_len = completion.status == IBV_WC_SUCCESS ? ibv_wc_read_byte_len(extended_) : 0;
+    } while (left_ < most_extended_ && ibv_next_poll(extended_) == 0);
+    fetched_ = left_;
     ibv_end_poll(extended_);
 }
 

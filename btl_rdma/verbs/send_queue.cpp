@@ -64,6 +64,10 @@ ibv_send_wr& WrBatch::add(ibv_wr_opcode opcode, const LocalSpan& local, const Re
 }
 
 void WrBatch::send(const LocalSpan& from, Solicit solicit) {
+    // cxgb4 merges a write and a send of 16 bytes, if they are all of a chain, and the send then wakes
+    // nobody.
+    constexpr std::uint32_t kMergedBytes = 16;
+    if (solicit == Solicit::kYes && count_ == 1 && from.length == kMergedBytes) ring_doorbell();
     ibv_send_wr& request = add(IBV_WR_SEND, from, {}, Signal::kWhenDue);
     if (solicit == Solicit::kYes) request.send_flags |= IBV_SEND_SOLICITED;
 }

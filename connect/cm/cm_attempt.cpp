@@ -1,5 +1,7 @@
 #include "connect/cm/cm_attempt.hpp"
 
+#include <algorithm>
+#include <bit>
 #include <cstdlib>
 
 namespace btl_rdma::cpc {
@@ -10,10 +12,14 @@ constexpr int kResolveMilliseconds = 2500;
 // TCP connection before the peer's driver has accepted it, and Soft-iWARP then frees the peer's listener. So
 // the first SYN always has time for its answer, and the limit leaves as much time to the SYN that TCP repeats
 // after a second.
-constexpr BackgroundCall::Life kBlockingConnect{.shortest = std::chrono::milliseconds(300),
-                                                .longest = std::chrono::milliseconds(1300)};
-// The InfiniBand CM's reason for a reject when nobody listens.
+constexpr BackgroundCall::Life kCancelledConnect{.shortest = std::chrono::milliseconds(300),
+                                                 .longest = std::chrono::milliseconds(1300)};
+// An adapter's rdma_connect waits 10 s for a port mapper that is silent, and no signal ends that.
+constexpr BackgroundCall::Life kPatientConnect{.shortest = std::chrono::milliseconds(300),
+                                               .longest = std::chrono::seconds(30)};
+// The InfiniBand CM's reasons for a reject: nobody listens, and the layer above has refused.
 constexpr int kInvalidServiceId = 8;
+constexpr int kConsumerReject = 28;
 
 std::string error_text(int error_number) { return std::generic_category().message(error_number); }
 
@@ -59,8 +65,37 @@ void CmAttempt::resolve(sockaddr_storage source, sockaddr_storage destination) {
     }
 }
 
+Gid CmAttempt::destination_gid() const { return std::bit_cast<Gid>(id_->route.addr.addr.ibaddr.dgid); }
+
+// On InfiniBand the path record comes from the cache, which spares the subnet administrator a query for each
+// connection.
 void CmAttempt::resolve_route() {
-    check(rdma_resolve_route(id(), kResolveMilliseconds), "cannot resolve the route");
+    if (port.kind != PortKind::kInfiniBand || !context_.path_caches.of(port).can_ask())
+        return check(rdma_resolve_route(id(), kResolveMilliseconds), "cannot resolve the route");
+    lookup_ = std::make_unique<sa::PathLookup>(context_.path_caches.of(port), destination_gid(),
+                                               sa::Need::kEssential,
+                                               [this](const sa::PathResult& result) { on_path(result); });
+}
+
+void CmAttempt::on_path(const sa::PathResult& result) {
+    lookup_.reset();
+    if (!result.record)
+        return end(AttemptFailed(AttemptError::kRouteDead, "the subnet administrator gives no path"));
+    ibv_path_data data{};
+    data.flags = IBV_PATH_FLAG_GMP | IBV_PATH_FLAG_PRIMARY | IBV_PATH_FLAG_BIDIRECTIONAL;
+    data.path = result.record->raw;
+    if (rdma_set_option(id(), RDMA_OPTION_IB, RDMA_OPTION_IB_PATH, &data, sizeof data) != 0)
+        end(Error("cannot set the path", errno));
+}
+
+void CmAttempt::doubt_route() {
+    if (port.kind == PortKind::kInfiniBand && stage_ > Stage::kRoute)
+        context_.path_caches.of(port).forget(destination_gid());
+}
+
+// If the confirmation was lost, the kernel would otherwise wait four seconds to ask for it again.
+void CmAttempt::note_traffic() {
+    if (!is_iwarp() && stage_ == Stage::kAnswered) rdma_notify(id(), IBV_EVENT_COMM_EST);
 }
 
 void CmAttempt::handle(const CmEvent& event) {
@@ -141,9 +176,13 @@ void CmAttempt::on_failure(const CmEvent& event) {
                 event.handshake->kind == Handshake::Kind::kReject) {
                 return events.on_answer(*this, *event.handshake);
             }
-            if (event.status == (is_iwarp() ? -ECONNREFUSED : kInvalidServiceId)) {
+            // Soft-iWARP calls a refused TCP connection refused, and the adapters call it reset.
+            if (is_iwarp() ? event.status == -ECONNREFUSED || event.status == -ECONNRESET
+                           : event.status == kInvalidServiceId) {
                 return events.on_ended(*this, AttemptError::kNobodyListens, "nobody listens there");
             }
+            if (was_asking && kind == ConnectorKind::kIbcm && event.status == kConsumerReject)
+                return events.on_ended(*this, AttemptError::kNotForwarded, "rejected by the peer's kernel");
             return events.on_ended(*this, AttemptError::kDisconnected, "rejected (" + status + ")");
         case RDMA_CM_EVENT_DISCONNECTED:
             return events.on_ended(*this, AttemptError::kDisconnected, "the peer disconnected");
@@ -158,8 +197,8 @@ void CmAttempt::on_failure(const CmEvent& event) {
     }
 }
 
-// A probe of the peer's host needs a queue pair of its own. iWARP connects only a real queue pair, and on
-// InfiniBand a made-up number could end another queue pair's connection.
+// A probe of the peer's host needs a queue pair of its own, since a made-up number could end another queue
+// pair's connection.
 void CmAttempt::send_probe() {
     const Device& device = *port.device;
     probe_completions_.reset(checked(ibv_create_cq(device.context.get(), 2, nullptr, nullptr, 0),
@@ -203,7 +242,11 @@ void CmAttempt::attach(ibv_qp* queue_pair) {
 
 void CmAttempt::make_ready(const Handshake& reply) {
     if (is_iwarp()) return;  // the kernel moves an iWARP queue pair to RTS itself
-    move_to_receive(queue_pair_, transition_to(IBV_QPS_RTR), reply, context_.settings);
+    Transition receive = transition_to(IBV_QPS_RTR);
+    ibv_ah_attr& vector = receive.attributes.ah_attr;
+    // The connection manager takes the port's default version of RoCE, whichever entry the user chose.
+    if (port.is_gid_index_forced) vector.grh.sgid_index = port.bindings.front().gid_index;
+    move_to_receive(queue_pair_, receive, reply, context_.settings);
     move_to_send(queue_pair_, transition_to(IBV_QPS_RTS), reply, context_.settings);
 }
 
@@ -211,9 +254,10 @@ void CmAttempt::request(const Handshake& request) {
     request_ = encode(request);
     offer_ = parameters(request_, request.read_depth);
     const auto connect = [this] { return rdma_connect(id(), &offer_) == 0 ? 0 : errno; };
-    if (port.device->capabilities.connect_may_block) {
-        connecting_.emplace(context_.loop, kBlockingConnect, connect,
-                            [this](int error_number) { on_connect_returned(error_number); });
+    if (const Capabilities& capabilities = port.device->capabilities; capabilities.connect_may_block) {
+        connecting_.emplace(context_.loop,
+                            capabilities.connect_must_be_cancelled ? kCancelledConnect : kPatientConnect,
+                            connect, [this](int error_number) { on_connect_returned(error_number); });
     } else if (const int error_number = connect()) {
         throw connect_error(error_number);
     }
@@ -225,8 +269,9 @@ void CmAttempt::on_connect_returned(int error_number) {
     if (error_number != 0 && advance(Stage::kRequested, Stage::kAnswered)) end(connect_error(error_number));
 }
 
-void CmAttempt::confirm(const Handshake& reply) {
-    make_ready(reply);
+void CmAttempt::take_reply(const Handshake& reply) { make_ready(reply); }
+
+void CmAttempt::confirm() {
     if (!is_iwarp()) check(rdma_establish(id()), "cannot complete the handshake");
     stage_ = Stage::kConnected;
 }

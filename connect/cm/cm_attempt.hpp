@@ -8,6 +8,7 @@
 #include "connect/cm/background_call.hpp"
 #include "connect/connector.hpp"
 #include "connect/queue_pair_setup.hpp"
+#include "connect/sa/path_cache.hpp"
 
 namespace btl_rdma::cpc {
 
@@ -26,7 +27,7 @@ struct CmEvent {
 };
 
 // The `context` of the attempt's rdma_cm_id points to the attempt, which is how events find it.
-class CmAttempt : public Attempt {
+class CmAttempt final : public Attempt {
   public:
     enum class Role { kInitiator, kAcceptor, kProbe };
 
@@ -40,26 +41,26 @@ class CmAttempt : public Attempt {
 
     void attach(ibv_qp* queue_pair) override;
     void request(const Handshake& request) override;
-    void confirm(const Handshake& reply) override;
+    void take_reply(const Handshake& reply) override;
+    void confirm() override;
     void accept(const Handshake& reply) override;
     void reject(const Handshake& reject) override;
+    void note_traffic() override;
+    void doubt_route() override;
+    [[nodiscard]] bool is_own_proof() const override { return is_iwarp(); }
     // The kernel's iWARP connection manager makes rdma_destroy_id wait for the answer to a request.
     [[nodiscard]] bool can_withdraw() const override { return !is_iwarp() || stage_ != Stage::kRequested; }
     [[nodiscard]] bool is_request_sent() const override { return !connecting_; }
-
-  protected:
-    // Starts to resolve the route, which leads to a ROUTE_RESOLVED or ROUTE_ERROR event.
-    virtual void resolve_route();
-    void end(const Error& error);
-    [[nodiscard]] rdma_cm_id* id() const { return id_.get(); }
-    [[nodiscard]] bool is_probe() const { return role_ == Role::kProbe; }
-
-    const CpcContext& context_;
 
   private:
     enum class Stage { kAddress, kRoute, kReady, kRequested, kAnswered, kConnected };
 
     [[nodiscard]] bool is_iwarp() const { return port.kind == PortKind::kIwarp; }
+    [[nodiscard]] rdma_cm_id* id() const { return id_.get(); }
+    [[nodiscard]] Gid destination_gid() const;
+    void end(const Error& error);
+    void resolve_route();
+    void on_path(const sa::PathResult& result);
     bool advance(Stage from, Stage to);
     void on_address_resolved();
     void on_route_resolved();
@@ -71,12 +72,14 @@ class CmAttempt : public Attempt {
     [[nodiscard]] rdma_conn_param parameters(const HandshakeBytes& bytes, std::uint8_t read_depth) const;
     void make_ready(const Handshake& reply);
 
+    const CpcContext& context_;
     Role role_;
     Stage stage_;
     ibv_qp* queue_pair_ = nullptr;
     CompletionQueue probe_completions_;
     QueuePair probe_queue_pair_;
     CmId id_;
+    std::unique_ptr<sa::PathLookup> lookup_;
     HandshakeBytes request_{};
     rdma_conn_param offer_{};
     std::optional<BackgroundCall> connecting_;  // last, since its thread uses the members above

@@ -2,6 +2,9 @@
 
 #include <arpa/inet.h>
 #include <fcntl.h>
+#include <infiniband/ib.h>
+
+#include <cstring>
 
 namespace btl_rdma::cpc {
 namespace {
@@ -22,6 +25,18 @@ CmEvent copy_of(const rdma_cm_event& event) {
 }
 
 }  // namespace
+
+sockaddr_storage ib_address(const Gid& gid, std::uint16_t pkey, std::uint16_t port_number) {
+    sockaddr_ib address{};
+    address.sib_family = AF_IB;
+    address.sib_pkey = htobe16(pkey);
+    std::memcpy(&address.sib_addr, gid.data(), gid.size());
+    address.sib_sid = htobe64(RDMA_IB_PS_IB | port_number);
+    address.sib_sid_mask = htobe64(RDMA_IB_IP_PS_MASK | (port_number != 0 ? RDMA_IB_IP_PORT_MASK : 0));
+    sockaddr_storage storage{};
+    std::memcpy(&storage, &address, sizeof address);
+    return storage;
+}
 
 CmChannel open_cm_channel() {
     CmChannel channel(
@@ -64,7 +79,7 @@ std::uint16_t CmConnector::listen_on(const Port& port,
         check(rdma_listen(id.get(), kBacklog), "cannot listen");
         const std::uint16_t port_number = ntohs(rdma_get_src_port(id.get()));
         const rdma_cm_id* key = id.get();
-        listeners_.emplace(key, Listener{std::move(id), &port});
+        listeners_.emplace(key, Listener{std::move(id), port.index});
         return port_number;
     });
 }
@@ -91,7 +106,7 @@ void CmConnector::on_request(const rdma_cm_id* listener, rdma_cm_id* id, const C
     CmId owned(id);  // destroying it rejects the request
     const auto found = listeners_.find(listener);
     if (found == listeners_.end() || !event.handshake) return;
-    const Port& port = *found->second.port;
+    const Port& port = context_.ports.at(found->second.port_index);
     try {
         require_port(*id, port);
     } catch (const Error& error) {

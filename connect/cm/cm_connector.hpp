@@ -9,6 +9,9 @@
 
 namespace btl_rdma::cpc {
 
+// An AF_IB address, whose service ID ends in the port number. For binding, port number 0 asks for any.
+sockaddr_storage ib_address(const Gid& gid, std::uint16_t pkey, std::uint16_t port_number);
+
 CmChannel open_cm_channel();
 CmId create_cm_id(rdma_event_channel& channel, rdma_port_space space);
 // Makes an rdma_cm_id that is bound to the address. Throws Error, also if the address belongs to another port
@@ -34,7 +37,7 @@ class CmConnector : public Connector {
   private:
     struct Listener {
         CmId id;
-        const Port* port;
+        std::uint8_t port_index;
     };
 
     void read_events();

@@ -23,16 +23,17 @@ struct Layout {
     std::uint8_t target_address;
     std::uint8_t service_level;
     std::uint8_t rate;
-    Le16 closes_socket;
+    std::uint8_t closes_socket;
+    std::uint8_t requires_grh;
 };
 static_assert(sizeof(Layout) == kFrameBytes);
 
 }  // namespace
 
 FrameBytes encode(const Frame& frame) {
-    return std::bit_cast<FrameBytes>(Layout{kMagic, encode(frame.handshake), frame.queue_pair, frame.psn,
-                                            frame.gid, frame.lid, frame.target_port, frame.target_address,
-                                            frame.service_level, frame.rate, frame.closes_socket});
+    return std::bit_cast<FrameBytes>(Layout{
+        kMagic, encode(frame.handshake), frame.queue_pair, frame.psn, frame.gid, frame.lid, frame.target_port,
+        frame.target_address, frame.service_level, frame.rate, frame.closes_socket, frame.requires_grh});
 }
 
 std::optional<Frame> parse_frame(std::span<const std::uint8_t> bytes) {
@@ -43,7 +44,8 @@ std::optional<Frame> parse_frame(std::span<const std::uint8_t> bytes) {
     if (wire.magic != kMagic || !handshake || wire.queue_pair > kLargest24Bits || wire.psn > kLargest24Bits)
         return std::nullopt;
     if (wire.target_port >= kMaxPorts || wire.target_address >= kMaxPortAddresses) return std::nullopt;
-    if (wire.service_level > kLargestServiceLevel || wire.rate > kLargestRate || wire.closes_socket > 1)
+    if (wire.service_level > kLargestServiceLevel || wire.rate > kLargestRate || wire.closes_socket > 1 ||
+        wire.requires_grh > 1)
         return std::nullopt;
     return Frame{wire.target_port,
                  wire.target_address,
@@ -54,6 +56,7 @@ std::optional<Frame> parse_frame(std::span<const std::uint8_t> bytes) {
                  wire.lid,
                  wire.gid,
                  wire.closes_socket != 0,
+                 wire.requires_grh != 0,
                  *handshake};
 }
 

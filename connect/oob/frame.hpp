@@ -24,6 +24,7 @@ struct Frame {
     Gid gid{};
     // The sender is short of descriptors. The socket closes after the handshake, and that is no disconnect.
     bool closes_socket = false;
+    bool requires_grh = false;  // the sender's port does, so both ends must send one
     Handshake handshake;
 
     bool operator==(const Frame&) const = default;

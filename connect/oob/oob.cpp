@@ -1,9 +1,10 @@
 #include "connect/oob/oob.hpp"
 
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 
+#include <algorithm>
 #include <map>
-#include <random>
 
 #include "btl_rdma/base/unique_fd.hpp"
 #include "connect/oob/oob_attempt.hpp"
@@ -15,8 +16,10 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Limits on accepted sockets that have not yet brought a request. A real peer sends its request at once, and
-// tries again if it is dropped.
+// The kernel keeps a connection to itself until its first bytes come, or for this long. A real peer's request
+// is then read at once, however late it is, and only strangers are left to push each other out.
+constexpr int kSecondsInKernel = 30;
+// Limits on accepted sockets that have not yet brought a request.
 constexpr std::size_t kMostIncoming = 128;
 constexpr Clock::duration kLongestWaitForRequest = 5s;
 // This is less than kMostIncoming, so that each socket is read before later ones can push it out.
@@ -26,6 +29,7 @@ constexpr Clock::duration kPauseWithoutDescriptors = 100ms;
 std::uint16_t listen_at(const UniqueFd& socket, sockaddr_storage address) {
     const int yes = 1;
     setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
+    setsockopt(socket.get(), IPPROTO_TCP, TCP_DEFER_ACCEPT, &kSecondsInKernel, sizeof kSecondsInKernel);
     socklen_t length = length_of(address);
     check(bind(socket.get(), reinterpret_cast<sockaddr*>(&address), length), "cannot bind the address");
     check(listen(socket.get(), SOMAXCONN), "cannot listen");
@@ -34,13 +38,12 @@ std::uint16_t listen_at(const UniqueFd& socket, sockaddr_storage address) {
     return ntohs(reinterpret_cast<sockaddr_in&>(address).sin_port);  // sin6_port lies at the same offset
 }
 
+bool listens(const ListenPorts& port) { return port.oob || port.oob_repairs; }
+
 class OobConnector final : public Connector {
   public:
     explicit OobConnector(const CpcContext& context)
-        : context_(context),
-          interfaces_(list_interfaces()),
-          random_psn_(std::random_device()()),
-          accept_pause_(context.loop) {}
+        : context_(context), interfaces_(list_interfaces()), accept_pause_(context.loop) {}
     ~OobConnector() override { stop_listening(); }
 
     [[nodiscard]] ConnectorKind kind() const override { return ConnectorKind::kOob; }
@@ -60,11 +63,13 @@ class OobConnector final : public Connector {
     [[nodiscard]] std::vector<Path> paths(const Route& route, const ModexEntry& peer) override {
         std::vector<Path> found;
         const ModexEntry& own = context_.modex;
-        if (!own.listen_ports[route.local_port].oob || !peer.listen_ports[route.remote_port].oob)
-            return found;
+        const ListenPorts& here = own.listen_ports[route.local_port];
+        const ListenPorts& there = peer.listen_ports[route.remote_port];
+        if (!listens(here) || !listens(there)) return found;
         for (const std::uint8_t channel :
              rank_side_channels(interfaces_, peer.side_channels, peer.host == own.host)) {
-            found.push_back({this, route, channel, !route.is_rail || !found.empty()});
+            found.push_back(
+                {this, route, channel, !route.is_rail || !found.empty(), !here.oob || !there.oob});
         }
         return found;
     }
@@ -78,7 +83,7 @@ class OobConnector final : public Connector {
         const SideChannel& channel = peer.side_channels[path.side_channel];
         const sockaddr_storage address = channel.address.to_socket_address(channel.port_number, link_scope_);
         std::unique_ptr<OobAttempt> attempt = make_attempt(path.route, address);
-        attempt->resolve(address, path.route, peer.ports[path.route.remote_port]);
+        attempt->resolve(address, path.route, context_.destination_of(path.route, peer));
         return attempt;
     }
 
@@ -101,8 +106,7 @@ class OobConnector final : public Connector {
     };
 
     std::unique_ptr<OobAttempt> make_attempt(const Route& route, const sockaddr_storage& address) {
-        return std::make_unique<OobAttempt>(context_, context_.fabric.ports[route.local_port],
-                                            route.local_address, random_psn_(),
+        return std::make_unique<OobAttempt>(context_, context_.local_port_of(route), route.local_address,
                                             std::make_unique<Stream>(context_.loop, open_socket(address)));
     }
 
@@ -150,8 +154,7 @@ class OobConnector final : public Connector {
                 unwatch_listeners();
                 return accept_pause_.set(kPauseWithoutDescriptors, [this] { watch_listeners(); });
             }
-            if (incoming_.size() == kMostIncoming)
-                drop_incoming(incoming_.begin()->first, "too many are waiting");
+            if (incoming_.size() >= kMostIncoming) drop_oldest_silent();
             const std::uint64_t number = ++last_incoming_;
             Incoming& incoming = incoming_.try_emplace(number, context_.loop).first->second;
             incoming.timer.set(kLongestWaitForRequest,
@@ -168,6 +171,12 @@ class OobConnector final : public Connector {
         incoming_.erase(number);
     }
 
+    void drop_oldest_silent() {
+        const auto oldest =
+            std::ranges::find_if(incoming_, [](const auto& entry) { return !entry.second.lookup; });
+        if (oldest != incoming_.end()) drop_incoming(oldest->first, "too many are waiting");
+    }
+
     void on_frame(std::uint64_t number, std::span<const std::uint8_t> bytes) {
         const std::optional<Frame> frame = parse_frame(bytes);
         const ModexEntry& own = context_.modex;
@@ -175,32 +184,32 @@ class OobConnector final : public Connector {
         // A request with the wrong token gets its reject from the state machine, whatever port it names.
         const bool has_wrong_token = frame->handshake.token != own.token;
         if (has_wrong_token) return hand_over(number, first_served_port(), 0, *frame, std::nullopt);
-        if (frame->target_port >= own.ports.size() || !own.listen_ports[frame->target_port].oob)
+        if (frame->target_port >= own.ports.size() || !listens(own.listen_ports[frame->target_port]))
             return drop_incoming(number, "it names no port of ours");
 
-        const Port& port = context_.fabric.ports[frame->target_port];
+        const Port& port = context_.ports.at(frame->target_port);
         const bool is_infiniband = port.kind == PortKind::kInfiniBand;
         if (!is_infiniband && frame->target_address >= port.addresses.size())
             return drop_incoming(number, "it names no address of ours");
-        if (!is_infiniband || in_same_subnet(port.gid, frame->gid))
+        if (!is_infiniband || !port.is_up || in_same_subnet(port.gid, frame->gid))
             return hand_over(number, port, frame->target_address, *frame, std::nullopt);
-        incoming_.at(number).lookup =
-            std::make_unique<sa::PathLookup>(context_.path_caches.of(port), frame->gid,
-                                             [this, number, &port, request = *frame](const auto& record) {
-                                                 hand_over(number, port, 0, request, record);
-                                             });
+        incoming_.at(number).lookup = std::make_unique<sa::PathLookup>(
+            context_.path_caches.of(port), frame->gid, sa::Need::kEssential,
+            [this, number, &port, request = *frame](const sa::PathResult& result) {
+                hand_over(number, port, 0, request, result.record);
+            });
     }
 
     [[nodiscard]] const Port& first_served_port() const {
         std::size_t index = 0;
-        while (!context_.modex.listen_ports.at(index).oob) ++index;
-        return context_.fabric.ports[index];
+        while (!listens(context_.modex.listen_ports.at(index))) ++index;
+        return context_.ports.at(index);
     }
 
     void hand_over(std::uint64_t number, const Port& port, std::uint8_t address, const Frame& request,
                    const std::optional<sa::PathRecord>& record) {
-        auto attempt = std::make_unique<OobAttempt>(context_, port, address, random_psn_(),
-                                                    std::move(incoming_.at(number).stream));
+        auto attempt =
+            std::make_unique<OobAttempt>(context_, port, address, std::move(incoming_.at(number).stream));
         incoming_.erase(number);
         attempt->take(request, record);
         context_.events.on_request(std::move(attempt), request.handshake);
@@ -209,7 +218,6 @@ class OobConnector final : public Connector {
     const CpcContext& context_;
     const std::vector<NetworkInterface> interfaces_;
     unsigned link_scope_ = 0;  // the interface through which link-local addresses are reached
-    std::minstd_rand random_psn_;
     std::vector<UniqueFd> listeners_;
     Timer accept_pause_;
     std::uint64_t last_incoming_ = 0;

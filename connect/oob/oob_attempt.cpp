@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "btl_rdma/base/random.hpp"
 #include "connect/queue_pair_setup.hpp"
 
 namespace btl_rdma::cpc {
@@ -9,40 +10,62 @@ namespace {
 
 constexpr std::uint8_t kHopLimit = 64;
 
+// Silence on the side channel says nothing of the route.
+AttemptFailed on_side_channel(const AttemptFailed& error) {
+    return {error.cause() == AttemptError::kNoAnswer ? AttemptError::kSideChannelSilent : error.cause(),
+            error.what()};
+}
+
 }  // namespace
 
 OobAttempt::OobAttempt(const CpcContext& context, const Port& local_port, std::uint8_t address,
-                       std::uint32_t psn, std::unique_ptr<Stream> stream)
+                       std::unique_ptr<Stream> stream)
     : Attempt(ConnectorKind::kOob, local_port),
       context_(context),
       address_(address),
       stream_(std::move(stream)) {
-    ours_.psn = psn & kLargest24Bits;
+    // Whoever knows a queue pair's sequence number can forge its packets.
+    ours_.psn = draw_secret<std::uint32_t>() & kLargest24Bits;
     ours_.lid = port.lid;
     ours_.gid = is_infiniband() ? port.gid : port.addresses.at(address).bytes;
     ours_.closes_socket = stream_->is_scarce();
+    ours_.requires_grh = port.requires_grh;
 }
 
 Stream::OnEnd OobAttempt::on_end() {
-    return
-        [this](const AttemptFailed& error) { context_.events.on_ended(*this, error.cause(), error.what()); };
+    return [this](const AttemptFailed& error) {
+        context_.events.on_ended(*this, on_side_channel(error).cause(), error.what());
+    };
 }
 
-void OobAttempt::resolve(const sockaddr_storage& side_channel, const Route& route,
-                         const PortDescription& remote) {
+void OobAttempt::resolve(const sockaddr_storage& side_channel, const Route& route, const Gid& destination) {
     ours_.target_port = route.remote_port;
     ours_.target_address = route.remote_address;
-    theirs_.gid = remote.gid;
+    theirs_.gid = destination;
     steps_left_ = is_infiniband() ? 2 : 1;
-    stream_->connect(
-        side_channel, [this] { on_step_done(); }, on_end());
+    try {
+        stream_->connect(
+            side_channel, [this] { on_step_done(); }, on_end());
+    } catch (const AttemptFailed& error) {
+        throw on_side_channel(error);
+    }
     if (!is_infiniband()) return;
-    lookup_ = std::make_unique<sa::PathLookup>(context_.path_caches.of(port), remote.gid,
-                                               [this](const auto& record) {
-                                                   record_ = record;
-                                                   lookup_.reset();
-                                                   on_step_done();
-                                               });
+    lookup_ =
+        std::make_unique<sa::PathLookup>(context_.path_caches.of(port), destination, sa::Need::kOptional,
+                                         [this](const sa::PathResult& result) { on_path(result); });
+}
+
+void OobAttempt::on_path(const sa::PathResult& result) {
+    lookup_.reset();
+    if (result.is_refused)
+        return context_.events.on_ended(*this, AttemptError::kRouteDead,
+                                        "the subnet administrator gives no path");
+    record_ = result.record;
+    on_step_done();
+}
+
+void OobAttempt::doubt_route() {
+    if (is_infiniband() && record_) context_.path_caches.of(port).forget(record_->destination());
 }
 
 void OobAttempt::probe(const sockaddr_storage& side_channel) {
@@ -71,9 +94,9 @@ void OobAttempt::take(const Frame& request, const std::optional<sa::PathRecord>&
 
 void OobAttempt::require_path() const {
     if (needs_router() && !record_) {
-        throw AttemptFailed(AttemptError::kNoAnswer,
-                            "only the subnet administrator knows the router to " + sa::gid_text(theirs_.gid) +
-                                ", and it gave no path; the ibcm connector asks it through the kernel");
+        throw AttemptFailed(AttemptError::kRouteDead, "only the subnet administrator knows the router to " +
+                                                          sa::gid_text(theirs_.gid) +
+                                                          ", and it gave no path");
     }
 }
 
@@ -109,8 +132,12 @@ void OobAttempt::on_answer(std::span<const std::uint8_t> bytes) {
     context_.events.on_answer(*this, answer->handshake);
 }
 
-void OobAttempt::confirm(const Handshake& reply) {
+void OobAttempt::take_reply(const Handshake& reply) {
     make_ready(reply);
+    stream_->expect(0, nullptr, on_end());
+}
+
+void OobAttempt::confirm() {
     stream_->send({&kConfirmation, 1});
     watch_for_disconnect();
 }
@@ -130,8 +157,11 @@ void OobAttempt::on_confirmation(std::span<const std::uint8_t> bytes) {
 }
 
 void OobAttempt::reject(const Handshake& reject) {
+    // It may go to a stranger, so it tells nothing of the port or the queue pair.
+    Frame frame;
+    frame.handshake = reject;
     try {
-        if (stream_) send(reject);
+        if (stream_) stream_->send(encode(frame));
     } catch (const AttemptFailed& error) {
         context_.log.trace(std::string("a rejected initiator has left: ") + error.what());
     }
@@ -149,8 +179,9 @@ ibv_ah_attr OobAttempt::address_vector() const {
     vector.port_num = port.number;
     vector.sl = ours_.service_level;
     vector.static_rate = ours_.rate;
-    if (is_infiniband()) vector.dlid = record_ ? record_->destination_lid() : theirs_.lid;
-    if (is_infiniband() && !needs_router()) return vector;
+    // The peer's own word on its LID is newer than any record.
+    if (is_infiniband()) vector.dlid = needs_router() && record_ ? record_->destination_lid() : theirs_.lid;
+    if (is_infiniband() && !needs_router() && !ours_.requires_grh && !theirs_.requires_grh) return vector;
 
     vector.is_global = 1;
     std::ranges::copy(theirs_.gid, vector.grh.dgid.raw);

@@ -9,21 +9,26 @@ namespace btl_rdma::cpc {
 
 class OobAttempt final : public Attempt {
   public:
-    // `address` is an index into the port's addresses; `psn` is the first packet sequence number to send.
-    OobAttempt(const CpcContext& context, const Port& local_port, std::uint8_t address, std::uint32_t psn,
+    // `address` is an index into the port's addresses.
+    OobAttempt(const CpcContext& context, const Port& local_port, std::uint8_t address,
                std::unique_ptr<Stream> stream);
 
-    void resolve(const sockaddr_storage& side_channel, const Route& route, const PortDescription& remote);
+    void resolve(const sockaddr_storage& side_channel, const Route& route, const Gid& destination);
     void probe(const sockaddr_storage& side_channel);
     // Gives the acceptor's attempt the request that it answers. `record` is needed only across subnets.
     void take(const Frame& request, const std::optional<sa::PathRecord>& record);
 
     void attach(ibv_qp* queue_pair) override;
     void request(const Handshake& request) override;
-    void confirm(const Handshake& reply) override;
+    void take_reply(const Handshake& reply) override;
+    void confirm() override;
     void accept(const Handshake& reply) override;
     void reject(const Handshake& reject) override;
+    void doubt_route() override;
     [[nodiscard]] ibv_mtu largest_mtu() const override;
+    [[nodiscard]] AttemptError cause_of_silence() const override {
+        return lookup_ ? AttemptError::kRouteDead : AttemptError::kSideChannelSilent;
+    }
 
   private:
     [[nodiscard]] bool is_infiniband() const { return port.kind == PortKind::kInfiniBand; }
@@ -32,6 +37,7 @@ class OobAttempt final : public Attempt {
     }
     Stream::OnEnd on_end();
     void require_path() const;
+    void on_path(const sa::PathResult& result);
     void on_step_done();
     void on_answer(std::span<const std::uint8_t> bytes);
     void on_confirmation(std::span<const std::uint8_t> bytes);

@@ -1,6 +1,7 @@
 #include "connect/rdmacm/rdmacm.hpp"
 
 #include "connect/cm/cm_connector.hpp"
+#include "connect/cm/tcp_probe.hpp"
 
 namespace btl_rdma::cpc {
 namespace {
@@ -54,12 +55,17 @@ class RdmacmConnector final : public CmConnector {
         return begin(path.route, peer, port_number_of(path.route, peer), CmAttempt::Role::kInitiator);
     }
     std::unique_ptr<Attempt> probe_host(const Path& path, const ModexEntry& peer) override {
-        return begin(path.route, peer, 0, CmAttempt::Role::kProbe);
+        const Route& route = path.route;
+        const Port& port = context_.local_port_of(route);
+        if (port.kind != PortKind::kIwarp) return begin(route, peer, 0, CmAttempt::Role::kProbe);
+        const unsigned scope = port.bindings[route.local_address].interface_index;
+        return std::make_unique<TcpProbe>(context_, port, local_address(port, route.local_address, 0),
+                                          destination_of(route, peer).to_socket_address(0, scope));
     }
 
   private:
     [[nodiscard]] const IpAddress& source_of(const Route& route) const {
-        return context_.fabric.ports[route.local_port].addresses[route.local_address];
+        return context_.modex.ports[route.local_port].addresses[route.local_address];
     }
     static const IpAddress& destination_of(const Route& route, const ModexEntry& peer) {
         return peer.ports[route.remote_port].addresses[route.remote_address];
@@ -70,7 +76,7 @@ class RdmacmConnector final : public CmConnector {
 
     std::unique_ptr<Attempt> begin(const Route& route, const ModexEntry& peer, std::uint16_t port_number,
                                    CmAttempt::Role role) {
-        const Port& port = context_.fabric.ports[route.local_port];
+        const Port& port = context_.local_port_of(route);
         auto attempt = std::make_unique<CmAttempt>(kind(), port, context_, create_id(), role);
         const unsigned scope = port.bindings[route.local_address].interface_index;
         attempt->resolve(local_address(port, route.local_address, 0),

@@ -14,6 +14,8 @@ test_mpi_cases_SOURCES = \
     test/mpi/data_cases.cpp \
     test/mpi/datatype_cases.cpp \
     test/mpi/demo_case.cpp \
+    test/mpi/fabric_counts.hpp \
+    test/mpi/footprint_cases.cpp \
     test/mpi/gpu_cases.cpp \
     test/mpi/mapping_cases.cpp \
     test/mpi/memory_cases.cpp \

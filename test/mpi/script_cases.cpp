@@ -4,6 +4,7 @@
 // are the entries 1.0 and 1.1 in the signal directory, since such a case opens its job.
 #include <cinttypes>
 #include <cstdio>
+#include <utility>
 
 #include "test/mpi/window.hpp"
 
@@ -72,6 +73,45 @@ const Case busy("script/busy", [] {
     });
     by_ring.expect_at_least(1);
     got.expect_at_least(kMiB);
+});
+
+// Each rank prints how many of its rounds stalled, and the rate of those after the last stall.
+const Case steady("script/steady", [] {
+    constexpr double kStallSeconds = 2;
+    constexpr std::size_t kSize = kMiB;
+    std::vector<std::byte> out(kSize), in(kSize);
+    int stalls = 0, rounds = 0;
+    double since = MPI_Wtime(), latest = since;
+    repeat_until_told([&](int round) {
+        ping_pong(10);
+        fill(out.data(), kSize, 2 * round + job.rank);
+        MPI_Sendrecv(out.data(), kSize, MPI_BYTE, job.partner(), 0, in.data(), kSize, MPI_BYTE, job.partner(),
+                     0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        verify(in.data(), kSize, 2 * round + job.partner());
+        const double before = std::exchange(latest, MPI_Wtime());
+        ++rounds;
+        if (latest - before < kStallSeconds && round > 0) return;
+        stalls += round > 0 ? 1 : 0;
+        rounds = 0;
+        since = latest;
+    });
+    std::printf("# rank %d: %d stalls, then %.2f rounds a second\n", job.rank, stalls,
+                rounds / (latest - since));
+});
+
+const Case small("script/small_messages",
+                 [] { repeat_until_told([](int /*round*/) { ping_pong(100, kKiB); }); });
+
+// The message's buffer has been registered for the rail that the script then takes away.
+const Case announced("script/held_in_a_rendezvous", [] {
+    ping_pong(1);
+    Message message(200 * kKiB, 1);
+    if (job.rank == 0) {
+        MPI_Probe(1, MPI_ANY_TAG, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        hold();
+    }
+    job.leads() ? message.receive(job.partner()) : message.send(job.partner());
+    exchange_both_kinds();
 });
 
 // The puts bring every rail into use.

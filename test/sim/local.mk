@@ -95,6 +95,7 @@ test_sim_check_SOURCES = \
 EXTRA_DIST += \
     test/sim/bin/change-port \
     test/sim/bin/fabric-counts \
+    test/sim/bin/during \
     test/sim/bin/remote \
     test/sim/bin/remove-device \
     test/sim/bin/switch-port \

@@ -27,6 +27,8 @@ class Host:
     profile: str | None = None  # of the simulated fabric, which is set up anew around each command
     fabric_options: tuple[str, ...] = ()
     wrapper: tuple[Word, ...] = ()
+    inner_wrapper: tuple[Word, ...] = ()  # within the simulated fabric
+    rank_wrapper: tuple[Word, ...] = ()
     directory: Path = SOURCE
     seconds: int = 3600 if FULL else 400
 
@@ -66,6 +68,22 @@ class Host:
         """With None, commands see no simulated fabric."""
         return replace(self, profile=profile)
 
+    def with_counts(self) -> "Host":
+        """After each command, the simulated fabric prints what `Result.counts` reads."""
+        return self.wrapped_in("bash", "-c", '"$@"; status=$?; fabric-counts; exit $status', "counted")
+
+    def wrapped_in(self, *words: Word) -> "Host":
+        return replace(self, inner_wrapper=(*self.inner_wrapper, *words))
+
+    def as_each_rank(self, script: str) -> "Host":
+        """Each rank runs the shell script before its program."""
+        return replace(self, rank_wrapper=("bash", "-c", f'{script}; exec "$@"', "rank"))
+
+    def on_sockets(self, *sockets: int) -> "Host":
+        """Binds each rank to its socket of a simulated host, which has one processor on each."""
+        return self.as_each_rank(f"sockets=({' '.join(map(str, sockets))});"
+                                 " taskset -pc ${sockets[OMPI_COMM_WORLD_RANK]} $$ >/dev/null")
+
     def inside(self, directory: Path) -> "Host":
         return replace(self, directory=directory)
 
@@ -89,7 +107,8 @@ class Host:
         unset = [f"--unset={name}" for name, value in self.environment.items() if value is None]
         settings = [f"{name}={value}" for name, value in self.environment.items() if value is not None]
         fabric: list[Word] = [SOURCE / "test/sim/run", *self.fabric_options, self.profile] if self.profile else []
-        words = ["env", f"--chdir={self.directory}", *unset, *settings, *self.wrapper, *fabric, *command]
+        words = ["env", f"--chdir={self.directory}", *unset, *settings, *self.wrapper, *fabric,
+                 *self.inner_wrapper, *command]
         process = self.machine.start([str(word) for word in words], self.seconds)
         process.title = " ".join(map(str, [*fabric, *command]))
         return process
@@ -105,7 +124,7 @@ class Host:
             raise RuntimeError(f"{process.title}\n{result.excerpt()}")
         return result.output
 
-    def start_mpirun(self, *command: Word, ranks: int = 2, **parameters: Word | None) -> Process:
+    def start_mpirun(self, *command: Word, ranks: int = 2, hosts: int = 2, **parameters: Word | None) -> Process:
         """The ranks are dealt to the hosts in turn. Keywords are MCA parameters, and None leaves out a default."""
         defaults: dict[str, Word | None] = {"pml": "ob1", "btl": "self,rdma"}
         options: list[Word] = ["-n", ranks, "--bind-to", "none"]
@@ -113,13 +132,14 @@ class Host:
             options += ["-H", f"localhost:{ranks}"]
             defaults["btl_tcp_if_include"] = "lo"
         else:
-            options += ["-H", f"n1:{(ranks + 1) // 2},n2:{(ranks + 1) // 2}", "--map-by", "node"]
+            slots = ",".join(f"n{number + 1}:{-(-ranks // hosts)}" for number in range(hosts))
+            options += ["-H", slots, "--map-by", "node"]
         if not self.place.emulated or ranks > 2:
             defaults["mpi_yield_when_idle"] = 1
         for name, value in (defaults | parameters).items():
             options += [] if value is None else ["--mca", name, value]
         # Open MPI itself leaks.
-        return self.with_env(ASAN_OPTIONS="detect_leaks=0").start("mpirun", *options, *command)
+        return self.with_env(ASAN_OPTIONS="detect_leaks=0").start("mpirun", *options, *self.rank_wrapper, *command)
 
     def mpirun(self, *command: Word, **settings: Any) -> Result:
         return self.start_mpirun(*command, **settings).wait()

@@ -1,7 +1,9 @@
 """What a command printed, and how it ended."""
 
+import json
 import re
 from dataclasses import dataclass, field
+from typing import Any
 
 LINES_SHOWN = 60
 # Open MPI's search for components and its rulers, and the lines of tests that passed.
@@ -29,6 +31,20 @@ class Result:
     def failed_in_order(self) -> bool:
         """The job ended with an error, and neither by a crash nor at a case's time limit."""
         return not self.ok and not self.said("time limit|Signal:")
+
+    @property
+    def counts(self) -> list[dict[str, Any]]:
+        """What each run of fabric-counts printed."""
+        return [json.loads(text) for text in self.find(r'(\{"hosts".*)')]
+
+    def carried(self, host: str, since: int | None = None) -> dict[str, int]:
+        """The bytes that each port of a simulated host sent and received in all, or after that one of `counts`."""
+        def totals(counts: dict[str, Any]) -> dict[str, int]:
+            ports = counts["hosts"][host]["ports"]
+            return {name: port["sent_bytes"] + port["received_bytes"] for name, port in ports.items()}
+
+        before = {} if since is None else totals(self.counts[since])
+        return {name: total - before.get(name, 0) for name, total in totals(self.counts[-1]).items()}
 
     def lines(self, pattern: str = "") -> list[str]:
         return [line for line in self.output.splitlines() if re.search(pattern, line)]

@@ -25,3 +25,9 @@ class ScriptedJob:
     def finish(self) -> Result:
         self.release()
         return self.process.wait()
+
+
+def run_with_script(host: Host, case: str, script: str, **settings: Any) -> Result:
+    """On the simulated fabric: the shell script runs within the fabric while the case is under way."""
+    signals = host.new_directory()
+    return host.with_counts().wrapped_in("during", signals, script).run_cases("--signals", signals, case, **settings)

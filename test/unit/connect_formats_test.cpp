@@ -32,7 +32,7 @@ std::string error_of(const std::function<void()>& action) {
 }
 
 const std::string kRequestText =
-    "0000 0300 01 00 3412 0807060504030201 ddccbbaa 05000000 09000000 02 01 05 10 a1 "
+    "0000 0400 01 00 3412 0807060504030201 ddccbbaa 05000000 09000000 12 85 05 10 a1 "
     "00000000000000000000000000000000000000000000 a2";
 
 Handshake request() {
@@ -43,7 +43,8 @@ Handshake request() {
                         .port = 2,
                         .device = 1,
                         .mtu = IBV_MTU_4096,
-                        .read_depth = 16};
+                        .read_depth = 16,
+                        .speed = encode_speed(100000)};
     handshake.private_data.front() = 0xa1;
     handshake.private_data.back() = 0xa2;
     return handshake;
@@ -64,7 +65,7 @@ TEST(HandshakeFormat, RefusesWhatIsShortOrOutOfRange) {
     for (std::size_t size = 0; size < good.size(); ++size)
         EXPECT_FALSE(parse_handshake(std::span(good).first(size))) << size;
     for (const auto& [at, value] :
-         {std::pair{1, 0x40}, {4, 0}, {4, 3}, {4, 4}, {5, 1}, {28, 16}, {29, 8}, {30, 0}, {30, 6}}) {
+         {std::pair{1, 0x40}, {4, 0}, {4, 3}, {4, 4}, {5, 1}, {28, 0x82}, {30, 0}, {30, 6}}) {
         EXPECT_FALSE(parse_handshake(with(good, at, value))) << at;
     }
 }
@@ -73,38 +74,59 @@ TEST(HandshakeFormat, TellsAnotherVersionWhateverFollows) {
     EXPECT_EQ(parse_handshake(hex("0000 0700 01 00")).value_or(Handshake{}).version, 7);
 }
 
+TEST(HandshakeFormat, KeepsTheRatiosOfSpeeds) {
+    const auto carried = [](std::uint32_t speed) { return decode_speed(encode_speed(speed)); };
+    for (const std::uint32_t speed : {2500, 10000, 25000, 56000, 100000, 200000}) {
+        EXPECT_NEAR(carried(speed), speed, 0.05 * speed);
+        EXPECT_FALSE(is_much_slower(carried(speed), carried(4 * speed)));
+        EXPECT_TRUE(is_much_slower(carried(speed), carried(5 * speed)));
+    }
+}
+
 TEST(FrameFormat, IsTheseBytes) {
-    const Frame frame{3, 1, 5, 16, 0x112233, 0x445566, 0x0708, {0xfe, 0x80}, true, request()};
+    const Frame frame{3, 1, 5, 16, 0x112233, 0x445566, 0x0708, {0xfe, 0x80}, true, false, request()};
     const Bytes bytes = hex("72646d61" + kRequestText +
                             "33221100 66554400 fe800000000000000000000000000000 0807 03 01 05 10 0100");
     EXPECT_EQ(all(encode(frame)), bytes);
     EXPECT_EQ(parse_frame(bytes), frame);
-    for (const auto& [at, value] :
-         {std::pair{0, 0}, {8, 0}, {63, 1}, {67, 1}, {86, 16}, {87, 4}, {88, 16}, {89, 64}, {90, 2}}) {
+    for (const auto& [at, value] : {std::pair{0, 0},
+                                    {8, 0},
+                                    {63, 1},
+                                    {67, 1},
+                                    {86, 16},
+                                    {87, 4},
+                                    {88, 16},
+                                    {89, 64},
+                                    {90, 2},
+                                    {91, 2}}) {
         EXPECT_FALSE(parse_frame(with(bytes, at, value))) << at;
     }
 }
 
 const std::string kModexText =
-    "0300 026e31 0807060504030201 01ee 02"
-    "026962 00 01 01 02 05 a0860100 01 00 fe800000000000000000000000000009 0400 0180 3930"
-    "027278 01 02 02 00 03 e8030000 00 02 040a000001 78 8813 10fd000000000000000000000000000001 40 8913"
+    "0400 026e31 0807060504030201 1817161514131211 01ee 02"
+    "026962 00 01 01 02 01 01 05 a0860100 01 00 fe800000000000000000000000000009 0400 0180 3930"
+    "027278 01 02 02 00 00 02 03 e8030000 02 02 040a000001 78 8813 10fd000000000000000000000000000001 40 8913"
     "01 04c0a80005 70 7017";
 
 ModexEntry modex() {
     ModexEntry result{"n1",
                       0x0102030405060708,
+                      0x1112131415161718,
                       {},
                       {0xee},
-                      {{true, 12345, {}}, {false, 0, {5000, 5001}}},
+                      {{true, false, 12345, {}}, {false, true, 0, {5000, 5001}}},
                       {{ip("192.168.0.5/16"), 6000}}};
     const Gid gid{0xfe, 0x80, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 9};
-    result.ports.push_back({"ib", 0, 1, PortKind::kInfiniBand, 2, IBV_MTU_4096, 100000, {}, gid, 4, 0x8001});
+    result.ports.push_back(
+        {"ib", 0, 1, PortKind::kInfiniBand, 2, true, 1, IBV_MTU_4096, 100000, {}, gid, 4, 0x8001});
     result.ports.push_back({"rx",
                             1,
                             2,
                             PortKind::kRoce,
                             0,
+                            false,
+                            2,
                             IBV_MTU_1024,
                             1000,
                             {ip("10.0.0.1/24"), ip("fd00::1/64")},
@@ -130,8 +152,8 @@ TEST(ModexFormat, RefusesWhatIsShortOrLong) {
 }
 
 TEST(ModexFormat, NamesBothHostsAndVersions) {
-    const std::string text = error_of([] { decode_modex(hex("0400 026e31 ffff"), "n2"); });
-    EXPECT_NE(text.find("host n2 speaks wire version 3 but host n1 speaks wire version 4"), std::string::npos)
+    const std::string text = error_of([] { decode_modex(hex("0500 026e31 ffff"), "n2"); });
+    EXPECT_NE(text.find("host n2 speaks wire version 4 but host n1 speaks wire version 5"), std::string::npos)
         << text;
 }
 
@@ -188,6 +210,15 @@ TEST(ListenerPorts, TriesEachOfTheRangeOnce) {
     });
     EXPECT_EQ(tried, (std::multiset{65533, 65534, 65535}));
     EXPECT_NE(text.find("btl_rdma_port_range"), std::string::npos);
+}
+
+TEST(ListenerPorts, GoPastOneThatAWildcardListenerHas) {
+    int tries = 0;
+    const auto listen = [&](std::uint16_t port_number) {
+        if (++tries < 3) throw Error("bind", EADDRNOTAVAIL);
+        return port_number;
+    };
+    EXPECT_GE(PortRange("5000-5002").claim(listen), 5000);
 }
 
 std::vector<NetworkInterface> interfaces() {

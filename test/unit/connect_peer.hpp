@@ -31,7 +31,10 @@ class ConnectPeer final : public ConnectionOwner, public Log {
             owner.connections_by_key[key] = this;
             ++owner.opened;
         }
-        ~WordConnection() override { owner.connections_by_key.erase(key); }
+        ~WordConnection() override {
+            std::erase_if(owner.connections_by_key,
+                          [this](const auto& entry) { return entry.second == this; });
+        }
 
         ibv_qp* queue_pair() override { return pair.get(); }
         PrivateData local_private_data() override {
@@ -46,7 +49,7 @@ class ConnectPeer final : public ConnectionOwner, public Log {
         bool accept_private_data(const PrivateData& private_data) override {
             return private_data.back() == static_cast<std::uint8_t>(key.peer.rank + 1);
         }
-        void start(std::uint8_t /*read_depth*/) override {
+        void start(const ConnectionTerms& /*terms*/) override {
             is_started = true;
             if (ends.initiator) send();
         }
@@ -141,6 +144,9 @@ class ConnectPeer final : public ConnectionOwner, public Log {
 
     std::unique_ptr<Connection> open(const ConnectionKey& key, const ConnectionEnds& ends) override {
         return std::make_unique<WordConnection>(*this, key, ends);
+    }
+    void set_aside(Connection& connection) override {
+        connections_by_key.erase(static_cast<WordConnection&>(connection).key);
     }
     void lost(const ConnectionKey& /*key*/, const std::string& /*reason*/) override { ++losses; }
     void failed(const ConnectionKey& /*key*/, const ConnectFailure& given) override {

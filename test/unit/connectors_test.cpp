@@ -170,6 +170,32 @@ void expect_strays_are_dropped(const ConnectSettings& settings) {
     EXPECT_TRUE(exchange(initiator, acceptor));
 }
 
+void expect_strangers_learn_and_displace_nothing(const ConnectSettings& settings) {
+    const ConnectPeer acceptor(1, settings);
+    const ModexEntry modex = acceptor.modex();
+    const auto answer_to = [](const UniqueFd& caller, const cpc::Frame& request) {
+        cpc::FrameBytes bytes = encode(request);
+        EXPECT_EQ(send(caller.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL), std::ssize(bytes));
+        const bool is_answered =
+            recv(caller.get(), bytes.data(), bytes.size(), MSG_WAITALL) == std::ssize(bytes);
+        return is_answered ? cpc::parse_frame(bytes) : std::nullopt;
+    };
+    cpc::Frame request, bare_reject;
+    request.handshake.token = ~modex.token;
+    bare_reject.handshake.kind = cpc::Handshake::Kind::kReject;
+    bare_reject.handshake.reason = cpc::Handshake::Reason::kWrongToken;
+    EXPECT_EQ(answer_to(connect_to_side_channel(modex, {}), request), bare_reject);
+
+    // A real caller makes its queue pair between connecting and speaking.
+    const UniqueFd late = connect_to_side_channel(modex, {});
+    std::vector<UniqueFd> idle(300);
+    for (UniqueFd& each : idle) each = connect_to_side_channel(modex, {});
+    std::this_thread::sleep_for(100ms);
+    request.handshake.token = modex.token;
+    request.gid = modex.ports.front().gid;
+    EXPECT_EQ(answer_to(late, request).value_or(cpc::Frame{}).handshake.token, modex.answer_token);
+}
+
 void expect_descriptors_are_spared(const ConnectSettings& settings) {
     ConnectPeer initiator(0, settings);
     ConnectPeer acceptor(1, settings);
@@ -199,6 +225,7 @@ void expect_descriptors_are_spared(const ConnectSettings& settings) {
 TEST(Connectors, AreNotDisturbedByStraysOrAShortageOfDescriptors) {
     with_each_connector([](const ConnectSettings& settings) {
         if (settings.cpc_include == "oob") expect_strays_are_dropped(settings);
+        if (settings.cpc_include == "oob") expect_strangers_learn_and_displace_nothing(settings);
         expect_descriptors_are_spared(settings);
     });
 }

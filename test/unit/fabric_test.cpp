@@ -105,7 +105,7 @@ class PortChoice : public testing::Test {
         return {ip(address).bytes, index, is_v2, interface};
     }
     static PortFacts active(const char* device, PortKind kind) {
-        PortFacts facts{device, 1, kind, {}, {}, {}};
+        PortFacts facts{device, 1, kind, {}, {}, {}, {}};
         facts.attributes.state = IBV_PORT_ACTIVE;
         facts.attributes.active_mtu = IBV_MTU_2048;
         facts.attributes.lid = 9;

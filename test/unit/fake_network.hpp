@@ -85,8 +85,10 @@ struct Network {
     Clock::duration bottleneck{};  // if set, all messages queue for this long each
     Clock::time_point busy_until;
     bool can_withdraw = true;
-    bool drops_connects = false;  // as a firewall that lets only probes through to Soft-iWARP
-    std::set<int> dead_routes;    // by local port
+    Clock::duration driver_timeout = 10s;  // ends a request that cannot be withdrawn
+    bool drops_connects = false;           // as a firewall that lets only probes through to Soft-iWARP
+    std::set<int> dead_routes;             // by local port
+    std::set<int> dataless_routes;         // which carry handshakes, as a side channel does, and nothing else
     std::uint64_t last_id = 0;
     std::map<std::uint64_t, FakeAttempt*> attempts;
     std::map<std::uint64_t, FakeConnection*> connections_by_key;
@@ -107,7 +109,9 @@ struct FakeConnection final : Connection {
         partner = std::bit_cast<std::array<std::uint64_t, 3>>(private_data)[0];
         return true;
     }
-    void start(std::uint8_t /*read_depth*/) override {
+    bool begin_proof() override;
+    bool is_proven() override { return has_proof; }
+    void start(const ConnectionTerms& /*terms*/) override {
         EXPECT_NE(partner, 0U);
         EXPECT_FALSE(std::exchange(is_started, true)) << "started twice";
     }
@@ -118,7 +122,9 @@ struct FakeConnection final : Connection {
     ConnectionEnds ends;
     std::uint64_t id;
     std::uint64_t partner = 0;
+    bool has_proof = false;
     bool is_started = false;
+    bool is_set_aside = false;
     bool may_end = false;
 };
 
@@ -128,7 +134,8 @@ struct FakeAttempt final : Attempt {
 
     void attach(ibv_qp* /*queue_pair*/) override {}
     void request(const Handshake& request) override;
-    void confirm(const Handshake& reply) override;
+    void take_reply(const Handshake& reply) override;
+    void confirm() override;
     void accept(const Handshake& reply) override { answer(reply); }
     void reject(const Handshake& reject) override { answer(reject); }
     [[nodiscard]] bool can_withdraw() const override { return network.can_withdraw || !asked; }
@@ -152,6 +159,7 @@ struct Process final : Connector, ConnectionOwner, Log {
         device.limits.max_qp_rd_atom = device.limits.max_qp_init_rd_atom = 4 + static_cast<int>(rank % 3);
         modex->host = "host" + std::to_string(rank);
         modex->token = 1000 + rank;
+        modex->answer_token = 5000 + rank;
         for (int index = 0; index < kPorts; ++index) {
             Port& port = fabric.ports.emplace_back();
             port.device = &device;
@@ -162,7 +170,7 @@ struct Process final : Connector, ConnectionOwner, Log {
             modex->ports.push_back(port);
         }
         network.hosts[modex->host] = this;
-        machine = std::make_unique<StateMachine>(name, modex->token, timeout, network.loop, *this, *this);
+        machine = std::make_unique<StateMachine>(name, *modex, timeout, network.loop, routes, *this, *this);
     }
     ~Process() override { exit(); }
 
@@ -208,6 +216,7 @@ struct Process final : Connector, ConnectionOwner, Log {
     std::unique_ptr<Attempt> probe_host(const Path& path, const ModexEntry& /*peer*/) override {
         auto attempt = std::make_unique<FakeAttempt>(*this, path.route.local_port);
         attempt->end_later(AttemptError::kNobodyListens);
+        ++probes;
         return attempt;
     }
 
@@ -215,6 +224,11 @@ struct Process final : Connector, ConnectionOwner, Log {
         if (network.chance(network.shortage)) throw Error("no queue pair");
         ++opened;
         return std::make_unique<FakeConnection>(*this, key, ends);
+    }
+    void set_aside(Connection& connection) override {
+        auto& fake = static_cast<FakeConnection&>(connection);
+        fake.is_set_aside = true;
+        connections_by_key.erase(fake.key);
     }
     void lost(const ConnectionKey& key, const std::string& /*reason*/) override {
         EXPECT_FALSE(connections_by_key.contains(key));
@@ -241,10 +255,12 @@ struct Process final : Connector, ConnectionOwner, Log {
     std::vector<Handshake> requests;
     Handshake last_reply;
     int resolutions = 0;
+    int probes = 0;
     int opened = 0;
     int losses = 0;
     bool is_exiting = false;
     Clock::time_point stopped_until;
+    RouteMemory routes{network.loop};
     std::unique_ptr<StateMachine> machine;
 };
 
@@ -257,8 +273,21 @@ inline FakeConnection::FakeConnection(Process& process, const ConnectionKey& con
 
 inline FakeConnection::~FakeConnection() {
     EXPECT_TRUE(!is_healthy() || may_end || owner.is_exiting) << "a healthy connection was replaced";
-    owner.connections_by_key.erase(key);
+    if (!is_set_aside) owner.connections_by_key.erase(key);
     owner.network.connections_by_key.erase(id);
+}
+
+inline bool FakeConnection::begin_proof() {
+    Network& network = owner.network;
+    if (network.dataless_routes.contains(ends.local_port->index)) return true;
+    // The adapters answer and resend by themselves, so neither a busy host nor a lost handshake matters.
+    network.loop.after(network.up_to(1ms), [&network, own = id] {
+        if (!network.connections_by_key.contains(own)) return;
+        FakeConnection& same = *network.connections_by_key.at(own);
+        same.has_proof = network.connections_by_key.contains(same.partner);
+        if (same.has_proof) same.owner.machine->note_traffic(ConnectionKey(same.key), same.ends.id);
+    });
+    return true;
 }
 
 inline bool FakeConnection::is_healthy() const {
@@ -276,9 +305,7 @@ inline FakeAttempt::FakeAttempt(Process& process, int route)
 }
 
 inline FakeAttempt::~FakeAttempt() {
-    if (asked && !network.can_withdraw && !owner.is_exiting) {
-        EXPECT_GE(network.loop.now() - *asked, 10s) << "cancelled a request that cannot be withdrawn";
-    }
+    EXPECT_TRUE(can_withdraw() || owner.is_exiting) << "cancelled a request that cannot be withdrawn";
     network.attempts.erase(id);
     if (has_rejected) return;
     network.tell(port.index, other_end, [from = id](FakeAttempt& other) {
@@ -304,6 +331,14 @@ inline void FakeAttempt::request(const Handshake& request) {
         return;
     }
     asked = network.loop.now();
+    if (!network.can_withdraw) {
+        network.loop.after(network.driver_timeout, [&net = network, attempt = id] {
+            if (!net.attempts.contains(attempt)) return;
+            FakeAttempt& same = *net.attempts.at(attempt);
+            if (std::exchange(same.asked, std::nullopt))
+                same.owner.machine->on_ended(same, AttemptError::kNoAnswer, "timed out");
+        });
+    }
     owner.requests.push_back(request);
     Process& target = *network.hosts.at(host);
     if (!target.machine) return end_later(AttemptError::kNobodyListens);
@@ -325,8 +360,9 @@ inline void FakeAttempt::answer(const Handshake& handshake) {
     });
 }
 
-inline void FakeAttempt::confirm(const Handshake& reply) {
-    owner.last_reply = reply;
+inline void FakeAttempt::take_reply(const Handshake& reply) { owner.last_reply = reply; }
+
+inline void FakeAttempt::confirm() {
     network.tell(port.index, other_end,
                  [](FakeAttempt& acceptor) { acceptor.owner.machine->on_confirmed(acceptor); });
 }

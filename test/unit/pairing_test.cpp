@@ -197,9 +197,40 @@ TEST(Pairing, SeparateAdaptersComeFirst) {
 TEST(Pairing, RanksSpreadOverEqualRailsOnly) {
     Host here = host_with_rails(1, {"a", "b", "c"});
     const Host there = host_with_rails(2, {"a", "b", "c"});
-    here[0].megabits_per_second = 10000;
+    here[0].megabits_per_second = 25000;
     EXPECT_EQ(pairs(here, there, {.spread = 0, .has_route = no_route}), (Strings{"b-b", "c-c", "a-a"}));
     EXPECT_EQ(pairs(here, there, {.spread = 1, .has_route = no_route}), (Strings{"c-c", "b-b", "a-a"}));
+}
+
+TEST(Pairing, SpeedComesBeforeDistanceAndSubnet) {
+    const auto host = [](const std::string& number) {
+        Host ports{roce("slow", {"10.9.0." + number + "/24"}), roce("fast", {"10.1." + number + ".1/31"})};
+        ports[0].megabits_per_second = 25000;
+        ports[1].megabits_per_second = 400000;
+        ports[1].distance = 2;
+        return ports;
+    };
+    EXPECT_EQ(pairs(host("1"), host("2"), {.has_route = route_along_rail}),
+              (Strings{"fast-fast", "(slow-slow)"}));
+}
+
+TEST(Pairing, LikeNamesBeatDistanceOnlyWhereNothingVouchesForTheCabling) {
+    const auto first_pair = [](const std::string& prefix) {
+        Host here{infiniband("a", (prefix + "::1").c_str()), infiniband("b", (prefix + "::2").c_str())};
+        Host there{infiniband("a", (prefix + "::3").c_str()), infiniband("b", (prefix + "::4").c_str())};
+        here[1].distance = there[0].distance = 2;
+        return pairs(here, there).at(0);
+    };
+    EXPECT_EQ(first_pair("fe80"), "a-a");
+    EXPECT_EQ(first_pair("fe80:0:0:7"), "a-b");
+}
+
+TEST(Pairing, APortThatIsDownPairsWhateverItsPrefixAndComesLast) {
+    Host here{infiniband("a", "fe80::1"), infiniband("b", "fe80:0:0:2::1")};
+    here[0].is_up = false;
+    here[0].megabits_per_second = 2500;
+    EXPECT_EQ(pairs(here, {infiniband("a", "fe80:0:0:1::2"), infiniband("b", "fe80:0:0:2::2")}),
+              (Strings{"b-b", "a-a", "(a-b)"}));
 }
 
 Host random_host(std::mt19937& random, int number) {
@@ -214,6 +245,8 @@ Host random_host(std::mt19937& random, int number) {
         host.push_back(
             port(random() % 3 != 0 ? PortKind::kRoce : PortKind::kIwarp, "d" + std::to_string(i), addresses));
         host.back().distance = random() % 2;
+        host.back().megabits_per_second = 10000 << random() % 4;
+        host.back().is_up = random() % 8 != 0;
     }
     std::shuffle(host.begin(), host.end(), random);
     return host;
@@ -276,6 +309,21 @@ TEST(Locality, OwnNodeThenOwnPackageThenElsewhere) {
     const char* machine = "package:2 group:2 [numa] core:2 pu:1";
     EXPECT_EQ(distances(machine, {2}, {0, 1, 2, 3, -1}), (std::vector<std::uint8_t>{1, 0, 2, 2, 1}));
     EXPECT_EQ(distances(machine, {0, 1, 2, 3, 4, 5, 6, 7}, {0, 3}), (std::vector<std::uint8_t>{0, 0}));
+}
+
+// The topology is loaded as in a job, with the filters that make that cheap.
+TEST(Locality, TellsTheNodesOfOneSocketApart) {
+    cpu_set_t before, first;
+    ASSERT_EQ(sched_getaffinity(0, sizeof before, &before), 0);
+    int cpu = 0;
+    while (!CPU_ISSET(cpu, &before)) ++cpu;
+    CPU_ZERO(&first);
+    CPU_SET(cpu, &first);
+    ASSERT_EQ(sched_setaffinity(0, sizeof first, &first), 0);
+    setenv("HWLOC_SYNTHETIC", ("package:1 group:2 [numa] pu:" + std::to_string(cpu + 1)).c_str(), 1);
+    EXPECT_EQ(distances_from_here(std::vector{0, 1}), (std::vector<std::uint8_t>{0, 1}));
+    unsetenv("HWLOC_SYNTHETIC");
+    sched_setaffinity(0, sizeof before, &before);
 }
 
 #endif

@@ -91,10 +91,10 @@ TEST_F(SharedReceiveBuffers, LentOnesAreUnpinnedOnceTheyHaveCompleted) {
     receive(1000);
     queue.unreserve(Stock::kLent, 78);
     pools.lent.trim();
-    EXPECT_TRUE(queue.holds_unreserved_loans() && pinned() > at_start);
+    EXPECT_TRUE(queue.unreserved_loans() > 0 && pinned() > at_start);
     receive(2 * (kStock + 78));
     pools.lent.trim();
-    EXPECT_FALSE(queue.holds_unreserved_loans());
+    EXPECT_EQ(queue.unreserved_loans(), 0U);
     EXPECT_EQ(pinned(), at_start);
     EXPECT_GT(posted.size(), kStock - ReceiveQueue::kBatch);
 }

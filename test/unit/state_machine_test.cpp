@@ -106,6 +106,70 @@ TEST_F(StateMachineTest, FallsBackToTheNextRoute) {
     EXPECT_EQ(first.connection_to(second.name)->ends.local_port->index, 1);
 }
 
+TEST_F(StateMachineTest, AHandshakeAloneMakesNoConnection) {
+    network.dataless_routes = {0};
+    first.connect(second);
+    network.loop.run_for(1900ms);
+    EXPECT_FALSE(first.connection_to(second.name)->is_started ||
+                 second.connection_to(first.name)->is_started);
+    network.loop.run_for(200ms);
+    ASSERT_TRUE(are_joined());
+    EXPECT_EQ(first.connection_to(second.name)->ends.local_port->index, 1);
+    EXPECT_TRUE(first.routes.doubted_since(*second.modex, {0, 0}));
+    EXPECT_FALSE(first.routes.doubted_since(*second.modex, {1, 1}));
+}
+
+TEST_F(StateMachineTest, AProbeIsGivenUpWithItsRouteAndTheWaitsBetweenProbesGrow) {
+    network.dataless_routes = {0};
+    const Route route{0, 0, 0, 0, true};
+    for (int turn = 0; turn < 1200; ++turn) {
+        if (!first.machine->is_connecting({second.name, 1}) &&
+            first.routes.take_turn_to_probe(*second.modex, route))
+            first.machine->connect({second.name, 1}, PathList(first.fabric, second.modex, {{&first, route}}),
+                                   Purpose::kProbe);
+        network.loop.run_for(100ms);
+    }
+    EXPECT_GE(first.failures.size(), 12U);
+    EXPECT_LE(first.failures.size(), 16U);
+    EXPECT_EQ(first.failures.at(0).cause, Cause::kRouteFailed);
+}
+
+TEST_F(StateMachineTest, ARequestThatCannotBeWithdrawnHoldsNothingUp) {
+    network.can_withdraw = false;
+    network.driver_timeout = 360s;
+    network.dead_routes = {0};
+    first.connect(second);
+    network.loop.run_for(4s);
+    EXPECT_TRUE(are_joined());
+    EXPECT_EQ(network.connections_by_key.size(), 3U);
+    network.loop.run_for(360s);
+    EXPECT_TRUE(are_joined());
+    EXPECT_EQ(network.connections_by_key.size(), 2U);
+}
+
+TEST_F(StateMachineTest, AnAnswerThatOnlyEchoesTheTokenIsAStrangers) {
+    auto known = std::make_shared<ModexEntry>(*second.modex);
+    ModexEntry posing = *known;
+    posing.answer_token = posing.token;
+    second.machine =
+        std::make_unique<StateMachine>(second.name, posing, 60s, network.loop, second.routes, second, second);
+    first.connect(second.name, known);
+    network.loop.run_for(1s);
+    ASSERT_EQ(first.failures.size(), 1U);
+    EXPECT_NE(first.failures[0].details.find("a stranger answered"), std::string::npos);
+}
+
+TEST_F(StateMachineTest, OneProbeSpeaksForAllLatePeersOfAHost) {
+    second.stopped_until = network.loop.now() + 3s;
+    for (std::uint16_t slot = 0; slot < 20; ++slot) {
+        first.machine->connect({second.name, slot}, PathList(first.fabric, second.modex, {{&first, {}}}));
+        network.loop.run_for(10ms);
+    }
+    network.loop.run_for(2s);
+    EXPECT_EQ(first.probes, 1);
+    first.exit();
+}
+
 TEST_F(StateMachineTest, ADeadLinkFailsAtTheTimeoutAndSaysWhy) {
     network.dead_routes = {0, 1};
     first.connect(second);

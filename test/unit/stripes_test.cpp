@@ -15,7 +15,7 @@ constexpr std::size_t kMiB = 1 << 20;
 constexpr std::uint64_t kFenceAddress = 8;
 
 struct PlayedRail {
-    explicit PlayedRail(Rail::Traits traits) { rail.start(traits, {{}, {}, {kFenceAddress, 0}}); }
+    explicit PlayedRail(Rail::Traits traits) { rail.start(traits, {{}, {}, {kFenceAddress, 0}, {}}); }
 
     RecordedQueuePair device;
     Rail rail{device.made, SendQueue::kMaxDepth, 1};
@@ -34,7 +34,7 @@ class Stripes : public testing::Test {
         remote.assign(length, std::byte{2});
         transfer = {.kind = kind,
                     .local = local.data(),
-                    .local_keys = &keys_,
+                    .local_keys = &keys,
                     .remote = reinterpret_cast<std::uintptr_t>(remote.data()),
                     .length = length};
         queue.enqueue(transfer);
@@ -80,15 +80,13 @@ class Stripes : public testing::Test {
     std::deque<PlayedRail> rails;
     std::vector<std::byte> local, remote;
     Transfer transfer;
-
-  private:
-    Keys keys_;
+    Keys keys;
 };
 
 TEST_F(Stripes, ASmallTransferKeepsToThePrimaryConnection) {
     add_rail();
     add_rail();
-    submit(TransferKind::kGet, TransferQueue::kStripingBytes - 1);
+    submit(TransferKind::kGet, kStripingBytes - 1);
     EXPECT_EQ(opcodes(rails[0]), std::vector{IBV_WR_RDMA_READ});
     EXPECT_TRUE(rails[1].device.posted.empty());
 }
@@ -103,10 +101,40 @@ TEST_F(Stripes, EachRailGetsWhatItReallyCarries) {
     EXPECT_NEAR(static_cast<double>(fast.bytes_moved) / (64 * kMiB), 0.75, 0.05);
 }
 
+TEST_F(Stripes, UnequalRailsShareATransferOfAnySizeByTheirSpeeds) {
+    PlayedRail& slow = add_rail({.capabilities = {}, .megabits_per_second = 100, .max_posted_reads = 16});
+    PlayedRail& fast = add_rail({.capabilities = {}, .megabits_per_second = 400, .max_posted_reads = 16});
+    PlayedRail& fallback = add_rail({.capabilities = {}, .megabits_per_second = 25, .max_posted_reads = 16});
+    for (const std::size_t length : {kMiB / 4, kMiB / 2, kMiB, 3 * kMiB + 1, 4 * kMiB, 50 * kMiB}) {
+        fast.bytes_moved = 0;
+        submit(TransferKind::kGet, length);
+        while (finished.empty()) ASSERT_TRUE(execute(fast) + execute(slow) > 0);
+        finished.pop();
+        EXPECT_EQ(local, remote);
+        EXPECT_NEAR(static_cast<double>(fast.bytes_moved) / length, 0.8, 0.02) << length;
+    }
+    EXPECT_TRUE(fallback.device.posted.empty());
+}
+
+TEST_F(Stripes, ATransferTakesOnlyRailsWithKeysAndIsHandedBackIfThereIsNone) {
+    add_rail();
+    add_rail({.capabilities = {}, .local_device = 1, .max_posted_reads = 16});
+    keys.local[0] = kNoKey;
+    submit(TransferKind::kGet, 4096);
+    EXPECT_TRUE(rails[0].device.posted.empty());
+    EXPECT_EQ(opcodes(rails[1]), std::vector{IBV_WR_RDMA_READ});
+    keys.local[1] = kNoKey;
+    EXPECT_EQ(queue.take_keyless(), nullptr);
+    stop(rails[1]);
+    post();
+    EXPECT_EQ(queue.take_keyless(), &transfer);
+    EXPECT_EQ(transfer.bytes_posted, 0U);
+}
+
 TEST_F(Stripes, AWriteIsFencedUnlessItsCompletionShowsThatItHasLanded) {
     add_rail();
     add_rail();
-    submit(TransferKind::kPut, TransferQueue::kStripingBytes);
+    submit(TransferKind::kPut, kStripingBytes);
     EXPECT_EQ(opcodes(rails[0]), std::vector{IBV_WR_RDMA_WRITE});
     EXPECT_EQ(opcodes(rails[1]), (std::vector{IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ}));
     execute(rails[0]);

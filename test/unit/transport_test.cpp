@@ -194,7 +194,7 @@ TEST_F(Transports, RefuseASecondaryConnectionOfAnotherEpoch) {
         return made;
     };
     const auto primary = open(0, 7);
-    endpoint.start(guard, *primary, 1);
+    endpoint.start(guard, *primary, {1, 1});
     const auto secondary = open(1, 1);
     auto data = std::bit_cast<SecondaryPrivateData>(prepare_private_data(guard, *secondary));
     EXPECT_EQ(data.epoch, 7U);

@@ -61,7 +61,7 @@ void CheckQp::connect_by_hand(const Destination& peer, std::size_t address, bool
     attributes.dest_qp_num = peer.queue_pair;
     attributes.ah_attr.dlid = peer.lid;
     attributes.ah_attr.sl = settings.service_level;
-    attributes.ah_attr.is_global = has_global_route || is_roce ? 1 : 0;
+    attributes.ah_attr.is_global = has_global_route || is_roce || port_.requires_grh ? 1 : 0;
     ibv_global_route& route = attributes.ah_attr.grh;
     std::memcpy(route.dgid.raw, peer.gid.data(), peer.gid.size());
     route.sgid_index = is_roce ? port_.bindings.at(address).gid_index : port_.gid_index;

@@ -22,8 +22,8 @@ class LocalNode::CheckConnection final : public Connection {
     ibv_qp* queue_pair() override { return qp_->queue_pair(); }
     PrivateData local_private_data() override { return {}; }
     bool accept_private_data(const PrivateData& /*private_data*/) override { return true; }
-    void start(std::uint8_t read_depth) override {
-        qp_->agreed_read_depth = read_depth;
+    void start(const ConnectionTerms& terms) override {
+        qp_->agreed_read_depth = terms.read_depth;
         node_.record_outcome(key_, {qp_, ""});
     }
 
@@ -88,7 +88,7 @@ std::vector<Route> LocalNode::rails_to(const Member& peer) const {
     if (!connections_ || !peer.modex) return {};
     std::vector<Route> routes =
         connections_->routes({0, peer.rank}, *peer.modex, peer.host == connections_->modex().host);
-    std::erase_if(routes, [](const Route& route) { return !route.is_rail; });
+    std::erase_if(routes, [](const Route& route) { return !route.is_rail || route.bond_member != 0; });
     std::ranges::sort(routes, {}, &Route::local_port);
     return routes;
 }

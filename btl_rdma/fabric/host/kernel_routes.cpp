@@ -20,7 +20,7 @@ bool put_address(nl_msg& message, int type, const IpAddress& address) {
     return nla_put(&message, type, static_cast<int>(bytes_of(address).size()), bytes_of(address).data()) == 0;
 }
 
-// The route that the kernel would take, as "ip route get DESTINATION [from SOURCE oif INTERFACE]" shows it.
+// The route that the kernel would take, as "ip route get DESTINATION [from SOURCE [oif INTERFACE]]" shows it.
 // Null if there is none. libnl's own rtnl_route_lookup takes neither a source nor an interface.
 NetlinkRoute look_up(nl_sock& socket, const IpAddress& destination, const IpAddress* source = nullptr,
                      unsigned interface_index = 0) {
@@ -32,9 +32,8 @@ NetlinkRoute look_up(nl_sock& socket, const IpAddress& destination, const IpAddr
     if (!request || nlmsg_append(request.get(), &header, sizeof header, NLMSG_ALIGNTO) != 0 ||
         !put_address(*request, RTA_DST, destination))
         return nullptr;
-    if (source != nullptr && (!put_address(*request, RTA_SRC, *source) ||
-                              nla_put_u32(request.get(), RTA_OIF, interface_index) != 0))
-        return nullptr;
+    if (source != nullptr && !put_address(*request, RTA_SRC, *source)) return nullptr;
+    if (interface_index != 0 && nla_put_u32(request.get(), RTA_OIF, interface_index) != 0) return nullptr;
     if (nl_send_auto(&socket, request.get()) < 0) return nullptr;
 
     sockaddr_nl sender{};
@@ -56,10 +55,11 @@ bool prefers_source(rtnl_route& route, const IpAddress& source) {
     return std::ranges::equal(std::span(first, nl_addr_get_len(preferred)), bytes_of(source));
 }
 
-bool has_gateway_on(rtnl_route& route, unsigned interface_index) {
+// The route's next hop on that interface, or null.
+rtnl_nexthop* hop_on(rtnl_route& route, unsigned interface_index) {
     rtnl_nexthop* hop = rtnl_route_nexthop_n(&route, 0);
-    return hop != nullptr && rtnl_route_nh_get_ifindex(hop) == static_cast<int>(interface_index) &&
-           (rtnl_route_nh_get_gateway(hop) != nullptr || rtnl_route_nh_get_via(hop) != nullptr);
+    return hop != nullptr && rtnl_route_nh_get_ifindex(hop) == static_cast<int>(interface_index) ? hop
+                                                                                                 : nullptr;
 }
 
 }  // namespace
@@ -70,11 +70,16 @@ bool kernel_has_route(const IpAddress& source, unsigned interface_index, const I
     if (!socket) return false;
     if (const NetlinkRoute usual = look_up(*socket, destination); usual && prefers_source(*usual, source))
         return true;
-    // Each further routed rail has a rule or a metric of its own, which only a look-up from its address
-    // shows. Given an interface and no route, the kernel assumes a neighbour, so only a route with a gateway
-    // counts.
+    // A further rail may have a rule of its own, which only a look-up from its address shows.
+    if (const NetlinkRoute by_rule = look_up(*socket, destination, &source);
+        by_rule && hop_on(*by_rule, interface_index) != nullptr)
+        return true;
+    // Or it has a metric of its own, which only a look-up through its interface shows. Given an interface and
+    // no route, the kernel assumes a neighbour, so here only a route with a gateway counts.
     const NetlinkRoute own = look_up(*socket, destination, &source, interface_index);
-    return own && has_gateway_on(*own, interface_index);
+    rtnl_nexthop* hop = own ? hop_on(*own, interface_index) : nullptr;
+    return hop != nullptr &&
+           (rtnl_route_nh_get_gateway(hop) != nullptr || rtnl_route_nh_get_via(hop) != nullptr);
 }
 
 }  // namespace btl_rdma

@@ -1,7 +1,5 @@
 #include "btl_rdma/mca/btl/handles.hpp"
 
-#include <cstring>
-
 #include "btl_rdma/mca/btl/windows.hpp"
 #include "btl_rdma/mca/plugin.hpp"
 #include "btl_rdma/memory/window_table.hpp"
@@ -14,13 +12,7 @@ constexpr std::size_t kLeastDeferredBytes = 512 * 1024;
 
 constexpr std::uint32_t kRendezvousSinkFlags = MCA_BTL_REG_FLAG_LOCAL_WRITE | MCA_BTL_REG_FLAG_REMOTE_WRITE;
 
-Keys impossible_keys() noexcept {
-    Keys keys;
-    keys.remote.fill(UINT32_MAX);
-    return keys;
-}
-
-const Keys unpinned = impossible_keys();
+const Keys unpinned;  // it names neither a window nor a registration
 bool allows_rendezvous_by_read = true;
 
 mca_btl_base_registration_handle_t* handle_of(const Keys* keys) {
@@ -39,17 +31,21 @@ unsigned access_for(std::uint32_t flags) {
 }  // namespace
 
 mca_btl_base_registration_handle_t* register_memory(mca_btl_base_module_t* /*btl*/,
-                                                    mca_btl_base_endpoint_t* /*endpoint*/, void* address,
+                                                    mca_btl_base_endpoint_t* endpoint, void* address,
                                                     std::size_t size, std::uint32_t flags) noexcept {
     if ((flags & MCA_BTL_REG_FLAG_REMOTE_ATOMIC) != 0) return handle_of(open_window(address, size));
     if (flags == MCA_BTL_REG_FLAG_REMOTE_READ && !allows_rendezvous_by_read) return nullptr;
+    const bool is_for_one_peer = endpoint != nullptr && endpoint != MCA_BTL_ENDPOINT_ANY;
+    const DeviceSet devices =
+        is_for_one_peer ? transport().devices_for(peer_of(endpoint)).for_transfer(size) : kAllDevices;
     if (flags == kRendezvousSinkFlags) {
         // ob1 asks for remote write here, but only ever reads into the buffer.
-        const Keys* keys = size < kLeastDeferredBytes ? memory().acquire(address, size, kGetSinkAccess)
-                                                      : memory().find(address, size, kGetSinkAccess);
+        const Keys* keys = size < kLeastDeferredBytes
+                               ? memory().acquire(address, size, kGetSinkAccess, devices)
+                               : memory().find(address, size, kGetSinkAccess, devices);
         return handle_of(keys != nullptr ? keys : &unpinned);
     }
-    const Keys* keys = memory().acquire(address, size, access_for(flags));
+    const Keys* keys = memory().acquire(address, size, access_for(flags), devices);
     if (keys != nullptr) return handle_of(keys);
     // Open MPI can do without a buffer that is to be read remotely, but would wait for ever for any other.
     if ((flags & MCA_BTL_REG_FLAG_REMOTE_READ) != 0) return nullptr;
@@ -77,7 +73,7 @@ bool address_to(const mca_btl_base_registration_handle_t* handle, Transfer& tran
     const auto* bytes = reinterpret_cast<const std::byte*>(handle);
     transfer.remote_keys = read_as<RemoteKeys>(bytes + offsetof(Keys, remote));
     transfer.window = read_as<WindowKey>(bytes + offsetof(Keys, window));
-    return std::memcmp(&transfer.remote_keys, &unpinned.remote, sizeof(RemoteKeys)) != 0;
+    return transfer.window.exists() || transfer.window.slot != 0;
 }
 
 void allow_rendezvous_by_read(bool is_allowed) { allows_rendezvous_by_read = is_allowed; }

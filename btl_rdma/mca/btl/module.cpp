@@ -25,6 +25,7 @@ namespace {
 
 constexpr std::size_t kKiB = 1024;
 constexpr std::size_t kHeaderRoom = 128;  // so that a round payload is still eager
+constexpr std::size_t kFastEagerPayload = 16 * kKiB;
 
 constexpr std::uint32_t kFlagsForWindows =
     MCA_BTL_FLAGS_RDMA | MCA_BTL_FLAGS_ATOMIC_OPS | MCA_BTL_FLAGS_ATOMIC_FOPS;
@@ -150,9 +151,10 @@ int register_error_callback(mca_btl_base_module_t* /*btl*/,
 }
 
 // A rendezvous costs a round trip, and saves copies that matter only when the link is nearly as fast as they
-// are.
-std::size_t eager_payload_for(std::uint32_t megabits_per_second) {
-    return megabits_per_second >= 50000 ? 16 * kKiB : megabits_per_second >= 25000 ? 32 * kKiB : 128 * kKiB;
+// are. A software device makes copies of its own either way.
+std::size_t eager_payload_for(const Port& port) {
+    if (port.megabits_per_second >= 50000) return kFastEagerPayload;
+    return port.device->capabilities.is_software && port.megabits_per_second < 25000 ? 128 * kKiB : 32 * kKiB;
 }
 
 }  // namespace
@@ -168,7 +170,7 @@ void reset_module() {
     error_callback = nullptr;
     module = {};
     module.btl_component = &mca_btl_rdma_component;
-    module.btl_eager_limit = eager_payload_for(UINT32_MAX) + kHeaderRoom;
+    module.btl_eager_limit = kFastEagerPayload + kHeaderRoom;
     module.btl_rndv_eager_limit = kSegmentBytes;
     module.btl_max_send_size = 64 * kKiB + kHeaderRoom;
     module.btl_rdma_pipeline_send_length = 0;
@@ -190,10 +192,11 @@ void reset_module() {
 }
 
 void fit_module(const Fabric& fabric, std::size_t pinnable_bytes, Threading threading) {
-    const std::uint32_t speed = fabric.ports.front().megabits_per_second;
-    if (module.btl_bandwidth == 0) module.btl_bandwidth = speed;
+    const Port& best =
+        *std::ranges::find_if(fabric.ports, [](const Port& port) { return !port.device->is_retired; });
+    if (module.btl_bandwidth == 0) module.btl_bandwidth = best.megabits_per_second;
     if (has_default_value("eager_limit")) {
-        module.btl_eager_limit = eager_payload_for(speed) + kHeaderRoom;
+        module.btl_eager_limit = eager_payload_for(best) + kHeaderRoom;
         if (!has_default_value("max_send_size")) {
             module.btl_eager_limit = std::min(module.btl_eager_limit, module.btl_max_send_size);
         }

@@ -90,7 +90,9 @@ int start(Transfer transfer, mca_btl_base_registration_handle_t* remote_handle,
     }
     void* block = pipelined_operations.take<Mode>();
     if (block == nullptr) return OPAL_ERR_OUT_OF_RESOURCE;
-    pipeline().start<Mode, PipelineUser<Mode>>(*new (block) PipelinedOperation{{transfer}, completion});
+    const RailDevices& devices = transport().devices_for(peer_of(completion.endpoint));
+    pipeline().start<Mode, PipelineUser<Mode>>(*new (block)
+                                                   PipelinedOperation{{transfer, &devices}, completion});
     return OPAL_SUCCESS;
 }
 

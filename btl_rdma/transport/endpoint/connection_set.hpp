@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <bitset>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -28,41 +30,50 @@ class ConnectionSet {
     void remove(RcConnection& connection) {
         if (&connection == primary_) primary_ = nullptr;
         std::erase(secondaries_, &connection);
-        forget_secondary_request();
+        wants_rails_ = wants_rails_ && primary_ != nullptr;
+    }
+    // Whether one of them, started or not, serves as that rail.
+    [[nodiscard]] bool serves(const Route& route, std::uint16_t slot) const {
+        return (primary_ != nullptr && route.bond_member == 0 && primary_->is_on(route)) ||
+               std::ranges::any_of(secondaries_,
+                                   [&](const RcConnection* each) { return each->key().slot == slot; });
     }
 
-    // Secondary connections are asked for once, and again after any connection has been lost or refused.
-    // `request_secondaries` returns whether the request is new.
-    bool request_secondaries() {
-        if (request_ != Request::kNone) return false;
-        request_ = Request::kDue;
-        return true;
+    // A large transfer asks for all rails, for as long as the primary connection lasts. Returns whether that
+    // is new.
+    bool ask_for_rails() { return !std::exchange(wants_rails_, true); }
+    [[nodiscard]] bool wants_rails() const { return wants_rails_; }
+
+    // The pairs of ports whose connections ended without agreement, and have had no new one since.
+    void note_missed(const RcConnection& connection) { missed_.set(index_of(connection)); }
+    void note_started(const RcConnection& connection) { missed_.reset(index_of(connection)); }
+    void forget_missed() { missed_.reset(); }
+    [[nodiscard]] bool misses(const Route& route) const {
+        return missed_.test(route.local_port * kMaxPorts + route.remote_port);
     }
-    bool take_secondary_request() {
-        if (request_ != Request::kDue) return false;
-        request_ = Request::kMade;
-        return true;
-    }
-    void forget_secondary_request() { request_ = Request::kNone; }
 
     // Puts those secondary connections into `room` that can take stripes now, and returns them. One that
-    // joins the same ports as the primary connection adds nothing.
+    // joins the same ports as the primary connection adds nothing, unless it is for a further member of a
+    // bond.
     std::span<Rail* const> usable_secondaries(std::span<Rail*> room) const {
         std::size_t count = 0;
         for (RcConnection* each : secondaries_) {
-            const bool is_twin = &each->port() == &primary_->port() &&
-                                 each->ends().remote_port == primary_->ends().remote_port;
+            const bool is_twin =
+                index_of(*each) == index_of(*primary_) && each->key().slot <= kSlotsOfFirstMembers;
             if (count < room.size() && !is_twin && each->can_send()) room[count++] = &each->rail();
         }
         return room.first(count);
     }
 
   private:
-    enum class Request : std::uint8_t { kNone, kDue, kMade };
+    static std::size_t index_of(const RcConnection& connection) {
+        return connection.port().index * kMaxPorts + connection.ends().remote_port;
+    }
 
     RcConnection* primary_ = nullptr;
     std::vector<RcConnection*> secondaries_;
-    Request request_ = Request::kNone;
+    std::bitset<kMaxPorts * kMaxPorts> missed_;
+    bool wants_rails_ = false;
 };
 
 }  // namespace btl_rdma

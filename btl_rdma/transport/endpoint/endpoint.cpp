@@ -1,6 +1,8 @@
 #include "btl_rdma/transport/endpoint/endpoint.hpp"
 
+#include <algorithm>
 #include <array>
+#include <vector>
 
 namespace btl_rdma {
 
@@ -25,7 +27,9 @@ void Endpoint::carry_out(EndpointState::Actions actions) {
     if ((actions & (kConnect | kDisconnect | kReportFailure)) != 0) schedule_reconcile();
     if ((actions & kFailWork) != 0) fail_work();
     if ((actions & kCountRecovery) != 0) ++statistics_.totals().recoveries;
-    if ((actions & kCountClose) != 0) ++statistics_.totals().connections_closed;
+    if ((actions & kCountClose) == 0) return;
+    ++statistics_.totals().connections_closed;
+    connections_.forget_missed();
 }
 
 void Endpoint::schedule_reconcile() {
@@ -75,8 +79,12 @@ bool Endpoint::send(const Message& message, Outgoing* waiter) {
 
 void Endpoint::submit(Transfer& transfer) {
     note_new_work();
-    const bool is_emulated =
-        transfer.is_served() || (transfer.is_atomic() && !(routes_ && routes_->wants_device_atomics()));
+    const AtomicsDevice device = transfer.is_atomic() && routes_ ? routes_->atomics_device() : std::nullopt;
+    // A device's atomics are atomic only against each other, so no rail to another device may have a key.
+    for (std::size_t index = 0; device && index < kMaxDevices; ++index) {
+        if (index != *device) transfer.remote_keys[index] = kNoKey;
+    }
+    const bool is_emulated = transfer.is_served() || (transfer.is_atomic() && !device);
     is_emulated ? emulated_.enqueue(transfer) : transfers_.enqueue(transfer);
     post_pending();
 }
@@ -103,17 +111,32 @@ bool Endpoint::has_undelivered_work() const {
 
 void Endpoint::set_routes(PeerRoutes routes) {
     routes_ = std::move(routes);
-    if (wants_connection()) schedule_reconcile();
+    publish_devices();
+    if (wants_connection() || routes_->routes.size() > 1) schedule_reconcile();
     if (transfers_.has_waiting()) post_pending();
+}
+
+void Endpoint::publish_devices() {
+    const RcConnection* const primary = connections_.primary();
+    std::vector<std::uint8_t> devices;
+    if (primary != nullptr) devices.push_back(primary->device_index());
+    for (const Route& route : routes_ ? std::span(routes_->routes) : std::span<Route>()) {
+        const auto is_its = [&](const RcConnection* each) {
+            return each->is_started() && each->is_on(route);
+        };
+        const bool is_expected = route.is_rail && !route.is_late && !connections_.misses(route);
+        const bool is_the_primarys = primary != nullptr && primary->is_on(route) && route.bond_member == 0;
+        if (!is_the_primarys && (is_expected || std::ranges::any_of(connections_.secondaries(), is_its)))
+            devices.push_back(route.local_device);
+    }
+    if (!devices.empty()) peer_.devices.set(devices, routes_ ? 0 : kAllDevices);
 }
 
 void Endpoint::ask_for_routes() {
     if (!std::exchange(is_awaiting_modex_, true)) deferred_.ask_for_modex(*this);
 }
 
-void Endpoint::on_connect_failed(bool was_primary) {
-    connections_.forget_secondary_request();
-    if (!was_primary) return;
+void Endpoint::on_connect_failed() {
     is_awaiting_modex_ = false;
     apply(Event::kConnectFailed);
 }
@@ -213,15 +236,18 @@ void Endpoint::send_closing(WrBatch& batch) {
 void Endpoint::post_transfers(const PeerRoutes& routes) {
     RcConnection& primary = *connections_.primary();
     const bool has_several_rails = routes.has_several_rails();
-    if (has_several_rails && transfers_.wants_several_rails() && connections_.request_secondaries())
+    if (has_several_rails && transfers_.wants_several_rails() && connections_.ask_for_rails())
         schedule_reconcile();
-    if (routes.wants_device_atomics() && primary.port().device->limits.atomic_cap == IBV_ATOMIC_NONE &&
+    if (routes.atomics_device() && primary.port().device->limits.atomic_cap == IBV_ATOMIC_NONE &&
         transfers_.has_waiting_atomic()) {
         return fail_permanently("the peer's device does atomics but " + primary.port().name() +
                                 " does not. Set btl_rdma_atomics=emulated");
     }
     std::array<Rail*, kMaxPorts> room;
+    const bool lacked_rail = transfers_.lacks_rail_for_atomic();
     transfers_.post(primary.rail(), connections_.usable_secondaries(room), has_several_rails);
+    if (transfers_.lacks_rail_for_atomic() && !lacked_rail) schedule_reconcile();
+    while (Transfer* keyless = transfers_.take_keyless()) emulated_.enqueue(*keyless);
     for (RcConnection* secondary : connections_.secondaries()) check_posts(*secondary);
 }
 
@@ -300,6 +326,7 @@ void Endpoint::on_malformed_frag() {
 
 void Endpoint::on_consumed_receive_buffer(RcConnection& primary) {
     rx().consumed_receive_buffer();
+    note_proof(primary);
     note_use();
     loan_.on_credit_used(primary);
     if (rx().must_acknowledge() || rx().has_loan_news()) post_pending();
@@ -313,6 +340,8 @@ void Endpoint::on_send_completion(RcConnection& connection, std::uint64_t id) {
     });
     if (!is_alive) return;
     connection.note_heard();
+    // A proof is no progress: connections that carry nothing else must be given up in the end.
+    if (!connection.is_started()) return note_proof(connection);
     ++rdma_completions_;
     if (transfers_.has_waiting() || is_leaving_ || state_.is_closing()) stall();
 }
@@ -342,11 +371,15 @@ void Endpoint::attach(const ServiceGuard& /*proof*/, RcConnection& connection) {
     connections_.add(connection);
     if (!connection.is_primary()) return;
     peer_.has_connected = true;
+    publish_devices();
     statistics_.add(sender_.counters(), connection.port().index);
 }
 
-void Endpoint::start(const ServiceGuard& proof, RcConnection& connection, std::uint8_t read_depth) {
-    connection.start(proof, read_depth);
+void Endpoint::start(const ServiceGuard& proof, RcConnection& connection, const ConnectionTerms& terms) {
+    connection.start(proof, terms);
+    connections_.note_started(connection);
+    publish_devices();
+    if (routes_ && routes_->routes.size() > 1) schedule_reconcile();
     Counters& totals = statistics_.totals();
     ++totals.connections;
     if (!std::exchange(has_ever_connected_, true) && role_ == Role::kActive) ++totals.peers;
@@ -387,14 +420,15 @@ void Endpoint::requeue(const ServiceGuard& /*proof*/, RcConnection& connection) 
 
 bool Endpoint::note_loss(const ServiceGuard& /*proof*/, const RcConnection& connection) {
     if (!connection.is_started() || state_.expects_disconnect()) return false;
-    faults_.note_loss(connection.fault(), connection.port(), connection.is_primary(),
+    connections_.note_missed(connection);
+    faults_.note_loss(connection.fault(), connection.ends(), connection.is_primary(),
                       tx().acknowledged() + rx().received() + rdma_completions_);
     return connection.fault().blames_link();
 }
 
 void Endpoint::detach(const ServiceGuard& /*proof*/, RcConnection& connection) {
     connections_.remove(connection);
-    if (!connection.is_primary()) return;
+    if (!connection.is_primary()) return publish_devices();
     statistics_.retire(sender_.counters());
     apply(Event::kStopped);
     if (has_undelivered_work()) apply(Event::kWorkQueued);
@@ -408,7 +442,9 @@ void Endpoint::await_resync(const ServiceGuard& /*proof*/, RcConnection& primary
 }
 
 bool Endpoint::explain_loss(const ServiceGuard& /*proof*/, const Port& port, const Fault& fault) {
-    if (!state_.is(State::kRecovering) || faults_.port != &port || !faults_.fault.is_vague()) return false;
+    if (!state_.is(State::kRecovering) || faults_.port == nullptr || faults_.port->index != port.index ||
+        !faults_.fault.is_vague())
+        return false;
     faults_.fault = fault;
     return true;
 }
@@ -416,7 +452,7 @@ bool Endpoint::explain_loss(const ServiceGuard& /*proof*/, const Port& port, con
 Endpoint::PendingActions Endpoint::take_pending_actions(const ServiceGuard& /*proof*/) {
     is_reconcile_due_ = false;
     if (wants_connection() && !routes_) ask_for_routes();
-    return {wants_connection() && routes_, connections_.take_secondary_request() && state_.is(State::kOpen),
+    return {wants_connection() && routes_,
             state_.is(State::kFailing) ? std::optional(failure_) : std::nullopt};
 }
 

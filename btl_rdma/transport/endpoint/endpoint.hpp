@@ -44,6 +44,7 @@ class Endpoint : public EndpointHandle {
     [[nodiscard]] const FaultHistory& faults() const { return faults_; }
     // Null until the peer's modex entry has been fetched. It never changes afterwards.
     [[nodiscard]] const PeerRoutes* routes() const { return routes_ ? &*routes_ : nullptr; }
+    [[nodiscard]] bool has_ever_connected() const { return has_ever_connected_; }
     [[nodiscard]] std::uint64_t last_used() const { return last_used_; }
     void note_use() { last_used_ = deferred_.note_activity(); }
     // Posts whatever can be posted, most urgent first.
@@ -69,7 +70,7 @@ class Endpoint : public EndpointHandle {
     void set_routes(PeerRoutes routes);
     // Has `progress` fetch the peer's modex entry.
     void ask_for_routes();
-    void on_connect_failed(bool was_primary);
+    void on_connect_failed();
     // Nothing more is tried. The service thread reports `reason`, and then all work fails.
     void fail_permanently(std::string reason);
 
@@ -104,7 +105,7 @@ class Endpoint : public EndpointHandle {
     // The life of its connections, which service/ drives.
 
     void attach(const ServiceGuard& proof, RcConnection& connection);
-    void start(const ServiceGuard& proof, RcConnection& connection, std::uint8_t read_depth);
+    void start(const ServiceGuard& proof, RcConnection& connection, const ConnectionTerms& terms);
     // Recovery::recover calls these four for a connection that has been stopped and drained. `note_loss`
     // returns whether a link was to blame.
     void requeue(const ServiceGuard& proof, RcConnection& connection);
@@ -118,7 +119,6 @@ class Endpoint : public EndpointHandle {
     // What the service thread is to do, besides dropping the connections that are broken or unwanted.
     struct PendingActions {
         bool connect = false;
-        bool connect_secondaries = false;
         std::optional<std::string> failure;  // to be reported, after which `on_failure_reported` is due
     };
     PendingActions take_pending_actions(const ServiceGuard& proof);
@@ -128,6 +128,7 @@ class Endpoint : public EndpointHandle {
     // Whether it is open, and the user has not asked it to leave.
     [[nodiscard]] bool is_in_use() const { return state_.is(EndpointState::State::kOpen) && !is_leaving_; }
     [[nodiscard]] bool is_idle() const;
+    [[nodiscard]] bool lacks_rail_for_atomic() const { return transfers_.lacks_rail_for_atomic(); }
     void ask_to_close(const ServiceGuard& proof);
     TrafficMarks& traffic_marks(const ServiceGuard& /*proof*/) { return traffic_marks_; }
     // Asks the peer for the ring and the credits that it has been lent, if it has any.
@@ -147,6 +148,12 @@ class Endpoint : public EndpointHandle {
     [[nodiscard]] bool has_queued_work() const;
     void note_new_work();
     void fail_work();
+    void publish_devices();
+    void note_proof(RcConnection& connection) {
+        if (connection.note_proof()) [[unlikely]] {
+            schedule_reconcile();
+        }
+    }
 
     void send_frags(WrBatch& batch);
     void send_loan_news(WrBatch& batch);
@@ -186,9 +193,8 @@ class Endpoint : public EndpointHandle {
     bool is_stalled_ = false;
     bool is_reconcile_due_ = false;
     bool is_awaiting_modex_ = false;
-    // These only keep counters from counting a thing twice.
     bool has_ever_connected_ = false;
-    bool is_waiting_for_credits_ = false;
+    bool is_waiting_for_credits_ = false;  // keeps a stall from being counted twice
 
     TrafficMarks traffic_marks_;
     std::uint64_t rdma_completions_ = 0;

@@ -29,9 +29,11 @@ struct Fault {
         return kind == Kind::kNone || is_status(IBV_WC_WR_FLUSH_ERR) ||
                is_event(IBV_EVENT_QP_LAST_WQE_REACHED);
     }
+    [[nodiscard]] bool blames_local_port() const {
+        return is_event(IBV_EVENT_PORT_ERR) || is_event(IBV_EVENT_DEVICE_FATAL);
+    }
     [[nodiscard]] bool blames_link() const {
-        return kind == Kind::kSilence || is_status(IBV_WC_RETRY_EXC_ERR) || is_event(IBV_EVENT_PORT_ERR) ||
-               is_event(IBV_EVENT_DEVICE_FATAL);
+        return kind == Kind::kSilence || is_status(IBV_WC_RETRY_EXC_ERR) || blames_local_port();
     }
     [[nodiscard]] bool blames_memory() const {
         return is_status(IBV_WC_REM_ACCESS_ERR) || is_status(IBV_WC_LOC_PROT_ERR);

@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "btl_rdma/transport/rma/rail_devices.hpp"
 #include "connect/peer_name.hpp"
 
 namespace btl_rdma {
@@ -14,6 +15,7 @@ struct Peer {
     std::atomic<bool> has_connected{false};
     std::atomic<bool> same_host{false};
     std::atomic<bool> is_out_of_reach{false};  // no port reaches it, so only LocalAccess serves it
+    RailDevices devices;
 };
 
 }  // namespace btl_rdma

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "btl_rdma/fabric/pairing.hpp"
@@ -8,8 +9,9 @@
 
 namespace btl_rdma {
 
-// The transport's part of a modex entry is one byte: how everybody must do atomics on that process's memory.
-enum class AtomicsMode : std::uint8_t { kEmulated = 0, kByDevice = 1 };
+// The transport's part of a modex entry says how everybody must do atomics on that process's memory. It is
+// the index of the one device that does them, or empty if they are emulated.
+using AtomicsDevice = std::optional<std::uint8_t>;
 
 // How to reach a peer: its modex entry, and the pairs of ports that join it to this process.
 struct PeerRoutes {
@@ -17,9 +19,8 @@ struct PeerRoutes {
     std::vector<Route> routes;
 
     [[nodiscard]] bool has_several_rails() const { return routes.size() > 1 && routes[1].is_rail; }
-    [[nodiscard]] bool wants_device_atomics() const {
-        return !modex->transport.empty() &&
-               modex->transport[0] == static_cast<std::uint8_t>(AtomicsMode::kByDevice);
+    [[nodiscard]] AtomicsDevice atomics_device() const {
+        return modex->transport.empty() ? AtomicsDevice() : modex->transport.front();
     }
 };
 

@@ -21,12 +21,12 @@ RcConnection::RcConnection(EndpointHandle& endpoint, const ConnectionKey& key, c
       device_index_(port().device->index),
       words_(credit_slots.take()),
       reservation_(queues, is_primary()),
-      receives_(queues.srq()),
+      receives_(reservation_.uses_srq() ? &queues.srq()->queue() : nullptr),
       queue_pair_(reservation_.create_queue_pair()),
       qp_number_(queue_pair()->qp_num),
       rail_(queue_pair_, queues.send_depth(), reinterpret_cast<std::uintptr_t>(this) | kSendBit) {
     if (!is_primary() || reservation_.uses_srq()) return;
-    if (!receive_pools.basic.provide(base_credits())) throw Error(receive_pools.basic.explain_shortage());
+    if (!receive_pools.basic.provide(base_credits())) throw Shortage(receive_pools.basic.explain_shortage());
     receives_ = &private_rq_.emplace(receive_pools, device_index_, queue_pair(), queues.private_rq_depth());
 }
 
@@ -44,14 +44,24 @@ LocalSpan RcConnection::span_of(const Le64& word) const {
     return {&word, sizeof word, words_.get_deleter().keys->local[device_index_]};
 }
 
-void RcConnection::start(const ServiceGuard& /*proof*/, std::uint8_t read_depth) {
-    is_started_ = true;
+Rail::FenceWords RcConnection::fence_words() const {
+    return {span_of(words_->read_sink),
+            span_of(words_->outgoing.has_sent),
+            {peer_credit_slot_.address + offsetof(CreditSlot, has_sent), peer_credit_slot_.rkey},
+            span_of(words_->atomic_result)};
+}
+
+void RcConnection::post_proof(const ServiceGuard& /*proof*/) {
+    rail_.start({}, fence_words());
+    rail_.post_keepalive();
+}
+
+void RcConnection::start(const ServiceGuard& /*proof*/, const ConnectionTerms& terms) {
+    is_started_ = is_proven_ = true;
     words_->outgoing.has_sent = 1;
-    rail_.start({capabilities(), is_primary(), device_index_, ends_.remote_device, port().megabits_per_second,
-                 port().max_message_bytes, port().device->most_posted_reads(read_depth)},
-                {span_of(words_->read_sink),
-                 span_of(words_->outgoing.has_sent),
-                 {peer_credit_slot_.address + offsetof(CreditSlot, has_sent), peer_credit_slot_.rkey}});
+    rail_.start({capabilities(), is_primary(), device_index_, ends_.remote_device, terms.megabits_per_second,
+                 port().max_message_bytes, port().device->most_posted_reads(terms.read_depth)},
+                fence_words());
     if (capabilities().responder_may_send_first || !ends_.initiator) return;
     WrBatch batch(sends());
     rail_.add_fence_write(batch, SendQueue::Signal::kWhenDue);

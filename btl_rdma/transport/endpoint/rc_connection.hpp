@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <optional>
+#include <utility>
 
+#include "btl_rdma/fabric/pairing.hpp"
 #include "btl_rdma/transport/endpoint/fault.hpp"
 #include "btl_rdma/transport/queues/credit_slot_pool.hpp"
 #include "btl_rdma/transport/queues/device_queues.hpp"
@@ -36,6 +38,9 @@ class alignas(2 * SendQueue::kSignalSlots) RcConnection {
     [[nodiscard]] const Port& port() const { return *ends_.local_port; }
     [[nodiscard]] std::uint8_t device_index() const { return device_index_; }
     [[nodiscard]] bool is_primary() const { return key_.slot == 0; }
+    [[nodiscard]] bool is_on(const Route& route) const {
+        return route.joins(port().index, ends_.remote_port);
+    }
     [[nodiscard]] std::uint32_t qp_number() const { return qp_number_; }
     [[nodiscard]] ibv_qp* queue_pair() const { return queue_pair_.handle.get(); }
     Rail& rail() { return rail_; }
@@ -49,7 +54,12 @@ class alignas(2 * SendQueue::kSignalSlots) RcConnection {
     [[nodiscard]] std::uint32_t base_credits() const { return reservation_.base_credits(); }
     [[nodiscard]] std::uint16_t connection_tag() const { return reservation_.connection_tag(); }
     void set_peer_credit_slot(const RemoteAddress& slot) { peer_credit_slot_ = slot; }
-    void start(const ServiceGuard& proof, std::uint8_t read_depth);
+    // Before it starts, a connection is proven by anything that completes on it. `note_proof` returns whether
+    // that is new.
+    void post_proof(const ServiceGuard& proof);
+    bool note_proof() { return !std::exchange(is_proven_, true); }
+    [[nodiscard]] bool is_proven() const { return is_proven_; }
+    void start(const ServiceGuard& proof, const ConnectionTerms& terms);
 
     [[nodiscard]] bool is_started() const { return is_started_; }
     [[nodiscard]] bool is_stopped() const { return is_stopped_; }
@@ -80,6 +90,8 @@ class alignas(2 * SendQueue::kSignalSlots) RcConnection {
     // The end, in this order. After `stop` nothing lands or leaves. The completion queues are polled before
     // and after `destroy_queue_pair`.
     void stop(const ServiceGuard& proof);
+    // In place of `stop`, for a connection that never started and whose driver still has the queue pair.
+    void set_aside(const ServiceGuard& /*proof*/) { is_stopped_ = true; }
     void destroy_queue_pair(const ServiceGuard& /*proof*/) { queue_pair_.handle.reset(); }
     // A queue pair that broke in the middle of a frag may have taken a buffer of the SRQ that never
     // completes.
@@ -90,6 +102,7 @@ class alignas(2 * SendQueue::kSignalSlots) RcConnection {
 
     bool has_become_ready();
     [[nodiscard]] const Capabilities& capabilities() const { return port().device->capabilities; }
+    [[nodiscard]] Rail::FenceWords fence_words() const;
     [[nodiscard]] LocalSpan span_of(const Le64& word) const;
 
     EndpointHandle& endpoint_;
@@ -97,6 +110,7 @@ class alignas(2 * SendQueue::kSignalSlots) RcConnection {
     ConnectionEnds ends_;
     std::uint8_t device_index_;
     bool can_send_ = false;
+    bool is_proven_ = false;
     bool is_started_ = false;
     bool is_stopped_ = false;
     Fault fault_;

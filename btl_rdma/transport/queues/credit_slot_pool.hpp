@@ -15,7 +15,8 @@ namespace btl_rdma {
 struct alignas(64) ConnectionWords {
     CreditSlot incoming;
     CreditSlot outgoing;  // the source of writes to the peer's credit slot
-    Le64 read_sink;       // the sink of reads from that slot, and of atomics
+    Le64 read_sink;       // the sink of reads from that slot, and of atomics whose result nobody wants
+    Le64 atomic_result;   // for an atomic whose own buffer has no key on this device
 };
 
 class CreditSlotPool {
@@ -47,7 +48,7 @@ class CreditSlotPool {
     void grow() {
         std::unique_ptr<PinnedBlock> slab =
             memory_.allocate(kSlabBytes, kReadSink | kRemoteRead | kRemoteWrite, Claim::kEssential);
-        if (!slab) throw Error(memory_.explain_shortage(kSlabBytes));
+        if (!slab) throw Shortage(memory_.explain_shortage(kSlabBytes));
         const PinnedBlock& block = *slabs_.emplace_back(std::move(slab));
         for (std::size_t offset = 0; offset < kSlabBytes; offset += sizeof(ConnectionWords)) {
             free_.push_back({reinterpret_cast<ConnectionWords*>(block.data + offset), &block.keys});

@@ -3,20 +3,22 @@
 #include <fcntl.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "btl_rdma/transport/flow/credits.hpp"
-#include "btl_rdma/transport/queues/ring_table.hpp"
 #include "btl_rdma/verbs/send_queue.hpp"
 
 namespace btl_rdma {
 namespace {
 
-using Stock = ReceiveQueue::Stock;
-
 constexpr std::uint32_t kQueuePairsInFirstCq = 16;
-constexpr std::uint32_t kMostQueuePairsInACq = 320;
-constexpr std::uint32_t kPooledBuffers = 48;
+// A larger completion queue would only walk through more of the processor's cache.
+constexpr std::uint32_t kMostCqEntries = 16383;
 constexpr std::uint32_t kLeastSendDepth = 8;
+// What the providers' entries take at most, as far as it is known from mlx5.
+constexpr std::size_t kCqEntryBytes = 64;
+constexpr std::size_t kSendEntryBytes = 256;
+constexpr std::size_t kReceiveEntryBytes = 32;
 
 std::uint32_t at_most(std::uint32_t wanted, int limit) {
     return std::min(wanted, static_cast<std::uint32_t>(std::max(limit, 0)));
@@ -24,99 +26,84 @@ std::uint32_t at_most(std::uint32_t wanted, int limit) {
 
 }  // namespace
 
+SharedCq::SharedCq(const Device& device, Memory& memory, std::uint32_t size, ibv_comp_channel* channel)
+    : charge(memory, device, std::bit_ceil(size + 1) * kCqEntryBytes),
+      poller(device.context.get(), device.capabilities, static_cast<int>(size), channel),
+      device_index(device.index),
+      entries(size),
+      free_entries(size) {}
+
 // If the SRQ cannot be stocked for want of pinned memory, a few connections can still have private queues.
 DeviceQueues::Reservation::Reservation(DeviceQueues& queues, bool carries_frags)
     : queues_(queues),
-      cq_(queues.cq_with_room()),
       carries_frags_(carries_frags),
-      uses_srq_(carries_frags && queues.stock_srq() &&
-                (queues.stock_for_each_peer() == 0 ||
-                 queues.srq()->reserve(Stock::kBasic, queues.stock_for_each_peer()))),
-      connection_tag_(uses_srq_ ? queues.take_tag() : kNoConnectionTag) {
-    ++cq_.queue_pairs;
+      cq_(&queues.cq_with_room(cq_entries())),
+      charge_(queues.memory_, queues.device_,
+              queues.send_depth_ * kSendEntryBytes + std::bit_ceil(receive_depth()) * kReceiveEntryBytes) {
+    uses_srq_ = carries_frags && queues.srq_ && queues.srq_->add_peer();
+    if (uses_srq_) connection_tag_ = queues.take_tag();
+    ++cq_->queue_pairs;
+    cq_->free_entries -= cq_entries();
     if (carries_frags) ++queues.frag_carriers_;
 }
 
 DeviceQueues::Reservation::~Reservation() {
-    --cq_.queue_pairs;
+    --cq_->queue_pairs;
+    cq_->free_entries += cq_entries();
     if (carries_frags_) --queues_.frag_carriers_;
-    if (uses_srq_) queues_.srq()->unreserve(Stock::kBasic, queues_.stock_for_each_peer());
+    if (uses_srq_) queues_.srq_->remove_peer();
     if (connection_tag_ != kNoConnectionTag) queues_.free_tags_.push_back(connection_tag_);
 }
 
+std::uint32_t DeviceQueues::Reservation::receive_depth() const {
+    return uses_srq_ ? 0 : carries_frags_ ? queues_.private_rq_depth_ : 1;
+}
+
 std::uint32_t DeviceQueues::Reservation::base_credits() const {
-    return uses_srq_ && queues_.device_.capabilities.has_rnr_retry ? kCreditsSrq : kCreditsPrivateRq;
+    return uses_srq_ ? queues_.srq_->base_credits() : kCreditsPrivateRq;
 }
 
 QpWithCaps DeviceQueues::Reservation::create_queue_pair() {
-    ibv_cq* const cq = cq_.poller.get();
-    const std::uint32_t send_depth = queues_.send_depth_;
-    if (uses_srq_)
-        return queues_.factory_.create(
-            {cq, queues_.cqs_.front()->poller.get(), queues_.srq_handle_.get(), send_depth, 0});
+    ibv_cq* const cq = cq_->poller.get();
+    if (!uses_srq_) return queues_.factory_.create({cq, cq, nullptr, queues_.send_depth_, receive_depth()});
     return queues_.factory_.create(
-        {cq, cq, nullptr, send_depth, carries_frags_ ? queues_.private_rq_depth_ : 1});
+        {cq, queues_.cqs_.front()->poller.get(), queues_.srq_->handle(), queues_.send_depth_, 0});
 }
 
-DeviceQueues::DeviceQueues(const Device& device, ReceivePools& buffers, std::uint32_t expected_peers)
+DeviceQueues::DeviceQueues(const Device& device, Memory& memory, ReceivePools& buffers,
+                           std::uint32_t expected_peers)
     : device_(device),
+      memory_(memory),
       send_depth_(
           at_most(SendQueue::kMaxDepth, std::min(device.limits.max_qp_wr, device.limits.max_cqe / 4))),
       private_rq_depth_(std::min(kCreditsWithRing, send_depth_)),
+      has_solicited_events_(!device.capabilities.lacks_solicited_events),
       factory_(device.domain.get()),
-      events_(checked(ibv_create_comp_channel(device.context.get()), "creating a completion channel")) {
+      events_(checked(ibv_create_comp_channel(device.context.get()), "creating a completion channel")),
+      srq_(SharedReceives::create(device, memory, buffers, expected_peers)) {
     if (send_depth_ < kLeastSendDepth) throw Error("the queues of " + device.name + " are too short");
     check(fcntl(events_->fd, F_SETFL, O_NONBLOCK), "setting up a completion channel");
-    create_srq(buffers, expected_peers);
-    add_cq(kQueuePairsInFirstCq, srq_capacity_);
+    const std::uint32_t for_srq = srq_ ? srq_->capacity() : 0;
+    add_cq(for_srq + kQueuePairsInFirstCq * send_depth_).free_entries -= for_srq;
 }
 
-// Where a send that finds no buffer is retried, all peers draw on one stock. Elsewhere that would end the
-// connection, so each credit has a buffer behind it.
-std::uint32_t DeviceQueues::common_stock() const {
-    return ReceiveQueue::kBatch + (device_.capabilities.has_rnr_retry ? kPooledBuffers : 0);
+// Providers add one entry and round up to a power of two, so the queue gets all that is paid for.
+SharedCq& DeviceQueues::add_cq(std::uint32_t least_entries) {
+    const std::uint32_t entries = at_most(std::bit_ceil(least_entries + 1) - 1, device_.limits.max_cqe);
+    auto cq = std::make_unique<SharedCq>(device_, memory_, entries, events_.get());
+    // Some providers refuse to tell urgent completions from the rest.
+    if (has_solicited_events_ && ibv_req_notify_cq(cq->poller.get(), 1) != 0) has_solicited_events_ = false;
+    if (!has_solicited_events_) check(ibv_req_notify_cq(cq->poller.get(), 0), "arming a completion queue");
+    return *cqs_.emplace_back(std::move(cq));
 }
 
-std::uint32_t DeviceQueues::stock_for_each_peer() const {
-    return device_.capabilities.has_rnr_retry ? 0 : kCreditsPrivateRq;
-}
-
-void DeviceQueues::create_srq(ReceivePools& buffers, std::uint32_t expected_peers) {
-    const std::uint32_t for_peers = stock_for_each_peer() * std::min(expected_peers, 1U << 16);
-    const std::uint32_t wanted = for_peers + 2 * RingTable::kCapacity * (kCreditsWithRing - 1) - 1;
-    const std::uint32_t capacity =
-        at_most(wanted, std::min(device_.limits.max_srq_wr, device_.limits.max_cqe / 2));
-    if (device_.limits.max_srq <= 0 || capacity < common_stock() + kCreditsWithRing) return;
-
-    ibv_srq_init_attr attributes{};
-    attributes.attr.max_wr = capacity;
-    attributes.attr.max_sge = 1;
-    srq_handle_.reset(ibv_create_srq(device_.domain.get(), &attributes));
-    if (!srq_handle_) return;
-    srq_.emplace(buffers, device_.index, srq_handle_.get(), capacity);
-    srq_capacity_ = capacity;
-}
-
-bool DeviceQueues::stock_srq() {
-    if (srq_ && !is_srq_stocked_) is_srq_stocked_ = srq_->reserve(Stock::kBasic, common_stock());
-    return is_srq_stocked_;
-}
-
-SharedCq& DeviceQueues::add_cq(std::uint32_t queue_pairs, std::uint32_t further_entries) {
-    const std::uint32_t for_each = send_depth_ + private_rq_depth_;
-    queue_pairs = std::min(queue_pairs,
-                           (static_cast<std::uint32_t>(device_.limits.max_cqe) - further_entries) / for_each);
-    const std::uint32_t entries = queue_pairs * for_each + further_entries;
-    CompletionPoller poller(device_.context.get(), static_cast<int>(entries), events_.get());
-    check(request_event(poller.get()), "arming a completion queue");
-    return *cqs_.emplace_back(new SharedCq{std::move(poller), device_.index, entries, queue_pairs});
-}
-
-SharedCq& DeviceQueues::cq_with_room() {
+SharedCq& DeviceQueues::cq_with_room(std::uint32_t entries) {
     for (const auto& cq : cqs_) {
-        if (cq->queue_pairs < cq->max_queue_pairs) return *cq;
+        if (cq->free_entries >= entries) return *cq;
     }
-    return add_cq(std::min(4 * cqs_.back()->max_queue_pairs, kMostQueuePairsInACq), 0);
+    // Under a low locked-memory limit, a queue that is mostly empty would take the room of buffers.
+    const std::size_t affordable = std::max<std::size_t>(memory_.budget() / 32 / kCqEntryBytes, entries);
+    return add_cq(std::min<std::size_t>({2 * std::size_t{cqs_.back()->entries}, kMostCqEntries, affordable}));
 }
 
 std::uint16_t DeviceQueues::take_tag() {
@@ -128,12 +115,8 @@ std::uint16_t DeviceQueues::take_tag() {
     return last_tag_ == UINT16_MAX ? kNoConnectionTag : ++last_tag_;
 }
 
-int DeviceQueues::request_event(ibv_cq* cq) const {
-    return ibv_req_notify_cq(cq, device_.capabilities.lacks_solicited_events ? 0 : 1);
-}
-
 void DeviceQueues::arm(const OnServiceThread& /*proof*/) {
-    for (const auto& cq : cqs_) request_event(cq->poller.get());
+    for (const auto& cq : cqs_) ibv_req_notify_cq(cq->poller.get(), has_solicited_events_ ? 1 : 0);
 }
 
 void DeviceQueues::take_events(const OnServiceThread& /*proof*/) {

@@ -2,12 +2,11 @@
 
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <vector>
 
 #include "btl_rdma/base/biased_lock.hpp"
 #include "btl_rdma/fabric/port.hpp"
-#include "btl_rdma/transport/queues/receive_queue.hpp"
+#include "btl_rdma/transport/queues/shared_receives.hpp"
 #include "btl_rdma/verbs/completion_poller.hpp"
 #include "btl_rdma/verbs/queue_pair_factory.hpp"
 
@@ -16,10 +15,13 @@ namespace btl_rdma {
 // A completion queue of several queue pairs. It has room for all their requests, since an error completes
 // all.
 struct SharedCq {
+    SharedCq(const Device& device, Memory& memory, std::uint32_t size, ibv_comp_channel* channel);
+
+    Memory::QueueCharge charge;
     CompletionPoller poller;
     std::uint8_t device_index;
     std::uint32_t entries;
-    std::uint32_t max_queue_pairs;
+    std::uint32_t free_entries;
     std::uint32_t queue_pairs = 0;
     SharedCq* next_polled = nullptr;
 };
@@ -43,14 +45,19 @@ class DeviceQueues {
         QpWithCaps create_queue_pair();
 
       private:
+        [[nodiscard]] std::uint32_t receive_depth() const;
+        [[nodiscard]] std::uint32_t cq_entries() const { return queues_.send_depth_ + receive_depth(); }
+
         DeviceQueues& queues_;
-        SharedCq& cq_;
         bool carries_frags_;
-        bool uses_srq_;
-        std::uint16_t connection_tag_;
+        bool uses_srq_ = false;
+        std::uint16_t connection_tag_ = kNoConnectionTag;
+        SharedCq* cq_;
+        Memory::QueueCharge charge_;
     };
 
-    DeviceQueues(const Device& device, ReceivePools& buffers, std::uint32_t expected_peers);
+    // Throws Error.
+    DeviceQueues(const Device& device, Memory& memory, ReceivePools& buffers, std::uint32_t expected_peers);
 
     [[nodiscard]] const Device& device() const { return device_; }
     [[nodiscard]] std::uint32_t send_depth() const { return send_depth_; }
@@ -59,41 +66,32 @@ class DeviceQueues {
     [[nodiscard]] const std::vector<std::unique_ptr<SharedCq>>& cqs() const { return cqs_; }
     [[nodiscard]] bool receives_frags() const { return frag_carriers_ != 0; }
     // Null if the device has none.
-    ReceiveQueue* srq() { return srq_ ? &*srq_ : nullptr; }
-
-    // Posts the buffers that the SRQ holds for no peer in particular, unless they are there. False if there
-    // is no SRQ, or they cannot be pinned now.
-    bool stock_srq();
-    [[nodiscard]] bool is_srq_stocked() const { return is_srq_stocked_; }
+    [[nodiscard]] SharedReceives* srq() const { return srq_.get(); }
 
     // The completion channel. `arm` asks for an event on the next urgent frag, or on any completion if the
     // device lacks solicited events.
     [[nodiscard]] int event_descriptor() const { return events_->fd; }
+    [[nodiscard]] bool has_solicited_events() const { return has_solicited_events_; }
     void arm(const OnServiceThread& proof);
     void take_events(const OnServiceThread& proof);
 
   private:
-    void create_srq(ReceivePools& buffers, std::uint32_t expected_peers);
-    SharedCq& add_cq(std::uint32_t queue_pairs, std::uint32_t further_entries);
-    SharedCq& cq_with_room();
-    int request_event(ibv_cq* cq) const;
-    [[nodiscard]] std::uint32_t common_stock() const;
-    [[nodiscard]] std::uint32_t stock_for_each_peer() const;
+    SharedCq& add_cq(std::uint32_t least_entries);
+    SharedCq& cq_with_room(std::uint32_t entries);
     std::uint16_t take_tag();
 
     const Device& device_;
+    Memory& memory_;
     std::uint32_t send_depth_;
     std::uint32_t private_rq_depth_;
-    std::uint32_t srq_capacity_ = 0;
-    bool is_srq_stocked_ = false;
+    bool has_solicited_events_;
     std::uint16_t last_tag_ = kNoConnectionTag;
     std::vector<std::uint16_t> free_tags_;
     std::uint32_t frag_carriers_ = 0;
     QueuePairFactory factory_;
     CompletionChannel events_;
     std::vector<std::unique_ptr<SharedCq>> cqs_;
-    std::optional<ReceiveQueue> srq_;
-    SharedReceiveQueue srq_handle_;
+    std::unique_ptr<SharedReceives> srq_;
 };
 
 }  // namespace btl_rdma

@@ -2,6 +2,7 @@
 
 #include <infiniband/verbs.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 
@@ -13,7 +14,7 @@ namespace btl_rdma {
 // Receive buffers. The two kinds lie in separate slabs, so that what is lent can be unpinned again.
 struct ReceivePools {
     FragPool basic;  // what connections need
-    FragPool lent;   // for the further credits of busy peers
+    FragPool lent;   // for the further credits of busy peers, and for an SRQ that has grown
 };
 
 // Keeps an SRQ, or a queue pair's private receive queue, stocked with a reserved number of buffers.
@@ -35,9 +36,9 @@ class ReceiveQueue {
     bool reserve(Stock stock, std::uint32_t count);
     // A posted buffer cannot be taken back, so the buffers leave only as they complete.
     void unreserve(Stock stock, std::uint32_t count) { account_of(stock).reserved -= count; }
-    [[nodiscard]] bool holds_unreserved_loans() const {
+    [[nodiscard]] std::uint32_t unreserved_loans() const {
         const Account& lent = accounts_[static_cast<std::size_t>(Stock::kLent)];
-        return lent.held > lent.reserved;
+        return std::max(lent.held, lent.reserved) - lent.reserved;
     }
     // Takes back a buffer that has completed. False if the device refuses it.
     bool recycle(Frag* frag);

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <memory>
 #include <optional>
 
@@ -17,7 +18,8 @@ struct Stripe {
     Transfer* transfer = nullptr;
     std::size_t offset = 0;
     std::uint32_t bytes = 0;
-    bool is_marked = false;  // as read_mark.hpp describes
+    bool is_marked = false;   // as read_mark.hpp describes
+    bool is_bounced = false;  // an atomic whose result lands in the rail's own word
 };
 
 // A queue pair as transfers see it: its send queue, what its ports can do, and the stripes in flight on it.
@@ -37,6 +39,7 @@ class Rail {
         LocalSpan sink;    // also takes the results of atomics that nobody wants
         LocalSpan source;  // holds a value other than 0
         RemoteAddress remote;
+        LocalSpan atomic_result;
     };
 
     Rail(const QpWithCaps& queue_pair, std::uint32_t depth, std::uint64_t id)
@@ -51,6 +54,7 @@ class Rail {
     [[nodiscard]] const SendQueue& sends() const { return sends_; }
     [[nodiscard]] const Traits& traits() const { return traits_; }
     [[nodiscard]] const LocalSpan& sink() const { return words_.sink; }
+    [[nodiscard]] const LocalSpan& atomic_result() const { return words_.atomic_result; }
 
     [[nodiscard]] bool has_room_for_stripe() const;
     [[nodiscard]] std::uint32_t stripes_in_flight() const { return stripe_count_; }
@@ -81,6 +85,8 @@ class Rail {
             is_alive = is_alive || slot == keepalive_slot_;
             if (const Stripe stripe = forget(*slot); stripe.transfer != nullptr) {
                 is_alive = true;
+                if (stripe.is_bounced)
+                    std::memcpy(stripe.transfer->local, atomic_result().address, stripe.bytes);
                 on_stripe(stripe);
             }
         }

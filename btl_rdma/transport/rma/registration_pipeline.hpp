@@ -8,6 +8,7 @@
 #include "btl_rdma/base/fifo.hpp"
 #include "btl_rdma/base/threading.hpp"
 #include "btl_rdma/memory/bounce.hpp"
+#include "btl_rdma/transport/rma/rail_devices.hpp"
 #include "btl_rdma/transport/rma/transfer.hpp"
 
 namespace btl_rdma {
@@ -16,9 +17,10 @@ namespace btl_rdma {
 constexpr unsigned kGetSinkAccess = kReadSink | kRelaxedOrder;
 constexpr unsigned kPutSourceAccess = kLocalRead | kRelaxedOrder;
 
-// A put or a get while the pipeline has it. The user owns it, and sets only `rest`.
+// A put or a get while the pipeline has it. The user owns it, and sets only the first two members.
 struct PipelinedTransfer {
     Transfer rest;  // what has not been submitted yet
+    const RailDevices* devices = nullptr;
     std::size_t chunk_bytes = 0;
     std::size_t chunks_in_flight = 0;
     PipelinedTransfer* next = nullptr;
@@ -92,7 +94,8 @@ class RegistrationPipeline {
         while (rest.length > 0 && !rest.failed) {
             Transfer chunk = rest;
             chunk.length = rest.length < 2 * whole.chunk_bytes ? rest.length : whole.chunk_bytes;
-            chunk.local_keys = memory_.acquire(chunk.local, chunk.length, access);
+            chunk.local_keys =
+                memory_.acquire(chunk.local, chunk.length, access, whole.devices->for_transfer(chunk.length));
             if (chunk.local_keys == nullptr) return;
             if (!User::submit(whole, chunk)) return memory_.release(chunk.local_keys);
             ++whole.chunks_in_flight;

@@ -1,6 +1,8 @@
 #include "btl_rdma/transport/rma/transfer_queue.hpp"
 
 #include <algorithm>
+#include <array>
+#include <cmath>
 #include <utility>
 
 #include "btl_rdma/transport/rma/read_mark.hpp"
@@ -24,22 +26,74 @@ std::span<std::byte> local_bytes(const Stripe& stripe) {
     return {stripe.transfer->local + stripe.offset, stripe.bytes};
 }
 
-// The rail that would finish the stripe first, going by its speed and by what it has to carry.
-Rail* least_loaded(Rail& primary, std::span<Rail* const> secondaries, std::size_t stripe_bytes) {
-    Rail* best = nullptr;
-    double best_time = 0;
-    const auto consider = [&](Rail& rail) {
-        const std::size_t load = rail.bytes_in_flight();
-        if (!rail.has_room_for_stripe() || load >= kSharedBytesInFlight) return;
-        const double time = static_cast<double>(load + stripe_bytes) / rail.traits().megabits_per_second;
-        if (best != nullptr && time >= best_time) return;
-        best = &rail;
-        best_time = time;
-    };
-    consider(primary);
-    for (Rail* rail : secondaries) consider(*rail);
-    return best;
+bool has_local_key(const Rail& rail, const Transfer& transfer) {
+    return transfer.local_keys == nullptr || transfer.local_keys->local[rail.traits().local_device] != kNoKey;
 }
+
+bool has_keys(const Rail& rail, const Transfer& transfer) {
+    return transfer.remote_keys[rail.traits().remote_device] != kNoKey &&
+           (has_local_key(rail, transfer) || transfer.is_atomic());
+}
+
+// A rail has one word for the result of an atomic that cannot land in its own buffer.
+bool has_room(const Rail& rail, const Transfer& transfer) {
+    return rail.has_room_for_stripe() && (has_local_key(rail, transfer) || rail.stripes_in_flight() == 0);
+}
+
+// The rails that share one transfer. Each has stripes, and bytes in flight, in proportion to its speed, so a
+// stripe takes about as long on any of them.
+class Sharing {
+  public:
+    Sharing(Rail& primary, std::span<Rail* const> secondaries, const Transfer& transfer)
+        : transfer_(transfer) {
+        add(primary);
+        for (Rail* rail : secondaries) add(*rail);
+    }
+
+    [[nodiscard]] bool empty() const { return count_ == 0; }
+
+    // The rail that will be the first to run dry, or null if all are full.
+    [[nodiscard]] Rail* least_loaded() const {
+        Rail* best = nullptr;
+        const auto rank = [this](const Rail& rail) {
+            return std::pair(rail.bytes_in_flight() / weight_of(rail), -weight_of(rail));
+        };
+        for (Rail* rail : std::span(rails_).first(count_)) {
+            const bool is_open = weight_of(*rail) > 0 && has_room(*rail, transfer_) &&
+                                 rank(*rail).first < kSharedBytesInFlight;
+            if (is_open && (best == nullptr || rank(*rail) < rank(*best))) best = rail;
+        }
+        return best;
+    }
+
+    // The transfer is cut into rounds of equal length, in each of which every rail gets one stripe.
+    [[nodiscard]] std::size_t stripe_bytes_for(const Rail& chosen) const {
+        double total_weight = 0;
+        for (const Rail* rail : std::span(rails_).first(count_)) total_weight += weight_of(*rail);
+        const double for_fastest = static_cast<double>(transfer_.length) / total_weight;
+        const double in_a_round = for_fastest / std::ceil(for_fastest / kMostSharedStripeBytes);
+        return round_up(static_cast<std::size_t>(std::max<double>(in_a_round, kLeastSharedStripeBytes) *
+                                                 weight_of(chosen)),
+                        4096);
+    }
+
+  private:
+    void add(Rail& rail) {
+        if (!has_keys(rail, transfer_) || count_ == rails_.size()) return;
+        rails_[count_++] = &rail;
+        fastest_ = std::max(fastest_, rail.traits().megabits_per_second);
+    }
+    // 1 for the fastest rail, and 0 for one that is only a fallback.
+    [[nodiscard]] double weight_of(const Rail& rail) const {
+        const std::uint32_t speed = rail.traits().megabits_per_second;
+        return is_much_slower(speed, fastest_) ? 0 : static_cast<double>(speed) / fastest_;
+    }
+
+    const Transfer& transfer_;
+    std::array<Rail*, kMaxPorts + 1> rails_{};
+    std::size_t count_ = 0;
+    std::uint32_t fastest_ = 1;
+};
 
 // The message that tells the peer of a put goes on the primary connection, and must not overtake the bytes.
 void add_write(Rail& rail, WrBatch& batch, const Stripe& stripe, const LocalSpan& local,
@@ -65,25 +119,42 @@ void TransferQueue::enqueue(Transfer& transfer) {
 }
 
 void TransferQueue::post(Rail& primary, std::span<Rail* const> secondaries, bool expects_rails) {
-    WrBatch primary_batch(primary.sends());
+    lacks_rail_for_atomic_ = false;
+    WrBatch batch(primary.sends());
     while (has_waiting()) {
-        if (!wants_several_rails() || (secondaries.empty() && !expects_rails)) {
-            if (!primary.has_room_for_stripe()) break;
+        const Transfer& transfer = *waiting_.front();
+        const bool is_shared = wants_several_rails() && (!secondaries.empty() || expects_rails);
+        if (is_shared || !has_keys(primary, transfer)) {
+            batch.ring_doorbell();
+            if (!post_on_best_rail(primary, secondaries)) break;
+        } else {
+            if (!has_room(primary, transfer)) break;
             const bool is_cautious = cautious_stripes_ > 0 || !primary.traits().capabilities.has_retry_limit;
-            post_stripe(primary, primary_batch, is_cautious ? kCautiousStripeBytes : kLoneStripeBytes);
-            continue;
+            post_stripe(primary, batch, is_cautious ? kCautiousStripeBytes : kLoneStripeBytes);
         }
-        const std::size_t share =
-            std::clamp(round_up(waiting_.front()->length / (secondaries.size() + 1), 4096),
-                       kLeastSharedStripeBytes, kMostSharedStripeBytes);
-        Rail* rail = least_loaded(primary, secondaries, share);
-        if (rail == nullptr) break;
-        primary_batch.ring_doorbell();
-        WrBatch batch(rail->sends());
-        post_stripe(*rail, batch, share);
-        batch.ring_doorbell();
     }
-    primary_batch.ring_doorbell();
+    batch.ring_doorbell();
+}
+
+// False if the first transfer has to wait.
+bool TransferQueue::post_on_best_rail(Rail& primary, std::span<Rail* const> secondaries) {
+    Transfer& transfer = *waiting_.front();
+    const Sharing sharing(primary, secondaries, transfer);
+    if (sharing.empty()) {
+        lacks_rail_for_atomic_ = transfer.is_atomic();
+        // Stripes on a rail that has just failed must be stopped first.
+        if (transfer.is_atomic() || transfer.stripes_in_flight > 0) return false;
+        transfer.queued = false;
+        transfer.bytes_posted = 0;
+        keyless_.push_back(waiting_.pop_front());
+        return true;
+    }
+    Rail* const rail = sharing.least_loaded();
+    if (rail == nullptr) return false;
+    WrBatch batch(rail->sends());
+    post_stripe(*rail, batch, sharing.stripe_bytes_for(*rail));
+    batch.ring_doorbell();
+    return true;
 }
 
 void TransferQueue::post_stripe(Rail& rail, WrBatch& batch, std::size_t most_bytes) {
@@ -92,11 +163,11 @@ void TransferQueue::post_stripe(Rail& rail, WrBatch& batch, std::size_t most_byt
     const std::size_t offset = transfer.bytes_posted;
     const auto bytes = static_cast<std::uint32_t>(
         std::min<std::size_t>({transfer.length - offset, most_bytes, traits.max_message_bytes}));
-    const Stripe stripe{&transfer, offset, bytes};
-    const LocalSpan local =
-        transfer.local_keys == nullptr
-            ? rail.sink()
-            : LocalSpan{transfer.local + offset, bytes, transfer.local_keys->local[traits.local_device]};
+    const Stripe stripe{&transfer, offset, bytes, false, !has_local_key(rail, transfer)};
+    const LocalSpan local = transfer.local_keys == nullptr ? rail.sink()
+                            : stripe.is_bounced            ? rail.atomic_result()
+                                                           : LocalSpan{transfer.local + offset, bytes,
+                                                            transfer.local_keys->local[traits.local_device]};
     const RemoteAddress remote{transfer.remote + offset, transfer.remote_keys[traits.remote_device]};
     switch (transfer.kind) {
         case TransferKind::kPut:

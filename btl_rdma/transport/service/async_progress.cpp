@@ -22,11 +22,16 @@ void AsyncProgress::watch(const OnServiceThread& /*proof*/, DeviceQueues& queues
     if (std::ranges::count(watched_, &queues) != 0) return;
     loop_.watch(queues.event_descriptor(), EventLoop::Readiness::kReadable, [this, &queues] {
         queues.take_events(OnServiceThread(lock_));
-        on_urgent_frag(queues.device().capabilities.lacks_solicited_events ? kPauseAfterAnyCompletion
-                                                                           : kMoment);
+        on_urgent_frag(queues.has_solicited_events() ? kMoment : kPauseAfterAnyCompletion);
     });
     watched_.push_back(&queues);
 }
+
+void AsyncProgress::unwatch(const OnServiceThread& /*proof*/, DeviceQueues& queues) {
+    if (std::erase(watched_, &queues) != 0) loop_.unwatch(queues.event_descriptor());
+}
+
+void AsyncProgress::on_receives_low(const OnServiceThread& /*proof*/) { on_urgent_frag(kMoment); }
 
 bool AsyncProgress::application_has_polled(std::uint32_t& since) const {
     const std::uint32_t sweeps = sweeps_.sweeps();

@@ -19,6 +19,9 @@ class AsyncProgress {
 
     // Wakes this thread for the device's urgent frags from now on.
     void watch(const OnServiceThread& proof, DeviceQueues& queues);
+    void unwatch(const OnServiceThread& proof, DeviceQueues& queues);
+    // Takes in what has arrived, unless the application does. The caller must not hold the lock.
+    void on_receives_low(const OnServiceThread& proof);
     // Call this after anything that may have left work which no call of the application will come back for.
     void follow_up(const ServiceGuard& proof);
 

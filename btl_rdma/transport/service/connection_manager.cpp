@@ -31,7 +31,19 @@ class ConnectionManager::Handle final : public Connection {
     bool accept_private_data(const PrivateData& data) override {
         return apply_private_data(ServiceGuard(manager_.lock_), *connection, data);
     }
-    void start(std::uint8_t read_depth) override { manager_.start(*connection, read_depth); }
+    bool begin_proof() override {
+        const ServiceGuard guard(manager_.lock_);
+        connection->post_proof(guard);
+        if (const int error_number = connection->sends().post_errno())
+            throw Error("cannot post a request", error_number);
+        return true;
+    }
+    bool is_proven() override {
+        const ServiceGuard guard(manager_.lock_);
+        if (!connection->is_proven()) manager_.receiver_.drain_without_callbacks(guard);
+        return connection->is_proven();
+    }
+    void start(const ConnectionTerms& terms) override { manager_.start(*connection, terms); }
 
     std::unique_ptr<RcConnection> connection;
 
@@ -46,8 +58,10 @@ struct ConnectionManager::Plan {
     PeerName peer;
     std::shared_ptr<const ModexEntry> modex;
     std::vector<std::pair<ConnectionKey, std::uint64_t>> drops;
+    std::vector<std::pair<ConnectionKey, std::uint64_t>> proofs;
     std::optional<std::string> failure;
-    std::vector<Route> primary_routes;    // to try in turn
+    std::vector<Route> primary_routes;  // to try in turn
+    Purpose purpose = Purpose::kFirst;
     std::vector<Route> secondary_routes;  // to connect, each
     std::vector<Route> unwanted_routes;   // whose secondary connections are not to be tried any more
 };
@@ -56,19 +70,18 @@ ConnectionManager::ConnectionManager(const Fabric& fabric, const TransportSettin
                                      EventLoop& loop, BiasedLock& lock, ReconcileQueue& queue,
                                      EndpointTable& endpoints, Receiver& receiver, Reporter& reporter,
                                      AsyncProgress& progress, ResourceLimits& limits,
-                                     Housekeeping& housekeeping, const DeviceEvents& device_events)
-    : fabric_(fabric),
-      timeout_(settings.connect.timeout),
+                                     Housekeeping& housekeeping)
+    : timeout_(settings.connect.timeout),
       loop_(loop),
       lock_(lock),
       queue_(queue),
       endpoints_(endpoints),
-      devices_(receiver.devices()),
+      receiver_(receiver),
       reporter_(reporter),
       progress_(progress),
       limits_(limits),
       housekeeping_(housekeeping),
-      device_events_(device_events),
+      rails_(fabric, timeout_, loop, lock, reporter),
       recovery_(receiver, endpoints, reporter),
       connections_(std::make_unique<Connections>(fabric, settings.connect, settings.self, settings.host, loop,
                                                  static_cast<ConnectionOwner&>(*this), log)) {
@@ -89,15 +102,17 @@ std::unique_ptr<Connection> ConnectionManager::open(const ConnectionKey& key, co
         throw Error("queue pairs are kept for primary connections");
     auto handle = std::make_unique<Handle>(*this);
     try {
-        handle->connection = devices_.create_connection(guard, endpoint, key, ends);
-    } catch (const Error&) {
-        if (is_primary) limits_.make_room_for_connection(guard);
+        handle->connection = receiver_.devices().create_connection(guard, endpoint, key, ends);
+    } catch (const Error& error) {
+        const Device& device = *ends.local_port->device;
+        if (device.is_retired) reporter_.on_device_retired(guard, device, error.what());
+        if (is_primary && !device.is_retired) limits_.make_room_for_connection(guard);
         throw;
     }
     endpoint.attach(guard, *handle->connection);
     if (is_primary) endpoints_.note_connected(guard, endpoint);
     try {
-        progress_.watch(guard, *devices_.queues(handle->connection->device_index()));
+        progress_.watch(guard, *receiver_.devices().queues(handle->connection->device_index()));
         housekeeping_.keep_ticking(guard);
         if (endpoint.state().is(EndpointState::State::kRecovering)) housekeeping_.trim_pools_soon(guard);
         limits_.keep_within_max_connections(guard);
@@ -109,20 +124,35 @@ std::unique_ptr<Connection> ConnectionManager::open(const ConnectionKey& key, co
     return handle;
 }
 
-void ConnectionManager::start(RcConnection& connection, std::uint8_t read_depth) {
+void ConnectionManager::start(RcConnection& connection, const ConnectionTerms& terms) {
     const ServiceGuard guard(lock_);
     if (connection.is_stopped()) return;
     reporter_.on_started(guard, connection);
-    Endpoint::of(connection.endpoint()).start(guard, connection, read_depth);
+    Endpoint& endpoint = Endpoint::of(connection.endpoint());
+    if (const PeerRoutes* routes = endpoint.routes())
+        connections_->note_working(*routes->modex, connection.ends());
+    endpoint.start(guard, connection, terms);
+    RailKeeper::on_started(guard, connection);
     limits_.keep_within_max_connections(guard);
     progress_.follow_up(guard);
+}
+
+void ConnectionManager::set_aside(Connection& connection) {
+    const ServiceGuard guard(lock_);
+    RcConnection& unstarted = *static_cast<Handle&>(connection).connection;
+    Endpoint::of(unstarted.endpoint()).schedule_reconcile();
+    recovery_.set_aside(guard, unstarted);
 }
 
 void ConnectionManager::close(std::unique_ptr<Connection> connection) {
     const ServiceGuard guard(lock_);
     std::unique_ptr<RcConnection> lost = std::move(static_cast<Handle&>(*connection).connection);
+    Endpoint& endpoint = Endpoint::of(lost->endpoint());
     // This also stops the attempts at secondary connections that have no queue pair yet.
-    Endpoint::of(lost->endpoint()).schedule_reconcile();
+    endpoint.schedule_reconcile();
+    // `connections_` is null while it ends the last connections.
+    if (connections_ && endpoint.routes() != nullptr && lost->is_started() && lost->fault().blames_link())
+        connections_->note_broken(*endpoint.routes()->modex, lost->ends());
     for (const RcConnection* orphan : recovery_.recover(guard, std::move(lost))) {
         // connect/ must not be called from inside its own call.
         loop_.post([this, key = orphan->key(), id = orphan->ends().id] { connections_->drop(key, id); });
@@ -139,9 +169,16 @@ void ConnectionManager::lost(const ConnectionKey& key, const std::string& reason
 void ConnectionManager::failed(const ConnectionKey& key, const ConnectFailure& failure) {
     const ServiceGuard guard(lock_);
     Endpoint& endpoint = endpoint_of(guard, key);
-    endpoint.on_connect_failed(key.slot == 0);
-    if (key.slot != 0)
+    if (key.slot != 0) {
+        for (const Route& route : endpoint.routes()->routes) {
+            if (failure.cause == ConnectFailure::Cause::kRouteFailed &&
+                connections_->slot_of(key.peer, route) == key.slot)
+                rails_.on_route_failed(guard, endpoint, route);
+        }
+        rails_.come_back_to(endpoint);
         return reporter_.trace(guard, "a rail to " + describe(endpoint) + " failed: " + failure.details);
+    }
+    endpoint.on_connect_failed();
     // The launcher reports a process that died. That concerns the transport only if it has work for it.
     const bool is_gone = failure.cause == ConnectFailure::Cause::kPeerGone;
     if (is_gone && !endpoint.has_undelivered_work()) return;
@@ -164,7 +201,7 @@ void ConnectionManager::reconcile() {
         for (EndpointHandle* endpoint : queue_.take_all(guard))
             plans.push_back(plan_for(guard, Endpoint::of(*endpoint)));
     }
-    for (Plan& plan : plans) carry_out(plan);
+    for (const Plan& plan : plans) carry_out(plan);
 }
 
 ConnectionManager::Plan ConnectionManager::plan_for(const ServiceGuard& proof, Endpoint& endpoint) {
@@ -173,27 +210,28 @@ ConnectionManager::Plan ConnectionManager::plan_for(const ServiceGuard& proof, E
     Plan plan;
     plan.endpoint = &endpoint;
     plan.peer = endpoint.peer().name;
-    for (const RcConnection* secondary : endpoint.connections().secondaries()) {
-        if (secondary->fault()) plan.drops.emplace_back(secondary->key(), secondary->ends().id);
-    }
-    if (primary != nullptr && (primary->fault() || endpoint.state().wants_disconnect()))
-        plan.drops.emplace_back(primary->key(), primary->ends().id);
+    const auto look_at = [&](const RcConnection& connection, bool is_unwanted) {
+        if (connection.fault() || is_unwanted) {
+            plan.drops.emplace_back(connection.key(), connection.ends().id);
+        } else if (connection.is_proven() && !connection.is_started()) {
+            plan.proofs.emplace_back(connection.key(), connection.ends().id);
+        }
+    };
+    for (const RcConnection* secondary : endpoint.connections().secondaries()) look_at(*secondary, false);
+    if (primary != nullptr) look_at(*primary, endpoint.state().wants_disconnect());
     if (actions.failure) plan.failure = "giving up on " + describe(endpoint) + ": " + *actions.failure;
     const PeerRoutes* routes = endpoint.routes();
     if (routes == nullptr) return plan;
 
     plan.modex = routes->modex;
-    if (actions.connect && may_connect_now(proof, endpoint))
-        plan.primary_routes = best_routes_first(endpoint);
-    for (const Route& route : routes->routes) {
-        if (!route.is_rail || !routes->has_several_rails()) continue;
-        if (primary == nullptr) {
-            plan.unwanted_routes.push_back(route);
-        } else if (actions.connect_secondaries && (route.local_port != primary->port().index ||
-                                                   route.remote_port != primary->ends().remote_port)) {
-            plan.secondary_routes.push_back(route);
-        }
+    if (actions.connect && may_connect_now(proof, endpoint)) {
+        std::ranges::copy_if(routes->routes, std::back_inserter(plan.primary_routes),
+                             [](const Route& route) { return route.bond_member == 0; });
+        plan.purpose = endpoint.has_ever_connected() ? Purpose::kRepair : Purpose::kFirst;
     }
+    if (routes->routes.size() == 1 && !endpoint.lacks_rail_for_atomic()) return plan;
+    plan.secondary_routes = rails_.missing_routes(proof, endpoint, *connections_);
+    if (primary == nullptr) plan.unwanted_routes = routes->routes;
     return plan;
 }
 
@@ -214,21 +252,12 @@ bool ConnectionManager::may_connect_now(const ServiceGuard& /*proof*/, Endpoint&
     return false;
 }
 
-std::vector<Route> ConnectionManager::best_routes_first(const Endpoint& endpoint) const {
-    const FaultHistory& faults = endpoint.faults();
-    std::vector<Route> routes = endpoint.routes()->routes;
-    std::ranges::stable_sort(routes, {}, [&](const Route& route) {
-        const Port& port = fabric_.ports.at(route.local_port);
-        return device_events_.is_down(port) ? 2 : &port == faults.port && faults.fault.blames_link() ? 1 : 0;
-    });
-    return routes;
-}
-
-void ConnectionManager::carry_out(Plan& plan) {
+void ConnectionManager::carry_out(const Plan& plan) {
     const auto key_of = [&](const Route& route) {
         return ConnectionKey{plan.peer, connections_->slot_of(plan.peer, route)};
     };
     for (const auto& [key, id] : plan.drops) connections_->drop(key, id);
+    for (const auto& [key, id] : plan.proofs) connections_->note_traffic(key, id);
     for (const Route& route : plan.unwanted_routes) connections_->abandon(key_of(route));
     if (plan.failure) {
         // The report is written before the application learns of the failure, which may end the process.
@@ -237,9 +266,10 @@ void ConnectionManager::carry_out(Plan& plan) {
         return connections_->abandon({plan.peer, 0});
     }
     if (!plan.primary_routes.empty())
-        connections_->connect({plan.peer, 0}, plan.modex, std::move(plan.primary_routes));
-    for (const Route& route : plan.secondary_routes)
-        connections_->connect(key_of(route), plan.modex, {route});
+        connections_->connect({plan.peer, 0}, plan.modex, plan.primary_routes, plan.purpose);
+    for (const Route& route : plan.secondary_routes) {
+        if (connections_->probe(key_of(route), plan.modex, route)) rails_.come_back_to(*plan.endpoint);
+    }
 }
 
 }  // namespace btl_rdma

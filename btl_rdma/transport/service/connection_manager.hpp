@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "btl_rdma/transport/service/device_events.hpp"
 #include "btl_rdma/transport/service/housekeeping.hpp"
+#include "btl_rdma/transport/service/rail_keeper.hpp"
 #include "btl_rdma/transport/service/recovery.hpp"
 #include "connect/connections.hpp"
 
@@ -20,10 +20,11 @@ class ConnectionManager final : private ConnectionOwner {
     ConnectionManager(const Fabric& fabric, const TransportSettings& settings, Log& log, EventLoop& loop,
                       BiasedLock& lock, ReconcileQueue& queue, EndpointTable& endpoints, Receiver& receiver,
                       Reporter& reporter, AsyncProgress& progress, ResourceLimits& limits,
-                      Housekeeping& housekeeping, const DeviceEvents& device_events);
+                      Housekeeping& housekeeping);
 
     // For the members of Connections that any thread may call.
     [[nodiscard]] const Connections& connections() const { return *connections_; }
+    Connections& connections() { return *connections_; }
     // Ends every connection. The loop must have stopped.
     void disconnect_all(const OnServiceThread& /*proof*/) { connections_.reset(); }
 
@@ -32,30 +33,29 @@ class ConnectionManager final : private ConnectionOwner {
     struct Plan;
 
     std::unique_ptr<Connection> open(const ConnectionKey& key, const ConnectionEnds& ends) override;
+    void set_aside(Connection& connection) override;
     void close(std::unique_ptr<Connection> connection) override;
     void lost(const ConnectionKey& key, const std::string& reason) override;
     void failed(const ConnectionKey& key, const ConnectFailure& failure) override;
-    void start(RcConnection& connection, std::uint8_t read_depth);
+    void start(RcConnection& connection, const ConnectionTerms& terms);
 
     Endpoint& endpoint_of(const ServiceGuard& proof, const ConnectionKey& key);
     void reconcile();
     Plan plan_for(const ServiceGuard& proof, Endpoint& endpoint);
     bool may_connect_now(const ServiceGuard& proof, Endpoint& endpoint);
-    [[nodiscard]] std::vector<Route> best_routes_first(const Endpoint& endpoint) const;
-    void carry_out(Plan& plan);
+    void carry_out(const Plan& plan);
 
-    const Fabric& fabric_;
     Clock::duration timeout_;
     EventLoop& loop_;
     BiasedLock& lock_;
     ReconcileQueue& queue_;
     EndpointTable& endpoints_;
-    DeviceTable& devices_;
+    Receiver& receiver_;
     Reporter& reporter_;
     AsyncProgress& progress_;
     ResourceLimits& limits_;
     Housekeeping& housekeeping_;
-    const DeviceEvents& device_events_;
+    RailKeeper rails_;
     Recovery recovery_;
     std::unique_ptr<Connections> connections_;
 };

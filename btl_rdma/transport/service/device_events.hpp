@@ -1,32 +1,35 @@
 #pragma once
 
-#include <array>
-
+#include "btl_rdma/transport/service/async_progress.hpp"
 #include "btl_rdma/transport/service/reporter.hpp"
 #include "btl_rdma/transport/worker/device_table.hpp"
 #include "btl_rdma/transport/worker/endpoint_table.hpp"
 
 namespace btl_rdma {
 
-// Reads the devices' asynchronous events, and turns them into faults of the connections that they concern.
+// Reads the devices' asynchronous events. It keeps connect/ up to date on the ports, turns faults into faults
+// of the connections that they concern, and retires a device that has failed.
 class DeviceEvents {
   public:
     DeviceEvents(const Fabric& fabric, EventLoop& loop, BiasedLock& lock, DeviceTable& devices,
-                 EndpointTable& endpoints, Reporter& reporter);
-
-    [[nodiscard]] bool is_down(const Port& port) const { return port_is_down_.at(port.index); }
+                 EndpointTable& endpoints, Connections& connections, AsyncProgress& progress,
+                 Reporter& reporter);
 
   private:
     void read_events(const Device& device);
-    void note_port_state(const ServiceGuard& proof, const Device& device, const ibv_async_event& event);
-    void fault_connections(const ServiceGuard& proof, const Device& device, const ibv_async_event& event);
+    void on_event(const Device& device, const ibv_async_event& event);
+    void on_port_event(const Port& port, ibv_event_type event);
+    void on_srq_limit(const Device& device);
+    void retire(const Device& device);
 
     const Fabric& fabric_;
+    EventLoop& loop_;
     BiasedLock& lock_;
     DeviceTable& devices_;
     EndpointTable& endpoints_;
+    Connections& connections_;
+    AsyncProgress& progress_;
     Reporter& reporter_;
-    std::array<bool, kMaxPorts> port_is_down_{};
 };
 
 }  // namespace btl_rdma

@@ -59,6 +59,7 @@ void Housekeeping::tick(std::uint32_t seconds) {
     loop_.after(next * 1s, [this, next] { tick(next); });
     receiver_.rings().on_tick();
     send_pools_.on_tick();
+    limits_.shrink_srqs(guard, seconds);
     limits_.keep_within_max_connections(guard);
     if (is_outside_mpi) progress_.follow_up(guard);
 }

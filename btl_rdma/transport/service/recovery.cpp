@@ -1,5 +1,6 @@
 #include "btl_rdma/transport/service/recovery.hpp"
 
+#include <array>
 #include <ranges>
 
 namespace btl_rdma {
@@ -11,11 +12,21 @@ std::vector<RcConnection*> Recovery::recover(const ServiceGuard& proof, std::uni
     drain(proof, endpoint, *lost);
     requeue(proof, endpoint, stopped);
     reconnect(proof, endpoint, stopped);
-    resync(proof, endpoint, *lost);
+    if (!stopped.empty()) resync(proof, endpoint, *lost);
 
     std::erase(stopped, lost.get());
     receiver_.devices().destroy_connection(proof, std::move(lost));
     return stopped;
+}
+
+void Recovery::set_aside(const ServiceGuard& proof, RcConnection& connection) {
+    if (connection.is_stopped()) return;
+    Endpoint& endpoint = Endpoint::of(connection.endpoint());
+    const std::array stopped{&connection};
+    connection.set_aside(proof);
+    requeue(proof, endpoint, stopped);
+    reconnect(proof, endpoint, stopped);
+    resync(proof, endpoint, connection);
 }
 
 // Moves the queue pair to the error state, after which nothing lands through it or leaves by it. A primary
@@ -57,7 +68,8 @@ void Recovery::reconnect(const ServiceGuard& proof, Endpoint& endpoint,
     // The history starts from the connection that was lost, and not from those that were stopped with it.
     for (const RcConnection* connection : std::views::reverse(stopped)) {
         if (endpoint.note_loss(proof, *connection))
-            reporter_.on_link_lost(proof, endpoint, connection->port(), connection->fault());
+            reporter_.on_link_lost(proof, endpoint, connection->port(), connection->ends().remote_port,
+                                   connection->fault());
     }
     for (RcConnection* connection : stopped) {
         endpoint.detach(proof, *connection);

@@ -19,6 +19,9 @@ class Recovery {
 
     // Returns the secondary connections that were stopped along with it, which the caller must drop.
     std::vector<RcConnection*> recover(const ServiceGuard& proof, std::unique_ptr<RcConnection> lost);
+    // The endpoint lets go of a connection that never started, and whose queue pair cannot be destroyed yet.
+    // `recover` does the rest later.
+    void set_aside(const ServiceGuard& proof, RcConnection& connection);
 
   private:
     std::vector<RcConnection*> stop(const ServiceGuard& proof, Endpoint& endpoint, RcConnection& lost);

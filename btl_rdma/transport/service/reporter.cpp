@@ -21,9 +21,15 @@ std::string describe(const PortDescription& port) {
            ")";
 }
 
-std::string describe_other_end(const Port& port, const PeerRoutes& routes) {
-    const auto route = std::ranges::find(routes.routes, port.index, &Route::local_port);
-    return route == routes.routes.end() ? "" : " to " + describe(routes.modex->ports.at(route->remote_port));
+// Null until the peer's modex entry has been fetched.
+const PortDescription* find_port(const PeerRoutes* routes, std::uint8_t index) {
+    return routes != nullptr && index < routes->modex->ports.size() ? &routes->modex->ports[index] : nullptr;
+}
+
+// Empty if it is not known.
+std::string name_of_end(const Endpoint& endpoint, std::uint8_t remote_port) {
+    const PortDescription* port = find_port(endpoint.routes(), remote_port);
+    return port != nullptr ? endpoint.routes()->modex->host + " " + port->name() : "";
 }
 
 }  // namespace
@@ -34,9 +40,10 @@ std::string describe(const Endpoint& endpoint) {
 }
 
 std::string describe_break(const FaultHistory& faults, const PeerRoutes* routes) {
+    const PortDescription* remote = find_port(routes, faults.remote_port);
     return "the connection from " + describe(*faults.port) +
-           (routes != nullptr ? describe_other_end(*faults.port, *routes) : "") + " broke (" +
-           faults.fault.describe() + "; likely cause: " + faults.fault.likely_cause() + ")";
+           (remote != nullptr ? " to " + describe(*remote) : "") + " broke (" + faults.fault.describe() +
+           "; likely cause: " + faults.fault.likely_cause() + ")";
 }
 
 void Reporter::trace(const ServiceGuard& /*proof*/, std::string line) {
@@ -50,15 +57,27 @@ void Reporter::warn(const ServiceGuard& /*proof*/, std::string line) {
 void Reporter::on_started(const ServiceGuard& proof, const RcConnection& connection) {
     trace(proof, "connected to " + describe(connection.key().peer) + " over " + connection.port().name() +
                      " by " + connection.ends().connector);
-    if (std::exchange(is_reported_lost_.at(connection.port().index), false))
-        warn(proof, time_of_day() + ": rail " + describe(connection.port()) + " is back");
+    std::optional<std::string>& lost = lost_end_.at(connection.port().index);
+    if (!lost || (!lost->empty() &&
+                  lost != name_of_end(Endpoint::of(connection.endpoint()), connection.ends().remote_port)))
+        return;
+    lost.reset();
+    warn(proof, time_of_day() + ": rail " + describe(connection.port()) + " is back");
 }
 
 void Reporter::on_link_lost(const ServiceGuard& proof, const Endpoint& endpoint, const Port& port,
-                            const Fault& fault) {
-    if (is_finishing_ || std::exchange(is_reported_lost_.at(port.index), true)) return;
+                            std::uint8_t remote_port, const Fault& fault) {
+    if (is_finishing_ || lost_end_.at(port.index)) return;
+    lost_end_.at(port.index) = fault.blames_local_port() ? "" : name_of_end(endpoint, remote_port);
     warn(proof, time_of_day() + ": rail " + describe(port) + " to " + describe(endpoint) + " was lost (" +
                     fault.describe() + "); recovering");
+}
+
+void Reporter::on_device_retired(const ServiceGuard& proof, const Device& device, const std::string& reason) {
+    const DeviceSet before = std::exchange(reported_devices_, reported_devices_ | only_device(device.index));
+    if (is_finishing_ || before == reported_devices_) return;
+    warn(proof, time_of_day() + ": device " + device.name + " is not used any more (" + reason +
+                    "); check the kernel log");
 }
 
 void Reporter::report_failure(const OnServiceThread& /*proof*/, const std::string& message) {

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <atomic>
+#include <optional>
 #include <string>
 
 #include "btl_rdma/base/event_loop.hpp"
@@ -31,7 +32,8 @@ class Reporter {
     void warn(const ServiceGuard& proof, std::string line);
     void on_started(const ServiceGuard& proof, const RcConnection& connection);
     void on_link_lost(const ServiceGuard& proof, const Endpoint& endpoint, const Port& port,
-                      const Fault& fault);
+                      std::uint8_t remote_port, const Fault& fault);
+    void on_device_retired(const ServiceGuard& proof, const Device& device, const std::string& reason);
     // Writes at once, so the caller must not hold the lock.
     void report_failure(const OnServiceThread& proof, const std::string& message);
 
@@ -41,7 +43,9 @@ class Reporter {
     const Statistics& statistics_;
     std::atomic<bool> is_finishing_ = false;
     bool has_reported_failure_ = false;
-    std::array<bool, kMaxPorts> is_reported_lost_{};
+    DeviceSet reported_devices_ = 0;
+    // For each port that has been reported lost, the other end that it must reach to be back; empty for any.
+    std::array<std::optional<std::string>, kMaxPorts> lost_end_;
 };
 
 }  // namespace btl_rdma

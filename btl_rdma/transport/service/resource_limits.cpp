@@ -9,11 +9,33 @@ namespace {
 
 constexpr Clock::duration kRestFromSecondaries = std::chrono::seconds(2);
 
+// An eighth of a device's queue pairs is left to the kernel, to other programs, and to connections that are
+// made before idle ones have closed.
+std::size_t share_of(const Device& device, std::uint32_t processes) {
+    const auto all = static_cast<std::size_t>(std::max(device.limits.max_qp, 0));
+    return std::max<std::size_t>((all - all / 8) / processes, 1);
+}
+
+std::size_t connections_on(const Endpoint& endpoint, DeviceSet devices) {
+    const auto is_on = [&](const RcConnection* each) {
+        return (only_device(each->device_index()) & devices) != 0;
+    };
+    return std::ranges::count_if(endpoint.connections().secondaries(), is_on) +
+           (is_on(endpoint.connections().primary()) ? 1 : 0);
+}
+
 }  // namespace
 
 void ResourceLimits::keep_within_max_connections(const ServiceGuard& proof) {
-    const std::size_t count = receiver_.devices().connection_count(proof);
-    if (max_connections_ != 0 && count > max_connections_) close_idle(proof, count - max_connections_);
+    DeviceTable& devices = receiver_.devices();
+    const std::size_t count = devices.connection_count(proof);
+    const std::uint32_t most = settings_.max_connections;
+    if (most != 0 && count > most) close_idle(proof, count - most);
+    devices.for_each_in_use([&](const DeviceQueues& queues) {
+        const std::size_t on_device = devices.connections(proof, queues.device().index).size();
+        const std::size_t share = share_of(queues.device(), settings_.processes_on_host);
+        if (on_device > share) close_idle(proof, on_device - share, only_device(queues.device().index));
+    });
 }
 
 // A peer that is waiting must not lose to those that are always busy, so then the connections take turns.
@@ -30,21 +52,42 @@ void ResourceLimits::make_room_for_connection(const ServiceGuard& proof) {
     progress_.follow_up(proof);
 }
 
-std::size_t ResourceLimits::close_idle(const ServiceGuard& proof, std::size_t connections_wanted) {
+std::size_t ResourceLimits::close_idle(const ServiceGuard& proof, std::size_t connections_wanted,
+                                       DeviceSet devices) {
     std::size_t closing = 0;
     std::vector<Endpoint*> idle;
     for (Endpoint* endpoint : endpoints_.connected(proof)) {
-        if (endpoint->state().is_closing()) closing += endpoint->connections().size();
-        if (endpoint->is_idle()) idle.push_back(endpoint);
+        if (endpoint->state().is_closing()) closing += connections_on(*endpoint, devices);
+        if (endpoint->is_idle() && connections_on(*endpoint, devices) > 0) idle.push_back(endpoint);
     }
     while (closing < connections_wanted && !idle.empty()) {
         const auto oldest = std::ranges::min_element(idle, {}, &Endpoint::last_used);
-        closing += (*oldest)->connections().size();
+        closing += connections_on(**oldest, devices);
         (*oldest)->ask_to_close(proof);
         idle.erase(oldest);
     }
     progress_.follow_up(proof);
     return closing;
+}
+
+void ResourceLimits::shrink_srqs(const ServiceGuard& proof, std::uint32_t seconds) {
+    receiver_.devices().for_each_in_use([&](const DeviceQueues& queues) {
+        const std::optional<std::uint32_t> surplus =
+            queues.srq() != nullptr ? queues.srq()->on_tick(seconds) : std::nullopt;
+        if (!surplus) return;
+        receiver_.devices().trim(proof);
+        // The padding that uses the buffers up must not make its senders look busy.
+        receiver_.rings().pause_lending();
+        std::uint32_t asked = 0;
+        for (Endpoint* endpoint : endpoints_.connected(proof)) {
+            const RcConnection& primary = *endpoint->connections().primary();
+            if (asked >= *surplus || primary.device_index() != queues.device().index ||
+                primary.has_private_rq())
+                continue;
+            endpoint->ask_for_flush(proof, ReceiveQueue::kBatch);
+            asked += ReceiveQueue::kBatch;
+        }
+    });
 }
 
 void ResourceLimits::trim_pools(const ServiceGuard& proof) {
@@ -54,6 +97,9 @@ void ResourceLimits::trim_pools(const ServiceGuard& proof) {
 
 bool ResourceLimits::shed_memory(const ServiceGuard& proof) {
     receiver_.rings().pause_lending();
+    receiver_.devices().for_each_in_use([](const DeviceQueues& queues) {
+        if (queues.srq() != nullptr) queues.srq()->shrink();
+    });
     receiver_.drain_without_callbacks(proof);
     trim_pools(proof);
     bool expects_more = false;
@@ -62,8 +108,7 @@ bool ResourceLimits::shed_memory(const ServiceGuard& proof) {
         // Buffers that are posted to an SRQ come back only as they complete, so one peer on each device is
         // asked to use them up.
         RcConnection& primary = *endpoint->connections().primary();
-        if (endpoint->is_in_use() && !primary.has_private_rq() &&
-            primary.receives().holds_unreserved_loans() &&
+        if (endpoint->is_in_use() && !primary.has_private_rq() && primary.receives().unreserved_loans() > 0 &&
             !std::exchange(is_flushing.at(primary.device_index()), true)) {
             endpoint->ask_for_flush(proof, ReceiveQueue::kBatch);
             expects_more = true;

@@ -17,13 +17,13 @@ Service::Service(const Fabric& fabric, Memory& memory, const TransportSettings& 
       })),
       reporter_(*thread_, runtime, worker.statistics()),
       progress_(*thread_, lock_, worker.receiver(), worker.deferred(), worker.sweeps()),
-      limits_(settings.max_connections, worker.endpoints(), worker.receiver(), worker.send_pools(),
-              progress_),
+      limits_(settings, worker.endpoints(), worker.receiver(), worker.send_pools(), progress_),
       housekeeping_(*thread_, lock_, memory, worker.endpoints(), worker.receiver(), worker.send_pools(),
                     worker.sweeps(), progress_, limits_),
-      device_events_(fabric, *thread_, lock_, worker.receiver().devices(), worker.endpoints(), reporter_),
       manager_(fabric, settings, runtime, *thread_, lock_, worker.reconcile_queue(), worker.endpoints(),
-               worker.receiver(), reporter_, progress_, limits_, housekeeping_, device_events_) {
+               worker.receiver(), reporter_, progress_, limits_, housekeeping_),
+      device_events_(fabric, *thread_, lock_, worker.receiver().devices(), worker.endpoints(),
+                     manager_.connections(), progress_, reporter_) {
     thread_->post([this] { lock_.become_service_thread(); });
     thread_->start();
 }

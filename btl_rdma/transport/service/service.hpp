@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "btl_rdma/transport/service/connection_manager.hpp"
+#include "btl_rdma/transport/service/device_events.hpp"
 #include "btl_rdma/transport/worker/worker.hpp"
 
 namespace btl_rdma {
@@ -34,8 +35,8 @@ class Service {
     AsyncProgress progress_;
     ResourceLimits limits_;
     Housekeeping housekeeping_;
-    DeviceEvents device_events_;
     ConnectionManager manager_;
+    DeviceEvents device_events_;
 };
 
 }  // namespace btl_rdma

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <unordered_map>
+#include <vector>
 
 #include "btl_rdma/transport/endpoint/rc_connection.hpp"
 
@@ -15,10 +16,14 @@ class DeviceTable {
   public:
     using ConnectionsByNumber = std::unordered_map<std::uint32_t, RcConnection*>;
 
-    // Sets up the first device, and sets pinned memory aside for connections to come. Throws Error.
+    // Sets up the best device that can be set up, and retires those before it. Sets pinned memory aside for
+    // connections to come. Throws Error.
     DeviceTable(const Fabric& fabric, Memory& memory, std::uint32_t expected_peers);
+    // The devices that were retired at the start, and why.
+    [[nodiscard]] const std::vector<SkippedPort>& skipped() const { return skipped_; }
 
-    // Makes a queue pair. Throws Error if the device has none to give, or memory cannot be pinned.
+    // Makes a queue pair. Throws Error if the device has none to give, or memory cannot be pinned. A device
+    // that turns out to be broken is retired.
     std::unique_ptr<RcConnection> create_connection(const ServiceGuard& proof, EndpointHandle& endpoint,
                                                     const ConnectionKey& key, const ConnectionEnds& ends);
     // The connection's completions must all have been polled.
@@ -56,6 +61,13 @@ class DeviceTable {
             for (const auto& cq : entry.queues->cqs()) poll(*cq);
         }
     }
+    // Visits the queues of each device that has been set up and is not retired.
+    template <class Visit>
+    void for_each_in_use(const Visit& visit) {
+        for (const Entry& entry : devices_) {
+            if (entry.queues && !entry.queues->device().is_retired) visit(*entry.queues);
+        }
+    }
 
     // Unpins the receive buffers that no queue holds.
     void trim(const ServiceGuard& proof);
@@ -67,6 +79,7 @@ class DeviceTable {
         RcConnection* recent = nullptr;
     };
 
+    void set_up_first(const Fabric& fabric);
     DeviceQueues& queues_of(const Device& device);
     [[nodiscard]] std::size_t room_for_connections(const Fabric& fabric) const;
     void arrange_polling();
@@ -79,6 +92,7 @@ class DeviceTable {
     ReceivePools receive_pools_;
     CreditSlotPool credit_slots_;
     std::array<Entry, kMaxDevices> devices_;
+    std::vector<SkippedPort> skipped_;
 };
 
 }  // namespace btl_rdma

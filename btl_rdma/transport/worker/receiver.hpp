@@ -144,7 +144,8 @@ class Receiver {
         Frag& frag = *reinterpret_cast<Frag*>(completion.wr_id);
         RcConnection* connection = devices_.find(proof, device, completion.qp_num);
         if (connection == nullptr || !connection->is_primary()) {
-            if (ReceiveQueue* srq = devices_.queues(device)->srq()) srq->recycle(&frag);
+            if (SharedReceives* srq = devices_.queues(device)->srq(); srq != nullptr && frag.srq != 0)
+                srq->queue().recycle(&frag);
             return;
         }
         Endpoint& endpoint = Endpoint::of(connection->endpoint());

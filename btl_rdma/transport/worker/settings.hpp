@@ -18,7 +18,8 @@ struct TransportSettings {
     std::string host;
     Threading threading = Threading::kSingle;
     std::uint32_t expected_peers = 1;   // sizes the SRQs; more may come
-    std::uint32_t max_connections = 0;  // 0 for as many as the device gives
+    std::uint32_t max_connections = 0;  // 0 for this process's share of each device's queue pairs
+    std::uint32_t processes_on_host = 1;
     bool emulate_atomics = false;
     ConnectSettings connect;
 };

@@ -50,6 +50,7 @@ struct Options {
     uint64_t shallow_host = 0;
     bool one_subnet = false;
     bool one_prefix = false;
+    bool one_adapter = false;
     bool two_sockets = false;
     bool no_ipoib = false;
     bool no_umad = false;

@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 #include <sys/utsname.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 
@@ -70,6 +71,13 @@ bool lacks_route(int fd, uint8_t network) {
     return false;
 }
 
+bool is_cable_out(uint8_t network, int other_host) {
+    return std::ranges::any_of(all_ports(), [&](const Port& port) {
+        return !port.up &&
+               (port.ip == ip_address(network, current_host()) || port.ip == ip_address(network, other_host));
+    });
+}
+
 // A socket that hears nothing never ends its handshake, so neither end learns of the other.
 void deafen_stream(int fd) {
     int type = 0;
@@ -120,7 +128,9 @@ int connect(int fd, const sockaddr* wanted, socklen_t length) {
     if (address.is_simulated(kShown) && has_network(address.ipv4()[2])) {
         if (address.ipv4()[3] != current_host() + 1) {
             if (lacks_route(fd, address.ipv4()[2])) return failure(ENETUNREACH);
-            if (options().drop_tcp.holds(be16toh(address.port()))) deafen_stream(fd);
+            if (options().drop_tcp.holds(be16toh(address.port())) ||
+                is_cable_out(address.ipv4()[2], address.ipv4()[3] - 1))
+                deafen_stream(fd);
         }
         Address source = address;
         source.ipv4()[3] = current_host() + 1;

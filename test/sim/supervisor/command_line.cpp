@@ -24,6 +24,7 @@ constexpr Option kOptions[] = {
     {"ports", &Options::ports, "ports on a device (1)", 1, 2},
     {"one-subnet", &Options::one_subnet,
      "all ports of a kind share a subnet; otherwise each rail has its own"},
+    {"one-adapter", &Options::one_adapter, "a host's devices are functions of one adapter"},
     {"one-prefix", &Options::one_prefix, "all InfiniBand networks have the default subnet prefix"},
     {"routed", &Options::routed, "each host has its own subnets, joined by routers"},
     {"shallow-host", &Options::shallow_host, "host N allows only 2 outstanding reads", 1, kMaxHosts},

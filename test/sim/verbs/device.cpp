@@ -182,7 +182,9 @@ int ibv_query_device(ibv_context* context, ibv_device_attr* attr) {
     if (device.removed) return report(EIO);
     *attr = {};
     snprintf(attr->fw_ver, sizeof attr->fw_ver, "simulated");
-    attr->node_guid = attr->sys_image_guid = htobe64(device.guid);
+    attr->node_guid = htobe64(device.guid);
+    attr->sys_image_guid =
+        htobe64(options().one_adapter ? devices_of(device.host).front().guid : device.guid);
     attr->vendor_id = device.vendor;
     attr->vendor_part_id = device.part;
     attr->max_mr_size = UINT64_MAX;

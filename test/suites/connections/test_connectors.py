@@ -8,7 +8,6 @@ from testbed.settings import FULL
 pytestmark = places("ib+rdmacm/4 iwarp-small/4", quick="ib+oob/4 ib+ibcm/4")
 
 through_the_kernel = only(lambda place: place.connector != "oob")
-with_a_path_table = only(lambda place: place.connector in ("oob", "ibcm"))
 
 
 def all_to_all(host, *fabric_options, **parameters):
@@ -46,15 +45,13 @@ def test_with_lost_late_and_repeated_events(host, seed):
     assert all_to_all(host, *faults, "--no-leaks").passed
 
 
-@with_a_path_table
-def test_one_table_of_paths_serves_all_connections(host):
-    job = all_to_all(host, "--sa-paths=5000", "--sa-busy=2", "--counts", btl_base_verbose=10)
+@on("ib")
+def test_with_an_administrator_that_is_busy_at_first(host):
+    job = all_to_all(host.with_counts(), "--sa-paths=5000", "--sa-busy=2")
     assert job.passed
-    assert job.said("gave 5000 paths")
-    # Each rank is told "busy" twice. Those that ask a third time get the table, and need no more.
-    assert max(map(int, job.find(r"sa_queries=(\d+)"))) == 3
+    assert job.counts[-1]["sa_path_records"] == 4
 
 
-@with_a_path_table
+@on("ib")
 def test_with_an_administrator_that_never_answers(host):
     assert all_to_all(host, "--sa-silent=1000").passed

@@ -41,6 +41,5 @@ def test_two_rails_and_3_queue_pairs(two_rails, tally):
 
 @only(lambda place: place.simulated and place.connector != "oob")
 def test_resolution_blocked_for_3_s(host, tally):
-    # With a path table of its own, ibcm would resolve nothing.
-    blocked = host.with_fabric("--block-resolve-ms=3000", "--sa-silent=1000")
+    blocked = host.with_fabric("--block-resolve-ms=3000", "--no-umad")
     tally.cases(blocked.run_cases("crowd/all_to_all", ranks=24))

@@ -3,7 +3,7 @@
 from testbed.marks import places
 from testbed.settings import FULL
 
-pytestmark = places("bed/4 rxe/5 sim/4 ib+ibcm/4 ib+rdmacm/4", quick="ib/4 roce/4 iwarp-small/4",
+pytestmark = places("bed/4 rxe/5 sim/4 vendors/4 ib+ibcm/4 ib+rdmacm/4", quick="ib/4 roce/4 iwarp-small/4",
                     full="siw/5 rxe+oob/4 rxe+oob/5 sim/asan ib+ibcm/asan ib+rdmacm/asan")
 
 

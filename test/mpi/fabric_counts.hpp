@@ -1,0 +1,19 @@
+#pragma once
+
+#include <dlfcn.h>
+
+#include <cstdint>
+
+#include "test/mpi/harness.hpp"
+
+namespace btl_rdma::test {
+
+// A count of the simulated fabric, summed over this host. docs/simulator.md lists them.
+inline std::uint64_t fabric_count(const char* name) {
+    using Count = std::uint64_t(const char*, const char*);
+    auto* const count = reinterpret_cast<Count*>(dlsym(RTLD_DEFAULT, "btl_rdma_sim_count"));
+    require(count != nullptr, "finding the simulated fabric");
+    return count(name, nullptr);
+}
+
+}  // namespace btl_rdma::test

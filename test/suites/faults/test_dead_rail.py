@@ -1,0 +1,52 @@
+"""One of two rails is dead for a minute, or for 12 s outside --full, and the job goes on as on one rail."""
+
+import time
+
+import pytest
+
+from testbed.marks import alone, emulated, places, simulated
+from testbed.scripted_job import ScriptedJob, run_with_script
+from testbed.settings import FULL
+
+pytestmark = [places("ib+oob/4", full="ib+ibcm/4 ib+rdmacm/4 rxe+oob/4"), alone]
+
+SECONDS = 60 if FULL else 12
+# The short form is no measurement. It only tells a job that has recovered from one that keeps stalling.
+LEAST_RATIO = 0.9 if FULL else 0.5
+
+
+def rate_of(job):
+    assert job.passed
+    return float(job.find(r"rank 0: \d+ stalls, then ([\d.]+) rounds")[0])
+
+
+def assert_goes_on_as_on_one_rail(job, on_one_rail, tally):
+    ratio = rate_of(job) / rate_of(on_one_rail)
+    stalls = job.find(r"(\d+) stalls")
+    tally.note(f"stalls {' and '.join(stalls)}; {rate_of(job)} rounds a second, {ratio:.2f} of one rail")
+    assert max(map(int, stalls)) <= 1
+    for name in "n1", "n2":
+        assert job.said_once(rf"^\[{name}.* rail .* was lost")
+    assert not job.said("is back")
+    assert ratio >= LEAST_RATIO
+
+
+@simulated
+@pytest.mark.parametrize("dead, left", [("simib0", "simib1"), ("simib1", "simib0")])
+def test_a_pulled_cable(two_rails, tally, dead, left):
+    job = run_with_script(two_rails, "script/steady", f"switch-port n2 {dead}:1 down; sleep {SECONDS}")
+    on_one_rail = run_with_script(two_rails, "script/steady", f"sleep {SECONDS // 3}", btl_rdma_if_include=left)
+    assert_goes_on_as_on_one_rail(job, on_one_rail, tally)
+
+
+@emulated
+@pytest.mark.parametrize("dead, left", [("eth1", "eth2"), ("eth2", "eth1")])
+def test_a_rail_that_drops_all_packets(two_rails, network, tally, dead, left):
+    job = ScriptedJob(two_rails, "script/steady")
+    network.await_traffic(dead, job.process)
+    network.lose_packets(dead, 100)
+    time.sleep(SECONDS)
+    result = job.finish()
+    on_one_rail = ScriptedJob(two_rails, "script/steady", btl_rdma_if_include=left)
+    time.sleep(SECONDS // 2)
+    assert_goes_on_as_on_one_rail(result, on_one_rail.finish(), tally)
