@@ -1,7 +1,6 @@
 #include "connect/connections.hpp"
 
 #include <algorithm>
-#include <map>
 
 #include "btl_rdma/base/random.hpp"
 #include "btl_rdma_config.h"
@@ -9,6 +8,7 @@
 #include "connect/ibcm/ibcm.hpp"
 #include "connect/oob/oob.hpp"
 #include "connect/oob/side_addresses.hpp"
+#include "connect/path_order.hpp"
 #include "connect/port_range.hpp"
 #include "connect/rdmacm/rdmacm.hpp"
 #include "connect/sa/path_cache.hpp"
@@ -146,7 +146,8 @@ struct Connections::State {
     std::string listen(const Port& port, const cpc::Dispatch& dispatch) {
         std::string reasons;
         ListenPorts& listening = modex.listen_ports[port.index];
-        const auto start = [&](ConnectorKind kind) {
+        for (const ConnectorKind kind : kConnectorKinds) {
+            if (dispatch.objection(kind, port)) continue;
             try {
                 connector(kind).listen(port, modex);
             } catch (const ParameterError&) {
@@ -155,13 +156,14 @@ struct Connections::State {
                 context.log.explain(cannot_work(kind, error) + "; skipped on " + port.name());
                 append(reasons, port.name() + ": " + cannot_work(kind, error));
             }
-        };
-        for (const ConnectorKind kind : kConnectorKinds) {
-            if (!dispatch.objection(kind, port)) start(kind);
         }
-        if (listening != ListenPorts{} && dispatch.lets_oob_repair(port)) {
-            start(ConnectorKind::kOob);
+        if (listening == ListenPorts{} || !dispatch.lets_oob_repair(port)) return reasons;
+        try {
+            connector(ConnectorKind::kOob).listen(port, modex);
             listening.oob_repairs = std::exchange(listening.oob, false);
+        } catch (const Error& error) {
+            context.log.explain(cannot_work(ConnectorKind::kOob, error) + "; it repairs nothing on " +
+                                port.name());
         }
         return reasons;
     }
@@ -181,29 +183,6 @@ struct Connections::State {
                                   [](const cpc::Path& path) { return !path.only_repairs; });
         }
         return all;
-    }
-
-    std::uint32_t speed_of(const Route& route) {
-        const Port& port = ports.at(route.local_port);
-        return route.is_late && port.is_up ? port.megabits_per_second : route.megabits_per_second;
-    }
-
-    // The order of the routes holds among paths that are equally likely to work.
-    void sort_likeliest_first(std::vector<cpc::Path>& paths, const ModexEntry& peer) {
-        std::multimap<std::tuple<bool, std::optional<Clock::time_point>, bool, bool, bool>, cpc::Path> ranked;
-        std::uint32_t best_speed = 0;
-        for (const cpc::Path& path : paths) {
-            if (!route_memory.doubted_since(peer, path.route))
-                best_speed = std::max(best_speed, speed_of(path.route));
-        }
-        for (const cpc::Path& path : paths) {
-            ranked.emplace(std::tuple(!ports.at(path.route.local_port).is_up,
-                                      route_memory.doubted_since(peer, path.route),
-                                      is_much_slower(speed_of(path.route), best_speed),
-                                      route_memory.is_demoted(path), path.is_guess),
-                           path);
-        }
-        std::ranges::transform(ranked, paths.begin(), [](const auto& entry) { return entry.second; });
     }
 
     const Fabric& fabric;
@@ -266,7 +245,7 @@ void Connections::connect(const ConnectionKey& key, std::shared_ptr<const ModexE
                           const std::vector<Route>& routes, Purpose purpose) {
     std::vector<cpc::Path> paths = state_->paths(routes, *modex, purpose);
     if (paths.empty()) throw Error("no connector serves any of the given routes to " + modex->host);
-    state_->sort_likeliest_first(paths, *modex);
+    paths = cpc::likeliest_first(paths, *modex, state_->ports, state_->route_memory);
     state_->machine->connect(key, cpc::PathList(state_->fabric, std::move(modex), paths), purpose);
 }
 
@@ -278,7 +257,7 @@ bool Connections::probe(const ConnectionKey& key, std::shared_ptr<const ModexEnt
     return true;
 }
 
-std::uint32_t Connections::speed_of(const Route& route) { return state_->speed_of(route); }
+std::uint32_t Connections::speed_of(const Route& route) { return cpc::speed_of(route, state_->ports); }
 
 void Connections::note_traffic(const ConnectionKey& key, std::uint64_t connection_id) {
     state_->machine->note_traffic(key, connection_id);

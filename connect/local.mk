@@ -26,6 +26,8 @@ libbtl_rdma_core_la_SOURCES += \
     connect/oob/stream.hpp \
     connect/path_list.cpp \
     connect/path_list.hpp \
+    connect/path_order.cpp \
+    connect/path_order.hpp \
     connect/peer_name.hpp \
     connect/port_range.cpp \
     connect/port_range.hpp \

@@ -1,5 +1,7 @@
 #include "btl_rdma/verbs/capabilities.hpp"
 
+#include <algorithm>
+#include <array>
 #include <cstdint>
 
 namespace btl_rdma {
@@ -9,6 +11,9 @@ constexpr std::uint32_t kSoftIwarpVendor = 0x626d74;
 constexpr std::uint32_t kSoftRoceVendor = 0xffffff;
 // Soft-RoCE named no vendor in older kernels. Nor did MANA, which unlike it has no atomics.
 constexpr std::uint32_t kNoVendor = 0;
+// Intel, Chelsio and QLogic. Any other iWARP device may share Soft-iWARP's deadlock, and a hang costs more
+// than a shorter queue.
+constexpr std::array<std::uint32_t, 3> kIwarpAdapterVendors{0x8086, 0x1425, 0x1077};
 
 }  // namespace
 
@@ -21,6 +26,8 @@ Capabilities capabilities_of(ibv_transport_type transport, const ibv_device_attr
         capabilities.responder_may_send_first = false;
         capabilities.read_sink_needs_remote_write = true;
         capabilities.connect_may_block = true;
+        capabilities.queues_excess_reads =
+            std::ranges::count(kIwarpAdapterVendors, attributes.vendor_id) != 0;
     } else if (attributes.vendor_id == kSoftRoceVendor ||
                (attributes.vendor_id == kNoVendor && attributes.atomic_cap != IBV_ATOMIC_NONE)) {
         capabilities.is_software = true;
@@ -30,7 +37,6 @@ Capabilities capabilities_of(ibv_transport_type transport, const ibv_device_attr
     }
     if (attributes.vendor_id == kSoftIwarpVendor) {
         capabilities.is_software = true;
-        capabilities.queues_excess_reads = false;
         capabilities.post_raises_sigpipe = true;
         capabilities.connect_must_be_cancelled = true;
         capabilities.lacks_solicited_events = true;

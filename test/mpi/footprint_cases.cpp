@@ -33,7 +33,7 @@ const Case in_turn("counted/one_peer_after_another", [] {
 });
 
 constexpr int kBurst = 16;
-constexpr int kEarlySenders = 8;
+constexpr int kLeastRanks = 16;
 constexpr std::size_t kBurstMessageBytes = 1000;
 constexpr std::size_t kBufferBytes = 8 * kKiB;
 
@@ -48,7 +48,7 @@ bool holds_within(int seconds, const Condition& condition) {
     return condition();
 }
 
-// A few senders make the queue grow. Then all send at once, and access the window, while its owner computes.
+// The first bursts make the queue grow. Then all send again, and access the window, while its owner computes.
 void compute_through_bursts() {
     const std::uint64_t at_rest = read_counter("pinned_bytes");
     const std::uint64_t for_credits = (job.size - 1) * kBurst * kBufferBytes;
@@ -72,20 +72,19 @@ const Case burst(
             if (job.rank == 0 || job.rank == rank) exchange(rank - job.rank, 8, 0);
         }
         MPI_Barrier(MPI_COMM_WORLD);
-        const auto count_from = [](int rank) { return rank <= kEarlySenders ? 2 * kBurst : kBurst; };
         if (job.rank == 0) {
             compute_through_bursts();
             for (int rank = 1; rank < job.size; ++rank) {
-                for (int number = 0; number < count_from(rank); ++number)
+                for (int number = 0; number < 2 * kBurst; ++number)
                     Message(kBurstMessageBytes, 100 * rank + number).receive(rank);
                 check(window.own<std::int64_t>(8 * rank) == rank, "the put of rank %d is missing", rank);
             }
             check(window.own<std::int64_t>(0) == job.size - 1, "an addition is missing");
         } else {
             sleep_outside_mpi(0.5);
-            if (job.rank <= kEarlySenders) send_burst(0);
+            send_burst(0);
             await_signal_outside_mpi(0);
-            send_burst(count_from(job.rank) - kBurst);
+            send_burst(kBurst);
             const std::int64_t own = job.rank;
             MPI_Win_lock(MPI_LOCK_SHARED, 0, MPI_MODE_NOCHECK, window);
             window.put(&own, sizeof own, 0, 8 * job.rank);
@@ -95,12 +94,13 @@ const Case burst(
             for (int rank = 1; rank < job.size; ++rank) await_signal_outside_mpi(rank);
         }
     },
-    2 * kEarlySenders);
+    kLeastRanks);
 
 // This follows the case above.
 const Case shrinks(
     "counted/the_receive_queue_shrinks_again",
     [] {
+        ping_pong(1);
         if (job.rank != 0) return await_signal_outside_mpi(0);
         const std::uint64_t grown = read_counter("pinned_bytes");
         const std::uint64_t most = grown - (job.size - 1 - 4) * kBurst * kBufferBytes;
@@ -109,7 +109,7 @@ const Case shrinks(
                     read_counter("pinned_bytes") / kKiB);
         give_signal();
     },
-    2 * kEarlySenders);
+    kLeastRanks);
 
 }  // namespace
 }  // namespace btl_rdma::test

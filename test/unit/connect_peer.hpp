@@ -95,9 +95,11 @@ class ConnectPeer final : public ConnectionOwner, public Log {
         QueuePair pair;
     };
 
-    ConnectPeer(std::uint32_t rank, const ConnectSettings& settings, const std::string& host = "host")
+    ConnectPeer(std::uint32_t rank, const ConnectSettings& settings, const std::string& host = "host",
+                std::optional<int> gid_index = std::nullopt)
         : name{1, rank} {
         DiscoverySettings discovery;
+        discovery.gid_index = gid_index;
         discovery.objection = [&](const Port& port) { return connector_objection(settings, port, *this); };
         fabric = discover(discovery);
         if (fabric.ports.empty()) return;

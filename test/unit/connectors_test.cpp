@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "btl_rdma/base/unique_fd.hpp"
+#include "btl_rdma/fabric/port_facts.hpp"
 #include "connect/dispatch.hpp"
 #include "connect/oob/frame.hpp"
 #include "connect/oob/stream.hpp"
@@ -87,6 +88,31 @@ TEST(Connectors, GiveTheQueuePairItsSettings) {
                       IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC);
             EXPECT_EQ(std::vector<int>({is.retry_cnt, is.timeout, is.rnr_retry, is.min_rnr_timer}),
                       std::vector({5, 17, 7, 7}));
+        }
+    });
+}
+
+// The first entry for the port's address. On the simulated RoCE that is of version 1, which the connection
+// manager would never take.
+int first_gid_index() {
+    const Fabric fabric = discover({});
+    const Port& port = fabric.ports.front();
+    const PortFacts facts = query_ports(*port.device, false).at(port.number - 1);
+    return port.kind == PortKind::kRoce
+               ? std::ranges::find(facts.gids, port.addresses.front().bytes, &GidEntry::gid)->index
+               : 0;
+}
+
+TEST(Connectors, UseTheGidIndexThatTheUserChose) {
+    with_each_connector([](const ConnectSettings& settings) {
+        ConnectPeer peer(0, settings, "host", first_gid_index());
+        peer.connect(peer.name.loopback_name(), peer.modex());
+        ASSERT_TRUE(exchange(peer, peer));
+        for (const auto& [key, connection] : peer.on_loop([&] { return peer.connections_by_key; })) {
+            ibv_qp_attr is{};
+            ibv_qp_init_attr shape{};
+            ASSERT_EQ(ibv_query_qp(connection->queue_pair(), &is, IBV_QP_AV, &shape), 0);
+            EXPECT_EQ(is.ah_attr.grh.sgid_index, first_gid_index());
         }
     });
 }

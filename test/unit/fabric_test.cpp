@@ -59,6 +59,12 @@ TEST(PortFacts, SpeedIsLanesTimesRateOrAGuess) {
     attributes.active_width = 16;
     attributes.active_speed = 64;
     EXPECT_EQ(megabits_per_second(attributes), 100000U);
+    [](auto& newer) {
+        if constexpr (requires { newer.active_speed_ex; }) {
+            newer.active_speed_ex = 256;
+            EXPECT_EQ(megabits_per_second(newer), 400000U);
+        }
+    }(attributes);
 }
 
 TEST(Interfaces, IncludeLoopbackWithItsPrefix) {

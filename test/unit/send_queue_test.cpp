@@ -37,6 +37,14 @@ TEST_F(Posting, ASendThatOvertakesAReadDoesNotCompleteIt) {
     }
 }
 
+TEST_F(Posting, AnUrgentSendOf16BytesIsNotChainedToALoneWrite) {
+    WrBatch batch(queue);
+    batch.write({}, {});
+    batch.send({nullptr, 16}, SendQueue::Solicit::kYes);
+    batch.ring_doorbell();
+    EXPECT_EQ(device.doorbells, 2);
+}
+
 TEST_F(Posting, UnsignaledWritesLeaveRoomForASignaledRequest) {
     for (std::uint32_t left = queue.unsignaled_budget(); left > 0; --left)
         ASSERT_TRUE(queue.post_unsignaled_write({}, {}));

@@ -86,11 +86,21 @@ std::string LocalNode::start(const Site& site, const Member& own) try {
 
 std::vector<Route> LocalNode::rails_to(const Member& peer) const {
     if (!connections_ || !peer.modex) return {};
-    std::vector<Route> routes =
+    const std::vector<Route> routes =
         connections_->routes({0, peer.rank}, *peer.modex, peer.host == connections_->modex().host);
-    std::erase_if(routes, [](const Route& route) { return !route.is_rail || route.bond_member != 0; });
-    std::ranges::sort(routes, {}, &Route::local_port);
-    return routes;
+    // A job falls back on a much slower pair of ports, so that is checked too.
+    std::vector<Route> rails;
+    for (const Route& route : routes) {
+        const bool is_fallback =
+            is_much_slower(route.megabits_per_second, routes.front().megabits_per_second);
+        const auto shares_port = [&](const Route& rail) {
+            return rail.local_port == route.local_port || rail.remote_port == route.remote_port;
+        };
+        if ((route.is_rail || is_fallback) && std::ranges::none_of(rails, shares_port))
+            rails.push_back(route);
+    }
+    std::ranges::sort(rails, {}, &Route::local_port);
+    return rails;
 }
 
 void LocalNode::set_shape(const QueueShape& shape) {

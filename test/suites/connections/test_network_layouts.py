@@ -45,6 +45,28 @@ def test_subnets_with_a_route_between_them(host, network):
     assert working_job(host).said("address 10.82.0.1 on eth1")
 
 
+def test_a_host_address_on_each_rail_and_routes_chosen_by_source(two_rails, network):
+    for rail in 1, 2:
+        network.on_both(f"ip addr flush dev eth{rail} && ip addr add 10.8{rail}.0.@/32 dev eth{rail} &&"
+                        f" ip route add 10.8{rail}.0.0/16 dev eth{rail} table 10{rail} &&"
+                        f" ip rule add from 10.8{rail}.0.@ lookup 10{rail}")
+    try:
+        job = two_rails.run_cases("script/64_mib", btl_rdma_report=1)
+    finally:
+        network.on_both("ip rule del lookup 101 && ip rule del lookup 102 && ip route flush table 101 &&"
+                        " ip route flush table 102")
+    assert job.passed
+    assert len(job.lines(r"rank 0 rail .*RDMA [1-9]\d{6,} bytes")) == 2
+
+
+@on("rxe")
+def test_an_address_that_moves_to_another_gid_index_before_first_contact(host, network):
+    job = ScriptedJob(host, "script/held_before_contact", btl_rdma_cpc_include="oob", btl_rdma_recovery_timeout=10)
+    changes = ["del 10.77.1.2/24", "add 10.90.0.2/24", "add 10.77.1.2/24"]
+    network.on_n2(" && sleep 1 && ".join(f"ip addr {change} dev eth1" for change in changes))
+    assert job.finish().passed
+
+
 def test_devices_numbered_in_opposite_order(host, network):
     driver = network.driver
     network.set_devices("none")

@@ -53,6 +53,16 @@ def test_messages_leave_a_fallback_when_the_fast_port_is_back(two_rails):
 
 
 @with_one_connector
+def test_the_management_port_stands_in_for_eight_dead_rails_and_no_longer(host):
+    each_rail = "for rail in $(seq 0 7); do switch-port n2 simib$rail:1 {}; done"
+    script = f"{each_rail.format('down')}; sleep 2; fabric-counts; {each_rail.format('up')}; sleep 5; fabric-counts"
+    job = survivor(host.on_profile("fat-node"), "script/small_messages", script + "; sleep 1",
+                   btl_rdma_cpc_include="oob,rdmacm")
+    assert job.counts[0]["hosts"]["n1"]["ports"]["simroce0:1"]["sent_bytes"] > MIB
+    assert job.carried("n1", since=1)["simroce0:1"] == 0
+
+
+@with_one_connector
 @pytest.mark.parametrize("protocol", [{}, {"btl_rdma_flags": "send,put"}], ids=["read", "write"])
 def test_a_message_whose_buffer_is_registered_for_the_rail_that_dies(two_rails, protocol):
     job = survivor(two_rails, "script/held_in_a_rendezvous", "switch-port n2 simib1:1 down; sleep 1", **protocol)
@@ -75,13 +85,35 @@ def test_an_address_that_moves_to_another_gid_index(host):
     assert job.carried("n2")["simroce0:1"] > 100_000
 
 
+@with_one_connector
+def test_oob_repairs_on_soft_roce_but_makes_no_first_connection(host):
+    # Every handshake of the connection manager fails after the first.
+    soft = host.on_profile("roce").with_fabric("--soft-roce", "--fail=connect:3-1000000").with_env(
+        OMPI_MCA_btl_rdma_cpc_include=None)
+    flap = "switch-port n2 simroce0:1 down; sleep 0.3; switch-port n2 simroce0:1 up; sleep 3"
+    job = survivor(soft, "script/busy", f"{flap}; {flap}; {flap}", btl_base_verbose=30)
+    connectors = job.find(r"^.n1.*connected to rank 1 over simroce0:1 by (\w+)")
+    assert connectors[0] == "rdmacm"
+    assert connectors[-1] == "oob"
+
+
 @pytest.mark.parametrize("removed, left", [("simib0", "simib1"), ("simib1", "simib0")])
 def test_a_removed_device_does_not_harm_the_other(two_rails, removed, left):
-    job = survivor(two_rails, "script/busy", f"remove-device n2 {removed}; sleep 1; fabric-counts; sleep 1", btl_rdma_report=1)
+    job = survivor(two_rails, "script/busy", f"remove-device n2 {removed}; sleep 1; fabric-counts; sleep 1")
     assert job.said_once(f"^.n2.*device {removed} is not used any more")
     assert job.carried("n2", since=0)[f"{left}:1"] > MIB
     before, after = (counts["hosts"]["n2"]["devices"][left]["registrations"] for counts in job.counts)
     assert after > before
+
+
+@with_one_connector
+def test_no_thread_spins_on_a_removed_device(two_rails, scratch):
+    # Rank 1 is asleep, so its processor time is that of the plugin's threads. A second has 100 ticks.
+    ticks = f"awk '{{print \"ticks\", $14 + $15}}' /proc/$(<{scratch}/1)/stat"
+    sleepers = two_rails.as_each_rank(f"echo $$ >{scratch}/$OMPI_COMM_WORLD_RANK")
+    job = survivor(sleepers, "script/rank_0_only_receives", f"remove-device n2 simib1; sleep 0.5; {ticks}; sleep 2; {ticks}")
+    before, after = map(int, job.find(r"^ticks (\d+)"))
+    assert after - before < 50
 
 
 @with_one_connector

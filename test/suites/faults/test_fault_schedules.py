@@ -1,4 +1,4 @@
-"""Seeded schedules of faults on the simulated fabric: 20, or 2,000. test/faults/run SEED repeats one."""
+"""Seeded schedules of faults on the simulated fabric: 32, or 2,600. test/faults/run SEED repeats one."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,7 +9,9 @@ from testbed.settings import FULL, SOURCE
 
 pytestmark = [places(quick="host/4", full="host/asan"), needs("4:simulator test/faults/schedule"), alone]
 
-BATCHES = [range(first, first + 100) for first in range(1, 2001, 100)] if FULL else [range(1, 21)]
+VENDORS = 100_001  # the first seed on the vendors' profiles
+FIRST_SEEDS = [*range(1, 2001, 100), *range(VENDORS, VENDORS + 600, 100)]
+BATCHES = [range(first, first + 100) for first in FIRST_SEEDS] if FULL else [range(1, 21), range(VENDORS, VENDORS + 12)]
 
 
 @pytest.mark.parametrize("seeds", BATCHES, ids=lambda seeds: f"{seeds[0]}..{seeds[-1]}")

@@ -149,8 +149,8 @@ def test_a_peer_stopped_for_90_s(host, network, case):
 
 @full_only
 def test_the_interface_switched_off_for_10_s(host, network):
-    # This leaves Soft-RoCE's connection manager dead for every program; see the limits in docs/faults.md.
-    job = busy_job(host, btl_rdma_cpc_include="oob,rdmacm" if network.driver == "rxe" else None)
+    # This leaves Soft-RoCE's connection manager dead for every program, so oob has to make the new connection.
+    job = busy_job(host)
     network.on_n1("ip link set eth1 down && sleep 10 && ip link set eth1 up")
     network.await_traffic("eth1", job.process)
     assert_recovers(job)

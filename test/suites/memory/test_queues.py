@@ -3,14 +3,12 @@
 from testbed.marks import alone, places
 from testbed.settings import FULL
 
-pytestmark = [places("ib/4", full="broadcom/4 fat-node/4"), alone]
+pytestmark = [places("ib/4", full="broadcom/4 sriov-ib/4"), alone]
 
 
 def test_the_shared_receive_queue_grows_and_shrinks(host, tally):
     job = host.run_cases("counted/bursts_to_a_computing_rank", "counted/the_receive_queue_shrinks_again",
-                         ranks=129 if FULL else 25, osc="rdma")
-    for line in job.find("^# (.*)"):
-        tally.note(line)
+                         ranks=130 if FULL else 26, osc="rdma")
     tally.cases(job)
 
 
