@@ -257,16 +257,20 @@ bool Connections::probe(const ConnectionKey& key, std::shared_ptr<const ModexEnt
     return true;
 }
 
-std::uint32_t Connections::speed_of(const Route& route) { return cpc::speed_of(route, state_->ports); }
+std::uint32_t Connections::speed_of(const ModexEntry& peer, const Route& route) {
+    return cpc::speed_of(peer, route, state_->ports, state_->route_memory);
+}
 
 void Connections::note_traffic(const ConnectionKey& key, std::uint64_t connection_id) {
     state_->machine->note_traffic(key, connection_id);
 }
 
-void Connections::note_working(const ModexEntry& peer, const ConnectionEnds& ends) {
+void Connections::note_working(const ModexEntry& peer, const ConnectionEnds& ends,
+                               const ConnectionTerms& terms) {
     // The state machine has seen to the initiator, and knows the address too.
     if (!ends.initiator && ends.remote_port < peer.ports.size())
-        state_->route_memory.note_success({peer, ends.local_port->index, ends.remote_port});
+        state_->route_memory.note_success({peer, ends.local_port->index, ends.remote_port},
+                                          terms.megabits_per_second);
 }
 
 void Connections::note_broken(const ModexEntry& peer, const ConnectionEnds& ends) {
@@ -280,8 +284,8 @@ bool Connections::refresh_port(std::uint8_t index, bool forgets_paths) {
     return has_moved;
 }
 
-void Connections::drop(const ConnectionKey& key, std::uint64_t connection_id) {
-    state_->machine->drop(key, connection_id);
+void Connections::drop(const ConnectionKey& key, std::uint64_t connection_id, bool has_failed) {
+    state_->machine->drop(key, connection_id, has_failed);
 }
 
 void Connections::abandon(const ConnectionKey& key) { state_->machine->abandon(key); }

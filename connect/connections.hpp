@@ -74,17 +74,18 @@ class Connections {
     bool probe(const ConnectionKey& key, std::shared_ptr<const ModexEntry> modex, const Route& route);
     // Something has completed on that connection, which has not been started yet.
     void note_traffic(const ConnectionKey& key, std::uint64_t connection_id);
-    // Disconnects and destroys that connection if it is still the key's. `lost` is not called.
-    void drop(const ConnectionKey& key, std::uint64_t connection_id);
+    // Disconnects and destroys that connection if it is still the key's. `lost` is not called. If it
+    // `has_failed` before it was proven, that counts against its route.
+    void drop(const ConnectionKey& key, std::uint64_t connection_id, bool has_failed = false);
     // Stops trying to connect.
     void abandon(const ConnectionKey& key);
 
     // The rest may also be called from inside the owner's calls.
 
-    // What the route should carry, in Mbit/s. That of a late route is known only once its local port is up.
-    std::uint32_t speed_of(const Route& route);
+    // What the route should carry, in Mbit/s, by the latest that is known of it.
+    std::uint32_t speed_of(const ModexEntry& peer, const Route& route);
     // What a connection has shown of its route.
-    void note_working(const ModexEntry& peer, const ConnectionEnds& ends);
+    void note_working(const ModexEntry& peer, const ConnectionEnds& ends, const ConnectionTerms& terms);
     void note_broken(const ModexEntry& peer, const ConnectionEnds& ends);
     // Reads a port again after an event, as CurrentPorts::refresh does.
     bool refresh_port(std::uint8_t index, bool forgets_paths);

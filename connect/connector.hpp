@@ -116,6 +116,8 @@ struct Path {
     std::uint8_t side_channel = 0;  // oob only: an index into the peer's side channels
     bool is_guess = false;          // the address may belong to another host than the peer's
     bool only_repairs = false;      // not for Purpose::kFirst
+    std::uint8_t turn =
+        0;  // paths with turn 1, 2 and so on share the rounds; those with 0 are in every round
 };
 
 class Connector {

@@ -163,7 +163,8 @@ void StateMachine::check_on_proof(Slot& slot, Clock::duration delay, Clock::time
 
 void StateMachine::complete(Slot& slot) {
     const PendingConnect& pending = *slot.pending;
-    routes_.note_success(pending.route_name(), pending.path_list.path().route.local_address);
+    routes_.note_success(pending.route_name(), slot.terms.megabits_per_second,
+                         pending.path_list.path().route.local_address);
     for (const Path& path : pending.path_list.silent_alternatives()) routes_.demote(path);
     try {
         slot.attempt->confirm();

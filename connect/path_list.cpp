@@ -63,7 +63,10 @@ bool is_same_route(const Path& one, const Path& other) {
 PathList::PathList(const Fabric& fabric, std::shared_ptr<const ModexEntry> modex,
                    const std::vector<Path>& paths)
     : fabric_(fabric), modex_(std::move(modex)) {
-    for (const Path& path : paths) entries_.emplace_back().path = path;
+    for (const Path& path : paths) {
+        entries_.emplace_back().path = path;
+        turns_ = std::max<unsigned>(turns_, path.turn);
+    }
 }
 
 void PathList::note(AttemptError cause, const std::string& text) {
@@ -79,9 +82,12 @@ bool PathList::advance() {
         std::stable_partition(rest, entries_.end(),
                               [&](const Entry& entry) { return !is_same_route(entry.path, path()); });
     }
-    current_ = (current_ + 1) % entries_.size();
-    if (current_ == 0) ++rounds_;
-    return current_ == 0;
+    const unsigned before = rounds_;
+    do {
+        current_ = (current_ + 1) % entries_.size();
+        if (current_ == 0) ++rounds_;
+    } while (path().turn != 0 && path().turn != 1 + rounds_ % turns_);
+    return rounds_ != before;
 }
 
 bool PathList::return_to_answering_path() {

@@ -19,7 +19,7 @@ class PathList {
     [[nodiscard]] const ModexEntry& modex() const { return *modex_; }
     [[nodiscard]] const Path& path() const { return entries_[current_].path; }
     [[nodiscard]] std::string describe_path() const { return describe(path()); }
-    // How often all paths have been tried.
+    // How often the end of the list has been reached.
     [[nodiscard]] unsigned rounds() const { return rounds_; }
 
     // Records how the current path failed.
@@ -53,6 +53,7 @@ class PathList {
     std::vector<Entry> entries_;
     std::size_t current_ = 0;
     unsigned rounds_ = 0;
+    unsigned turns_ = 1;
 };
 
 }  // namespace btl_rdma::cpc

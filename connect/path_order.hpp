@@ -7,8 +7,10 @@
 
 namespace btl_rdma::cpc {
 
-// What the route should carry, in Mbit/s. That of a late route is known only once its local port is up.
-std::uint32_t speed_of(const Route& route, CurrentPorts& ports);
+// What the route should carry, in Mbit/s. A link may come up late, or come back slower, so the latest word
+// counts.
+std::uint32_t speed_of(const ModexEntry& peer, const Route& route, CurrentPorts& ports,
+                       const RouteMemory& memory);
 
 // The paths to a peer in the order in which to try them. Among those that are equally likely to work, the
 // given order holds.

@@ -28,11 +28,17 @@ void RouteMemory::note_failure(const RouteName& name, std::optional<std::uint8_t
     if (earlier > 0) record.next_probe += kFirstWaitForProbe * (1U << std::min(earlier - 1, kMostDoublings));
 }
 
-void RouteMemory::note_success(const RouteName& name, std::optional<std::uint8_t> address) {
+void RouteMemory::note_success(const RouteName& name, std::uint32_t megabits_per_second,
+                               std::optional<std::uint8_t> address) {
     Record& record = records_[name];
     record.failed_addresses &= ~bits_of(address);
-    record.has_worked = true;
+    record.megabits_per_second = megabits_per_second;
     record.failures = 0;
+}
+
+std::uint32_t RouteMemory::speed_of(const RouteName& name) const {
+    const auto found = records_.find(name);
+    return found != records_.end() ? found->second.megabits_per_second : 0;
 }
 
 bool RouteMemory::has_heard_since(const RouteName& name, Clock::time_point since) const {
@@ -45,7 +51,8 @@ std::optional<Clock::time_point> RouteMemory::doubted_since(const ModexEntry& pe
     const auto found = records_.find({peer, route});
     const Record record = found != records_.end() ? found->second : Record{};
     const bool has_failed = (record.failed_addresses & bits_of(route.local_address)) != 0;
-    return has_failed || (route.is_late && !record.has_worked) ? std::optional(record.failed) : std::nullopt;
+    return has_failed || (route.is_late && record.megabits_per_second == 0) ? std::optional(record.failed)
+                                                                            : std::nullopt;
 }
 
 bool RouteMemory::take_turn_to_probe(const ModexEntry& peer, const Route& route) {

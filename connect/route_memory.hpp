@@ -32,7 +32,10 @@ class RouteMemory {
 
     // `address` is an index into the local port's addresses. Without it, the news holds for all of them.
     void note_failure(const RouteName& name, std::optional<std::uint8_t> address = std::nullopt);
-    void note_success(const RouteName& name, std::optional<std::uint8_t> address = std::nullopt);
+    void note_success(const RouteName& name, std::uint32_t megabits_per_second,
+                      std::optional<std::uint8_t> address = std::nullopt);
+    // As the latest connection on the route found it, or 0 if there has been none.
+    [[nodiscard]] std::uint32_t speed_of(const RouteName& name) const;
     // The kernel of the host has answered over the route.
     void note_heard(const RouteName& name) { records_[name].heard = loop_.now(); }
     [[nodiscard]] bool has_heard_since(const RouteName& name, Clock::time_point since) const;
@@ -51,9 +54,9 @@ class RouteMemory {
 
   private:
     struct Record {
-        std::uint8_t failed_addresses = 0;  // a bit for each
-        bool has_worked = false;
-        unsigned failures = 0;  // since it last worked
+        std::uint8_t failed_addresses = 0;      // a bit for each
+        std::uint32_t megabits_per_second = 0;  // 0 until it has worked
+        unsigned failures = 0;                  // since it last worked
         Clock::time_point failed;
         Clock::time_point next_probe;
         std::optional<Clock::time_point> heard;

@@ -53,11 +53,11 @@ void StateMachine::note_traffic(const ConnectionKey& key, std::uint64_t connecti
     if (slot != nullptr && slot->phase == Phase::kAccepting) slot->attempt->note_traffic();
 }
 
-void StateMachine::drop(const ConnectionKey& key, std::uint64_t connection_id) {
+void StateMachine::drop(const ConnectionKey& key, std::uint64_t connection_id, bool has_failed) {
     Slot* const found = slot_with(key, connection_id);
     if (found == nullptr) return;
     Slot& slot = *found;
-    if (slot.phase == Phase::kProving)
+    if (has_failed && slot.phase == Phase::kProving)
         return fail_attempt(slot, AttemptError::kRouteDead,
                             "the handshake succeeded, but the first packet failed");
     trace(slot, "dropped");

@@ -40,7 +40,7 @@ class StateMachine final : public AttemptEvents {
     void connect(const ConnectionKey& key, PathList path_list, Purpose purpose = Purpose::kFirst);
     void note_traffic(const ConnectionKey& key, std::uint64_t connection_id);
     [[nodiscard]] bool is_connecting(const ConnectionKey& key) const;
-    void drop(const ConnectionKey& key, std::uint64_t connection_id);
+    void drop(const ConnectionKey& key, std::uint64_t connection_id, bool has_failed = false);
     void abandon(const ConnectionKey& key);
 
     void on_resolved(Attempt& attempt) override;

@@ -17,7 +17,7 @@ namespace btl_rdma {
 
 // The most devices and ports that a process uses; on a host with more, the best are taken. Both limits are
 // part of the wire format.
-constexpr std::size_t kMaxDevices = 8;
+constexpr std::size_t kMaxDevices = 10;
 constexpr std::size_t kMaxPorts = 16;
 // The most IP addresses of one port. Every process publishes them, so they are few.
 constexpr std::size_t kMaxPortAddresses = 4;
@@ -26,8 +26,8 @@ constexpr std::size_t kMaxPortAddresses = 4;
 constexpr std::uint8_t kMaxBondMembers = 4;
 
 // Some of a process's devices: bit N stands for the one whose Device::index is N.
-using DeviceSet = std::uint8_t;
-constexpr DeviceSet kAllDevices = UINT8_MAX;
+using DeviceSet = std::uint16_t;
+constexpr DeviceSet kAllDevices = (1U << kMaxDevices) - 1;
 constexpr DeviceSet only_device(std::size_t index) { return static_cast<DeviceSet>(1U << index); }
 
 // Beside a port of the speed `other`, such a port is a fallback and no rail. A quarter of the speed is

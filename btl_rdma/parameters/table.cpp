@@ -92,10 +92,11 @@ std::vector<Parameter> own_parameters() {
                "How long to keep trying to make or repair a connection before the job is ended, such as 90s, "
                "5m or 1h"),
         number("max_connections", 5, 0, count(0, 1000000, kUnlimitedIsZero),
-               "Above this many queue pairs a process closes its longest-idle connection; 0 for no limit"),
+               "Above this many queue pairs a process closes its longest-idle connection; 0 for its share of "
+               "each device's"),
         words(
             "atomics", 5, "auto",
-            "auto: a host with one device that has atomics uses them. emulated: the target's processor does "
+            "auto: a host with one adapter that has atomics uses them. emulated: the target's processor does "
             "them, which also survives link faults"),
         truth("userfaultfd", 6, true,
               "Whether the registration cache also asks the kernel to report unmapping by raw system calls"),

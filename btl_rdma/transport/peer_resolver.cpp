@@ -1,5 +1,7 @@
 #include "btl_rdma/transport/peer_resolver.hpp"
 
+#include <algorithm>
+
 namespace btl_rdma {
 namespace {
 
@@ -10,9 +12,13 @@ namespace {
 AtomicsDevice choose_atomics_device(const Fabric& fabric, const TransportSettings& settings) {
     if (settings.emulate_atomics || !settings.connect.loopback) return std::nullopt;
     const Device* named = nullptr;
+    PortKind kind{};
     for (const Port& port : fabric.ports) {
         const Device* device = port.device;
         if (!port.is_up || device->is_retired || device == named) continue;
+        // Ports of different kinds serve different networks, and a peer may be on only one of them.
+        if (named != nullptr && port.kind != kind) return std::nullopt;
+        kind = port.kind;
         const __be64 adapter = device->limits.sys_image_guid;
         if (device->limits.atomic_cap == IBV_ATOMIC_NONE) return std::nullopt;
         if (named != nullptr && (adapter == 0 || adapter != named->limits.sys_image_guid))
@@ -45,7 +51,8 @@ std::optional<PeerRoutes> PeerResolver::look_up(PeerName name, bool same_host) {
     if (!bytes) return std::nullopt;
     auto modex = std::make_shared<const ModexEntry>(decode_modex(*bytes, settings_.host));
     std::vector<Route> routes = connections_.routes(name, *modex, same_host);
-    if (routes.empty()) return std::nullopt;
+    // A port that is down may stay so, and Open MPI must then be free to choose another transport.
+    if (std::ranges::all_of(routes, &Route::is_late)) return std::nullopt;
     return PeerRoutes{std::move(modex), std::move(routes)};
 }
 

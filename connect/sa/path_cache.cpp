@@ -60,7 +60,6 @@ void PathCache::forget(const Gid& destination) { wanted_after_[destination] = Cl
 
 void PathCache::forget_all() {
     all_wanted_after_ = Clock::now();
-    has_service_levels_ = false;
     // The umad source has the old subnet manager's address.
     may_open_umad_ = may_open_umad_ || umad_;
     if (!umad_) return;
@@ -124,7 +123,7 @@ void PathCache::on_answer(const PathAnswer& answer) {
     if (answer.status != PathAnswer::Status::kAnswered) {
         caches_.log_.trace("no path record from " + port_.name() + " to " + gid_text(*asked_) +
                            " from the subnet administrator: " + answer.fault);
-        if (umad_) {
+        if (umad_ && caches_.kernel() != nullptr) {
             return retry_.set({}, [this] {
                 umad_.reset();
                 ask();

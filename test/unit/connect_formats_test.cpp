@@ -65,7 +65,7 @@ TEST(HandshakeFormat, RefusesWhatIsShortOrOutOfRange) {
     for (std::size_t size = 0; size < good.size(); ++size)
         EXPECT_FALSE(parse_handshake(std::span(good).first(size))) << size;
     for (const auto& [at, value] :
-         {std::pair{1, 0x40}, {4, 0}, {4, 3}, {4, 4}, {5, 1}, {28, 0x82}, {30, 0}, {30, 6}}) {
+         {std::pair{1, 0x40}, {4, 0}, {4, 3}, {4, 4}, {5, 1}, {28, 0xa2}, {30, 0}, {30, 6}}) {
         EXPECT_FALSE(parse_handshake(with(good, at, value))) << at;
     }
 }

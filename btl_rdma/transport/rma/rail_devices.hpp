@@ -1,9 +1,7 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <atomic>
-#include <bit>
 #include <cstddef>
 #include <span>
 
@@ -19,27 +17,30 @@ constexpr std::size_t kStripingBytes = 256 * 1024;
 class RailDevices {
   public:
     [[nodiscard]] DeviceSet for_transfer(std::size_t bytes) const {
-        const auto sets = std::bit_cast<Sets>(sets_.load(std::memory_order_relaxed));
-        if (bytes < kStripingBytes) return sets.front();
-        return sets[std::min<std::size_t>(std::bit_width(bytes / kStripingBytes), sets.size() - 1)];
+        const std::size_t set = bytes < kStripingBytes ? 0 : bytes < kFewRails * kStripingBytes ? 1 : 2;
+        return sets_.load(std::memory_order_relaxed) >> set * kMaxDevices & kAllDevices;
     }
 
     // Takes the device of each rail, that of the primary connection first. `further` are those of any rails
     // that are not known yet.
     void set(std::span<const std::uint8_t> rails, DeviceSet further) {
-        Sets sets{0, further, further, further};
-        for (std::size_t rail = 0; rail < rails.size(); ++rail) {
-            for (std::size_t size = 0; size < sets.size(); ++size) {
-                if (rail < 1U << size || size == sets.size() - 1) sets[size] |= only_device(rails[rail]);
-            }
-        }
-        sets_.store(std::bit_cast<std::uint32_t>(sets), std::memory_order_relaxed);
+        const auto of_first = [&](std::size_t count) {
+            std::uint32_t devices = 0;
+            for (const std::uint8_t device : rails.first(std::min(count, rails.size())))
+                devices |= only_device(device);
+            return devices;
+        };
+        sets_.store(of_first(1) | (of_first(kFewRails) | further) << kMaxDevices |
+                        (of_first(rails.size()) | further) << 2 * kMaxDevices,
+                    std::memory_order_relaxed);
     }
 
   private:
-    using Sets = std::array<DeviceSet, 4>;  // for transfers that can fill one rail, two, four, and more
+    static constexpr std::size_t kFewRails = 4;
 
+    // Three sets: for transfers that take one rail, a few, and all.
     std::atomic<std::uint32_t> sets_{UINT32_MAX};
+    static_assert(3 * kMaxDevices <= 32);
 };
 
 }  // namespace btl_rdma

@@ -57,7 +57,7 @@ struct ConnectionManager::Plan {
     Endpoint* endpoint = nullptr;
     PeerName peer;
     std::shared_ptr<const ModexEntry> modex;
-    std::vector<std::pair<ConnectionKey, std::uint64_t>> drops;
+    std::vector<std::tuple<ConnectionKey, std::uint64_t, bool>> drops;  // the last: whether it has failed
     std::vector<std::pair<ConnectionKey, std::uint64_t>> proofs;
     std::optional<std::string> failure;
     std::vector<Route> primary_routes;  // to try in turn
@@ -130,7 +130,7 @@ void ConnectionManager::start(RcConnection& connection, const ConnectionTerms& t
     reporter_.on_started(guard, connection);
     Endpoint& endpoint = Endpoint::of(connection.endpoint());
     if (const PeerRoutes* routes = endpoint.routes())
-        connections_->note_working(*routes->modex, connection.ends());
+        connections_->note_working(*routes->modex, connection.ends(), terms);
     endpoint.start(guard, connection, terms);
     RailKeeper::on_started(guard, connection);
     limits_.keep_within_max_connections(guard);
@@ -212,7 +212,8 @@ ConnectionManager::Plan ConnectionManager::plan_for(const ServiceGuard& proof, E
     plan.peer = endpoint.peer().name;
     const auto look_at = [&](const RcConnection& connection, bool is_unwanted) {
         if (connection.fault() || is_unwanted) {
-            plan.drops.emplace_back(connection.key(), connection.ends().id);
+            plan.drops.emplace_back(connection.key(), connection.ends().id,
+                                    static_cast<bool>(connection.fault()));
         } else if (connection.is_proven() && !connection.is_started()) {
             plan.proofs.emplace_back(connection.key(), connection.ends().id);
         }
@@ -256,7 +257,7 @@ void ConnectionManager::carry_out(const Plan& plan) {
     const auto key_of = [&](const Route& route) {
         return ConnectionKey{plan.peer, connections_->slot_of(plan.peer, route)};
     };
-    for (const auto& [key, id] : plan.drops) connections_->drop(key, id);
+    for (const auto& [key, id, has_failed] : plan.drops) connections_->drop(key, id, has_failed);
     for (const auto& [key, id] : plan.proofs) connections_->note_traffic(key, id);
     for (const Route& route : plan.unwanted_routes) connections_->abandon(key_of(route));
     if (plan.failure) {

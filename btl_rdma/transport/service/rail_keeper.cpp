@@ -25,8 +25,9 @@ std::vector<Route> RailKeeper::missing_routes(const ServiceGuard& /*proof*/, End
     for (const Route& route : routes.routes) {
         if (present.serves(route, connections.slot_of(endpoint.peer().name, route))) continue;
         const bool is_wanted_rail =
-            route.is_rail && (present.wants_rails() || present.misses(route) ||
-                              is_much_slower(speed_of(*present.primary()), connections.speed_of(route)));
+            route.is_rail &&
+            (present.wants_rails() || present.misses(route) ||
+             is_much_slower(speed_of(*present.primary()), connections.speed_of(*routes.modex, route)));
         if (is_wanted_rail || (endpoint.lacks_rail_for_atomic() && leads_to_atomics(routes, route)))
             missing.push_back(route);
     }

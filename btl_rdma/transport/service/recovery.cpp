@@ -1,9 +1,19 @@
 #include "btl_rdma/transport/service/recovery.hpp"
 
+#include <algorithm>
 #include <array>
 #include <ranges>
 
 namespace btl_rdma {
+namespace {
+
+constexpr std::chrono::milliseconds kWaitForAtomics{10};
+
+bool awaits_atomic(const RcConnection* connection) {
+    return connection->is_up() && connection->rail().has_atomic_in_flight();
+}
+
+}  // namespace
 
 std::vector<RcConnection*> Recovery::recover(const ServiceGuard& proof, std::unique_ptr<RcConnection> lost) {
     Endpoint& endpoint = Endpoint::of(lost->endpoint());
@@ -36,6 +46,11 @@ std::vector<RcConnection*> Recovery::stop(const ServiceGuard& proof, Endpoint& e
     if (lost.is_stopped()) return {};
     // What has completed by now counts as done, and may name the cause.
     receiver_.drain_without_callbacks(proof);
+    // An atomic cannot be redone, so one on a healthy rail gets the moment that it needs.
+    const Clock::time_point patience = Clock::now() + kWaitForAtomics;
+    while (lost.is_primary() && std::ranges::any_of(endpoint.connections().secondaries(), awaits_atomic) &&
+           Clock::now() < patience)
+        receiver_.drain_without_callbacks(proof);
     std::vector<RcConnection*> stopped;
     if (lost.is_primary()) {
         const auto secondaries = endpoint.connections().secondaries();

@@ -76,8 +76,6 @@ void ResourceLimits::shrink_srqs(const ServiceGuard& proof, std::uint32_t second
             queues.srq() != nullptr ? queues.srq()->on_tick(seconds) : std::nullopt;
         if (!surplus) return;
         receiver_.devices().trim(proof);
-        // The padding that uses the buffers up must not make its senders look busy.
-        receiver_.rings().pause_lending();
         std::uint32_t asked = 0;
         for (Endpoint* endpoint : endpoints_.connected(proof)) {
             const RcConnection& primary = *endpoint->connections().primary();
@@ -87,6 +85,8 @@ void ResourceLimits::shrink_srqs(const ServiceGuard& proof, std::uint32_t second
             endpoint->ask_for_flush(proof, ReceiveQueue::kBatch);
             asked += ReceiveQueue::kBatch;
         }
+        // The padding that uses the buffers up must not make its senders look busy.
+        if (asked > 0) receiver_.rings().pause_lending();
     });
 }
 

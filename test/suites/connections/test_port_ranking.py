@@ -28,7 +28,8 @@ def test_messages_take_an_adapter_of_their_own_socket(fat_node, socket):
 
 
 def test_the_management_port_carries_nothing(fat_node):
-    job = fat_node.on_sockets(0, 1).run_cases(*MESSAGES, "script/64_mib")
+    job = fat_node.on_sockets(0, 1).run_cases(*MESSAGES, "script/64_mib", btl_base_verbose=10)
+    assert job.said("using simroce0:1")
     assert busy_ports(job) == busy_ports(job, "n2") == {f"simib{rail}:1" for rail in range(8)}
 
 

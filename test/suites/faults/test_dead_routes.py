@@ -33,6 +33,15 @@ def test_a_port_that_comes_up_late_takes_over(host, late):
     assert job.carried("n1", since=0)["simib0:2"] > MIB
 
 
+@with_one_connector
+def test_a_peer_that_only_a_dead_port_would_reach_is_left_to_tcp(host):
+    apart = host.on_profile("mixed").with_fabric("--down=n2:simib0:1").as_each_rank(
+        'export OMPI_MCA_btl_rdma_if_include=simib0,$([ "$OMPI_COMM_WORLD_RANK" = 0 ] && echo simiw0 || echo simroce0)')
+    job = apart.run_cases("script/any_transport", btl="self,tcp,rdma", btl_tcp_if_include="eth0")
+    assert job.passed
+    assert job.said("falling back to another transport")
+
+
 def test_a_device_that_comes_up_late_becomes_a_rail(two_rails):
     job = survivor(two_rails.with_fabric("--down=n2:simib1:1"), "script/busy",
                    "switch-port n2 simib1:1 up; sleep 6; fabric-counts; sleep 1")
@@ -57,7 +66,7 @@ def test_the_management_port_stands_in_for_eight_dead_rails_and_no_longer(host):
     each_rail = "for rail in $(seq 0 7); do switch-port n2 simib$rail:1 {}; done"
     script = f"{each_rail.format('down')}; sleep 2; fabric-counts; {each_rail.format('up')}; sleep 5; fabric-counts"
     job = survivor(host.on_profile("fat-node"), "script/small_messages", script + "; sleep 1",
-                   btl_rdma_cpc_include="oob,rdmacm")
+                   btl_rdma_cpc_include="oob,ibcm,rdmacm")
     assert job.counts[0]["hosts"]["n1"]["ports"]["simroce0:1"]["sent_bytes"] > MIB
     assert job.carried("n1", since=1)["simroce0:1"] == 0
 
