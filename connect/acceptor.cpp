@@ -65,8 +65,9 @@ void StateMachine::accept(Slot& slot, std::unique_ptr<Attempt> attempt, const Ha
         }
         slot.attempt->accept(reply);
     } catch (const std::exception& error) {
-        reject(*slot.attempt, slot.attempt->port.device->is_retired ? Reason::kPortDown : reason,
-               request.epoch);
+        if (cause_of(error) == AttemptError::kRouteDead || slot.attempt->port.device->is_retired)
+            reason = Reason::kPortDown;
+        reject(*slot.attempt, reason, request.epoch);
         return lose(slot, std::string("could not accept the peer's request: ") + error.what());
     }
     slot.timer.set(std::min<Clock::duration>(kLongestWaitForConfirmation, timeout_ / 2),

@@ -22,6 +22,11 @@ AttemptError cause_of(int error_number) {
     }
 }
 
+AttemptError cause_of(const std::exception& error) {
+    const auto* failed = dynamic_cast<const AttemptFailed*>(&error);
+    return failed != nullptr ? failed->cause() : AttemptError::kLocalFault;
+}
+
 const Port& CpcContext::local_port_of(const Route& route) const {
     const Port& port = ports.at(route.local_port);
     if (port.is_up) return port;

@@ -55,6 +55,7 @@ class AttemptFailed : public Error {
 
 // What a failure to reach a host, with that errno value, says about the host.
 AttemptError cause_of(int error_number);
+AttemptError cause_of(const std::exception& error);
 
 // One handshake, and then the connection that it made. The destructor disconnects, and must run before the
 // queue pair's. No event is delivered for an attempt that has been destroyed, nor from inside its methods.

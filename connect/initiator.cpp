@@ -188,7 +188,8 @@ void StateMachine::on_reject(Slot& slot, const Handshake& reject) {
         case Reason::kPrivateDataRefused:
             return fail_attempt(slot, AttemptError::kPeerBusy, "the peer refused our private data");
         case Reason::kPortDown:
-            return fail_attempt(slot, AttemptError::kRouteDead, "the peer's port is down");
+            return fail_attempt(slot, AttemptError::kRouteDead,
+                                "the peer's port is down, or cannot reach this one");
         default:
             return fail_attempt(slot, AttemptError::kRefused, "the listener refused the request");
     }
@@ -246,8 +247,7 @@ void StateMachine::on_host_answered(Slot& slot) {
 }
 
 void StateMachine::fail_attempt(Slot& slot, const std::exception& error) {
-    const auto* failed = dynamic_cast<const AttemptFailed*>(&error);
-    fail_attempt(slot, failed != nullptr ? failed->cause() : AttemptError::kLocalFault, error.what());
+    fail_attempt(slot, cause_of(error), error.what());
 }
 
 void StateMachine::fail_attempt(Slot& slot, AttemptError cause, const std::string& text) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "connect/connector.hpp"
+
 namespace btl_rdma::cpc {
 namespace {
 
@@ -35,7 +37,13 @@ void move_to_receive(ibv_qp* queue_pair, Transition transition, const Handshake&
     if (settings.service_level != 0) attributes.ah_attr.sl = settings.service_level;
     if (settings.traffic_class != 0) attributes.ah_attr.grh.traffic_class = settings.traffic_class;
     transition.mask |= IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
-    move(queue_pair, transition, IBV_QPS_RTR, "cannot move a queue pair to RTR");
+    try {
+        move(queue_pair, transition, IBV_QPS_RTR, "cannot move a queue pair to RTR");
+    } catch (const Error& error) {
+        // On RoCE the kernel asks for the peer's Ethernet address here, and a dead link gives no answer.
+        if (cause_of(error.error_number()) != AttemptError::kNoAnswer) throw;
+        throw AttemptFailed(AttemptError::kRouteDead, error.what());
+    }
 }
 
 void move_to_send(ibv_qp* queue_pair, Transition transition, const Handshake& reply,

@@ -130,11 +130,7 @@ bool CmAttempt::advance(Stage from, Stage to) {
     return true;
 }
 
-void CmAttempt::end(const Error& error) {
-    const auto* failed = dynamic_cast<const AttemptFailed*>(&error);
-    context_.events.on_ended(*this, failed != nullptr ? failed->cause() : AttemptError::kLocalFault,
-                             error.what());
-}
+void CmAttempt::end(const Error& error) { context_.events.on_ended(*this, cause_of(error), error.what()); }
 
 void CmAttempt::on_address_resolved() {
     if (!advance(Stage::kAddress, Stage::kRoute)) return;

@@ -20,8 +20,9 @@ Octets octets_of(const T& value) {
     return {first, first + sizeof value};
 }
 
-const RemoteKeys kKeys{0x11223344, 2, 3, 4, 5, 6, 7, 0xa1b2c3d4};
-const std::string kKeysText = "44332211 02000000 03000000 04000000 05000000 06000000 07000000 d4c3b2a1";
+const RemoteKeys kKeys{0x11223344, 2, 3, 4, 5, 6, 7, 8, 9, 0xa1b2c3d4};
+const std::string kKeysText =
+    "44332211 02000000 03000000 04000000 05000000 06000000 07000000 08000000 09000000 d4c3b2a1";
 
 TEST(Wire, Headers) {
     const auto kind = static_cast<std::uint8_t>(static_cast<int>(FragKind::kBatch) | kAcknowledgeNow);

@@ -1,6 +1,7 @@
 """One of two rails is dead for a minute, or for 12 s outside --full, and the job goes on as on one rail."""
 
 import time
+from statistics import mean
 
 import pytest
 
@@ -21,7 +22,8 @@ def rate_of(job):
 
 
 def assert_goes_on_as_on_one_rail(job, on_one_rail, tally):
-    ratio = rate_of(job) / rate_of(on_one_rail)
+    """The machine's own speed drifts, so `on_one_rail` has a job from before the fault's and one from after."""
+    ratio = rate_of(job) / mean(map(rate_of, on_one_rail))
     stalls = job.find(r"(\d+) stalls")
     tally.note(f"stalls {' and '.join(stalls)}; {rate_of(job)} rounds a second, {ratio:.2f} of one rail")
     assert max(map(int, stalls)) <= 1
@@ -34,19 +36,25 @@ def assert_goes_on_as_on_one_rail(job, on_one_rail, tally):
 @simulated
 @pytest.mark.parametrize("dead, left", [("simib0", "simib1"), ("simib1", "simib0")])
 def test_a_pulled_cable(two_rails, tally, dead, left):
+    def on_one_rail():
+        return run_with_script(two_rails, "script/steady", f"sleep {SECONDS // 4}", btl_rdma_if_include=left)
+
+    before = on_one_rail()
     job = run_with_script(two_rails, "script/steady", f"switch-port n2 {dead}:1 down; sleep {SECONDS}")
-    on_one_rail = run_with_script(two_rails, "script/steady", f"sleep {SECONDS // 3}", btl_rdma_if_include=left)
-    assert_goes_on_as_on_one_rail(job, on_one_rail, tally)
+    assert_goes_on_as_on_one_rail(job, [before, on_one_rail()], tally)
 
 
 @emulated
 @pytest.mark.parametrize("dead, left", [("eth1", "eth2"), ("eth2", "eth1")])
 def test_a_rail_that_drops_all_packets(two_rails, network, tally, dead, left):
+    def on_one_rail():
+        control = ScriptedJob(two_rails, "script/steady", btl_rdma_if_include=left)
+        time.sleep(SECONDS // 4)
+        return control.finish()
+
+    before = on_one_rail()
     job = ScriptedJob(two_rails, "script/steady")
     network.await_traffic(dead, job.process)
     network.lose_packets(dead, 100)
     time.sleep(SECONDS)
-    result = job.finish()
-    on_one_rail = ScriptedJob(two_rails, "script/steady", btl_rdma_if_include=left)
-    time.sleep(SECONDS // 2)
-    assert_goes_on_as_on_one_rail(result, on_one_rail.finish(), tally)
+    assert_goes_on_as_on_one_rail(job.finish(), [before, on_one_rail()], tally)
