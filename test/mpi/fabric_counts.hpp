@@ -13,7 +13,7 @@ inline std::uint64_t fabric_count(const char* name) {
     using Count = std::uint64_t(const char*, const char*);
     auto* const count = reinterpret_cast<Count*>(dlsym(RTLD_DEFAULT, "btl_rdma_sim_count"));
     require(count != nullptr, "finding the simulated fabric");
-    return count(name, nullptr);
+    return count != nullptr ? count(name, nullptr) : 0;
 }
 
 }  // namespace btl_rdma::test

@@ -112,7 +112,7 @@ bool Endpoint::has_undelivered_work() const {
 void Endpoint::set_routes(PeerRoutes routes) {
     routes_ = std::move(routes);
     publish_devices();
-    if (wants_connection() || routes_->routes.size() > 1) schedule_reconcile();
+    if (wants_connection() || has_other_routes()) schedule_reconcile();
     if (transfers_.has_waiting()) post_pending();
 }
 
@@ -379,7 +379,7 @@ void Endpoint::start(const ServiceGuard& proof, RcConnection& connection, const 
     connection.start(proof, terms);
     connections_.note_started(connection);
     publish_devices();
-    if (routes_ && routes_->routes.size() > 1) schedule_reconcile();
+    if (has_other_routes()) schedule_reconcile();
     Counters& totals = statistics_.totals();
     ++totals.connections;
     if (!std::exchange(has_ever_connected_, true) && role_ == Role::kActive) ++totals.peers;

@@ -146,6 +146,7 @@ class Endpoint : public EndpointHandle {
         return state_.wants_connection() && role_ == Role::kActive;
     }
     [[nodiscard]] bool has_queued_work() const;
+    [[nodiscard]] bool has_other_routes() const { return routes_ && routes_->routes.size() > 1; }
     void note_new_work();
     void fail_work();
     void publish_devices();

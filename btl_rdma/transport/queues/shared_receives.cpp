@@ -50,7 +50,7 @@ SharedReceives::SharedReceives(const Device& device, Memory& memory, ReceivePool
     attributes.attr.max_wr = capacity;
     attributes.attr.max_sge = 1;
     handle_.reset(ibv_create_srq(device.domain.get(), &attributes));
-    queue_.emplace(buffers, device.index, handle_.get(), capacity);
+    queue_ = std::make_unique<ReceiveQueue>(buffers, device.index, handle_.get(), capacity);
 }
 
 std::uint32_t SharedReceives::base_credits() const {

@@ -21,9 +21,7 @@ class SharedReceives {
 
     [[nodiscard]] ibv_srq* handle() const { return handle_.get(); }
     [[nodiscard]] std::uint32_t capacity() const { return capacity_; }
-    ReceiveQueue& queue() {
-        return *queue_;
-    }  // NOLINT(bugprone-unchecked-optional-access): `create` fills it
+    ReceiveQueue& queue() { return *queue_; }
     // How many buffers a peer may use before any are lent to it.
     [[nodiscard]] std::uint32_t base_credits() const;
 
@@ -61,7 +59,7 @@ class SharedReceives {
     std::uint32_t peers_ = 0;
     std::uint32_t quiet_seconds_ = 0;
     Memory::QueueCharge charge_;
-    std::optional<ReceiveQueue> queue_;  // gives its buffers back, and so must outlive the handle
+    std::unique_ptr<ReceiveQueue> queue_;  // gives its buffers back, and so must outlive the handle
     SharedReceiveQueue handle_;
 };
 

@@ -29,7 +29,8 @@ def test_one_port_calls_a_host_whose_first_port_is_down(two_rails):
 def test_a_port_that_comes_up_late_takes_over(host, late):
     two_ports = host.with_fabric("--ports=2", *(f"--down={name}:simib0:2" for name in late))
     coming_up = "; ".join(f"switch-port {name} simib0:2 up" for name in late)
-    job = survivor(two_ports, "script/busy", f"{coming_up}; switch-port n2 simib0:1 down; sleep 1; fabric-counts; sleep 1")
+    script = f"{coming_up}; switch-port n2 simib0:1 down; sleep 1; fabric-counts; sleep 1"
+    job = survivor(two_ports, "script/busy", script)
     assert job.carried("n1", since=0)["simib0:2"] > MIB
 
 
@@ -120,7 +121,8 @@ def test_no_thread_spins_on_a_removed_device(two_rails, scratch):
     # Rank 1 is asleep, so its processor time is that of the plugin's threads. A second has 100 ticks.
     ticks = f"awk '{{print \"ticks\", $14 + $15}}' /proc/$(<{scratch}/1)/stat"
     sleepers = two_rails.as_each_rank(f"echo $$ >{scratch}/$OMPI_COMM_WORLD_RANK")
-    job = survivor(sleepers, "script/rank_0_only_receives", f"remove-device n2 simib1; sleep 0.5; {ticks}; sleep 2; {ticks}")
+    script = f"remove-device n2 simib1; sleep 0.5; {ticks}; sleep 2; {ticks}"
+    job = survivor(sleepers, "script/rank_0_only_receives", script)
     before, after = map(int, job.find(r"^ticks (\d+)"))
     assert after - before < 50
 
