@@ -47,6 +47,7 @@ const Case lazy("first/connects_on_first_use", [] {
 // Rank 0 never names a peer, and is outside MPI when they call.
 const Case stranger("first/sender_unknown_to_sleeping_receiver", [] {
     if (job.rank == 0) {
+        give_signal();
         await_all_others();
         for (int count = 1; count < job.size; ++count) {
             MPI_Status status;
@@ -57,6 +58,8 @@ const Case stranger("first/sender_unknown_to_sleeping_receiver", [] {
         }
         return;
     }
+    // MPI_T would not count a message that rank 0 took in before it had made its handles.
+    await_signal_outside_mpi(0);
     if (job.control) give_signal();  // TCP's handshake needs the receiver
     Message(8, job.rank).send(0);
     if (!job.control) give_signal();
