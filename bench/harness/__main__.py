@@ -6,11 +6,14 @@ import json
 from collections.abc import Callable
 from pathlib import Path
 
-from harness import counts, report, scale, times
+from harness import bus, counts, processor_time, report, scale, times
+from harness.grid import LEVELS
 from harness.place import Place
 
 PARTS: dict[str, Callable[[Place], object]] = {
     "counts": counts.counts,
+    "bus": bus.bus,
+    "processor": processor_time.processor_time,
     "messages": times.messages,
     "first": times.first,
     "windows": times.windows,
@@ -23,9 +26,18 @@ def parts_for(place: Place, wanted: str) -> list[str]:
     names = wanted.split(",") if wanted else [name for name in PARTS if name != "scale"]
     for name in set(names) - set(PARTS):
         raise SystemExit(f"there is no part {name}; allowed are {', '.join(PARTS)}")
+    if place.fabric == "connectx":  # the adapter's time says nothing, but none of it is spent inside the calls
+        return [name for name in names if name in ("counts", "bus", "processor")]
     if place.is_simulated:  # it says nothing of time
         return [name for name in names if name in ("counts", "scale")]
-    return [name for name in names if name != "rails" or place.is_emulated]
+    return [name for name in names if name != "bus" and (name != "rails" or place.is_emulated)]
+
+
+def levels_from(words: str, quick: bool) -> tuple[str, ...]:
+    wanted = words.split(",") if words else LEVELS[:1] if quick else LEVELS
+    for level in set(wanted) - set(LEVELS):
+        raise SystemExit(f"there is no thread level {level}; allowed are {', '.join(LEVELS)}")
+    return tuple(level for level in LEVELS if level in wanted)
 
 
 def measure(place: Place, wanted: str) -> None:
@@ -45,13 +57,27 @@ def main() -> None:
     parser.add_argument("--device")
     parser.add_argument("--parts", default="")
     parser.add_argument("--quick", action="store_true")
+    parser.add_argument("--levels", default="")
+    parser.add_argument("--stacks", default="")
+    parser.add_argument("--keep-dumps", action="store_true")
     given = parser.parse_args()
     if given.action == "report":
         print(report.write_report(given.out), f"These are in {given.out}.", sep="\n")
         return
     device = given.device or f"{given.fabric}0"
     hosts = tuple(given.hosts.split(","))
-    measure(Place(given.fabric, given.build, hosts, device, given.out, given.quick), given.parts)
+    place = Place(
+        given.fabric,
+        given.build,
+        hosts,
+        device,
+        given.out,
+        given.quick,
+        levels=levels_from(given.levels, given.quick),
+        chosen_stacks=tuple(filter(None, given.stacks.split(","))),
+        keeps_dumps=given.keep_dumps,
+    )
+    measure(place, given.parts)
 
 
 main()

@@ -12,6 +12,8 @@ Profiles = dict[str, dict[str, float]]
 
 def command(directory: Path, *options: str) -> list[str]:
     return [
+        # UCX would copy a kilobyte or more with `rep movsb`, which callgrind counts once for each byte.
+        *"env UCX_BUILTIN_MEMCPY_MIN=inf".split(),
         *"valgrind -q --tool=callgrind --instr-atstart=no --compress-strings=no --compress-pos=no".split(),
         f"--callgrind-out-file={directory}/dump",
         *options,
@@ -20,6 +22,8 @@ def command(directory: Path, *options: str) -> list[str]:
 
 def library_of(path: str) -> str:
     name = re.sub(r"(-rdmav\d+)?\.so.*", "", Path(path).name)
+    if name.startswith(SIMULATOR):
+        return SIMULATOR
     # Together, since one calls the other for the simulator too.
     return "libc" if name in ("libstdc++", "ld-linux-x86-64", "???") else name
 
@@ -46,12 +50,32 @@ def read_dump(text: str) -> Counter[str]:
     return costs
 
 
+def profile(costs: Counter[str], repetitions: int) -> dict[str, float]:
+    each = {library: cost / repetitions for library, cost in costs.most_common()}
+    shown = {library: round(cost, 1) for library, cost in each.items() if cost >= 0.5}
+    return {"total": round(sum(each.values()), 1)} | shown
+
+
+def named_dumps(directory: Path) -> dict[str, tuple[Path, int]]:
+    """Each name's last dump, and its repetitions."""
+    dumps = {}
+    for path in sorted(directory.glob("dump.*"), key=lambda path: int(re.findall(r"\d+", path.name)[0])):
+        if named := re.search(r"^desc: Trigger: Client Request: (\S+) (\d+)", path.read_text(), re.MULTILINE):
+            dumps[named[1]] = (path, int(named[2]))
+    return dumps
+
+
 def read_profiles(directory: Path) -> Profiles:
-    profiles: Profiles = {}
-    for path in sorted(directory.glob("dump*")):
-        text = path.read_text()
-        if named := re.search(r"^desc: Trigger: Client Request: (\S+) (\d+)", text, re.MULTILINE):
-            costs = {library: cost / int(named[2]) for library, cost in read_dump(text).most_common()}
-            shown = {library: round(cost, 1) for library, cost in costs.items() if cost >= 0.5}
-            profiles[named[1]] = {"total": round(sum(costs.values()), 1)} | shown
-    return profiles
+    return {name: profile(read_dump(path.read_text()), count) for name, (path, count) in named_dumps(directory).items()}
+
+
+def keep_dump(path: Path, kept: Path) -> None:
+    """Without the calls that were under way throughout, whose cost callgrind_annotate takes for the caller's own."""
+    kept.parent.mkdir(parents=True, exist_ok=True)
+    kept.write_text(re.sub(r"^(c(ob|fi|fn)=.*\n)*calls=0 .*\n.*\n", "", path.read_text(), flags=re.MULTILINE))
+
+
+def other_threads(directory: Path) -> int:
+    """With --separate-threads=yes, the instructions of all but the main thread, which are dumped at the end."""
+    paths = [path for path in directory.glob("dump-*") if path.name != "dump-01"]
+    return sum(read_dump(path.read_text()).total() for path in paths)

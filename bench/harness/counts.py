@@ -1,44 +1,104 @@
 """What repeats from run to run: instructions, and on the simulated fabric what the device is asked to do."""
 
 import re
-import shlex
-import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness import callgrind
+from harness import callgrind, grid
+from harness.cost_job import LONGEST_PERIOD, CostJob, JobFailed
+from harness.grid import Cell
 from harness.jobs import Job
-from harness.place import PLUGIN, Place
+from harness.place import PLUGIN, UCX, Place
 
 IDLE_PEERS = 64
+IDLE_CALLS = 4096
+# The blocking cells that are also reported by library, as exchange-SIZE; that of 8 bytes is plain "exchange".
+EXCHANGE_SIZES = (8, 0, 4, 16, 24, 48, 100, 1000)
 
 
 @dataclass
 class Counts:
+    is_quick: bool
     instructions: dict[str, callgrind.Profiles] = field(default_factory=dict)  # by stack
+    other_threads: dict[str, float] = field(default_factory=dict)  # by stack: the most in a job, for each message
     verbs: dict[str, dict[str, dict[str, float]]] = field(default_factory=dict)  # by stack and measure
+    failures: dict[str, str] = field(default_factory=dict)
 
 
-def count_instructions(place: Place, options: str, peers: int) -> callgrind.Profiles:
-    """Rank 0 is alone on its host, under callgrind."""
-    with tempfile.TemporaryDirectory(dir=place.out) as name:
-        cost = [place.program("cost")]
-        if peers > 1:
-            cost += ["idle"]
-        else:
-            cost += ["exchange", "0", f"{name}/replies"] if place.is_simulated else ["exchange", "30000"]
-        command = [*place.simulator(), "timeout", "300", "mpirun", "--bind-to", "none", *options.split()]
-        command += ["--mca", "mpi_yield_when_idle", "0"]
-        # Not as two applications, on which the mpirun of 5.0.7 crashes.
-        counter = shlex.join(callgrind.command(Path(name)))
-        command += ["-H", f"{place.hosts[0]}:1,{place.hosts[1]}:{peers}", "-n", str(peers + 1), "sh", "-c"]
-        command += [f'if [ "$OMPI_COMM_WORLD_RANK" = 0 ]; then exec {counter} "$@"; fi; exec "$@"', "sh", *cost]
-        job = subprocess.run(command, capture_output=True, text=True, check=False, stdin=subprocess.DEVNULL)
-        if job.returncode != 0:
-            print(f"  no count; status {job.returncode}: {job.stderr[-300:]}", file=sys.stderr)
-        return callgrind.read_profiles(Path(name)) if job.returncode == 0 else {}
+@dataclass
+class Count:
+    """One job under callgrind. It ends with idle calls."""
+
+    stack: str
+    level: str
+    neighbours: int
+    cells: list[Cell]
+    profiles: callgrind.Profiles = field(default_factory=dict)
+    other_threads: float = 0
+    failure: str = ""
+
+    def take(self, place: Place) -> None:
+        with tempfile.TemporaryDirectory(dir=place.out) as name:
+            try:
+                self._run(place, Path(name))
+                self._read(place, Path(name))
+            except JobFailed as failure:
+                self.failure = str(failure)
+        outcome = f"no count; {self.failure}" if self.failure else "counted"
+        print(f"  {self.stack}, {self.level}, neighbours: {self.neighbours}; {outcome}", file=sys.stderr)
+
+    def _run(self, place: Place, directory: Path) -> None:
+        rounds = LONGEST_PERIOD // 4 if place.quick else LONGEST_PERIOD
+        counter = callgrind.command(directory, "--separate-threads=yes")
+        with CostJob(place, place.stacks()[self.stack], self.level, self.neighbours, counter=counter) as job:
+            if self.cells:
+                job.warm_up(self.cells[0], rounds)
+            for cell in self.cells:
+                job.take(cell, cell.rounds(rounds))
+            job.take(Cell(self.level, "idle", self.neighbours), IDLE_CALLS)
+
+    def _read(self, place: Place, directory: Path) -> None:
+        dumps = callgrind.named_dumps(directory)
+        if place.fabric == "connectx" and self.stack.startswith(UCX):
+            require_rc_mlx5([path for path, _ in dumps.values()])
+        for name, (path, repetitions) in dumps.items():
+            costs = callgrind.read_dump(path.read_text())
+            self.profiles[f"{self.level}/{name}"] = callgrind.profile(costs, repetitions)
+            if place.keeps_dumps:
+                kept = place.out / "dumps" / f"{place.fabric}-{place.version}" / self.stack.replace("/", "-")
+                callgrind.keep_dump(path, kept / self.level / name)
+        if messages := sum(count for name, (_, count) in dumps.items() if not name.startswith("idle")):
+            self.other_threads = round(callgrind.other_threads(directory) / messages, 1)
+
+
+def require_rc_mlx5(dumps: list[Path]) -> None:
+    """Over verbs UCX takes half as many instructions again, which would flatter the plugin."""
+    texts = [path.read_text() for path in dumps]
+    if not any("fn=uct_rc_mlx5" in text for text in texts) or any("fn=uct_rc_verbs" in text for text in texts):
+        raise JobFailed("UCX did not use rc_mlx5")
+
+
+def plan(place: Place) -> list[Count]:
+    further = [Cell("single", "blocking", size) for size in grid.FURTHER_SIZES]
+    jobs = []
+    for cells in grid.by_job(place.levels):
+        level, neighbours = cells[0].level, grid.neighbours(cells[0])
+        cells += further if (level, neighbours) == ("single", 1) else []
+        jobs += [Count(stack, level, neighbours, cells) for stack in place.grid_stacks()]
+    if place.quick or place.chosen_stacks or "single" not in place.levels:
+        return jobs
+    exchanges = [Cell("single", "blocking", size) for size in EXCHANGE_SIZES]
+    jobs += [Count(stack, "single", 1, exchanges) for stack in place.stacks() if stack not in place.grid_stacks()]
+    return jobs + [Count(PLUGIN, "single", IDLE_PEERS, [])] * (place.fabric in ("rxe", "ib"))
+
+
+def short_names(profiles: callgrind.Profiles) -> callgrind.Profiles:
+    names = {"exchange" + f"-{size}" * (size != 8): f"single/blocking-{size}" for size in EXCHANGE_SIZES}
+    names |= {f"idle-{peers}": f"single/idle-{peers}" for peers in (1, grid.NEIGHBOURS, IDLE_PEERS)}
+    return {name: profiles[key] for name, key in names.items() if key in profiles}
 
 
 def count_verbs(place: Place, options: str, measure: str, rounds: int) -> dict[str, float]:
@@ -58,15 +118,18 @@ def count_verbs(place: Place, options: str, measure: str, rounds: int) -> dict[s
 
 
 def counts(place: Place) -> Counts:
-    result = Counts()
-    for stack, options in place.stacks().items():
-        if place.quick and stack not in (PLUGIN, "pml/ucx"):
-            continue
-        profiles = result.instructions[stack] = count_instructions(place, options, 1)
-        if stack == PLUGIN and not place.quick and place.fabric in ("rxe", "ib"):
-            profiles |= count_instructions(place, options, IDLE_PEERS)
-        print(f"  {stack}: {profiles}", file=sys.stderr)
-        if place.is_simulated:
+    result = Counts(place.quick)
+    jobs = plan(place)
+    with ThreadPoolExecutor(place.jobs_at_once) as pool:
+        list(pool.map(lambda job: job.take(place), jobs))
+    for job in jobs:
+        profiles = result.instructions.setdefault(job.stack, {})
+        profiles |= short_names(job.profiles) | job.profiles
+        result.other_threads[job.stack] = max(job.other_threads, result.other_threads.get(job.stack, 0))
+        if job.failure:
+            result.failures[job.stack] = job.failure
+    if place.fabric == "ib":
+        for stack, options in place.grid_stacks().items():
             result.verbs[stack] = {
                 "ping-pong": count_verbs(place, options, "latency:8:1", 2048),
                 "window of 1,024": count_verbs(place, options, "stream:8:1024", 16),

@@ -1,23 +1,30 @@
 """Where the benchmark runs, and the stacks that can run there."""
 
 import os
+import socket
 import subprocess
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from harness.grid import LEVELS
+
 PLUGIN = "btl/rdma"
+UCX = "pml/ucx"
 SOURCE = Path(__file__).resolve().parents[2]
 
 
 @dataclass(frozen=True)
 class Place:
-    fabric: str  # rxe, siw, ib or cluster
+    fabric: str  # rxe, siw, connectx, ib or cluster
     build: Path
     hosts: tuple[str, ...]
     device: str
     out: Path  # both hosts can write here
     quick: bool
+    levels: tuple[str, ...] = LEVELS
+    chosen_stacks: tuple[str, ...] = ()  # for the grid
+    keeps_dumps: bool = False
 
     @cached_property
     def version(self) -> str:
@@ -25,11 +32,16 @@ class Place:
 
     @property
     def is_simulated(self) -> bool:
-        return self.fabric == "ib"
+        return self.fabric in ("connectx", "ib")
 
     @property
     def is_emulated(self) -> bool:
         return self.fabric in ("rxe", "siw")
+
+    @property
+    def jobs_at_once(self) -> int:
+        """For counts. The ranks of a job take turns, and so fill one processor; other hosts must be quiet."""
+        return min(8, len(os.sched_getaffinity(0))) if self.is_simulated else 1
 
     def program(self, name: str) -> str:
         return str(self.build / "bench/programs" / name)
@@ -37,11 +49,17 @@ class Place:
     def on_second_host(self, command: str) -> list[str]:
         return ["ssh" if self.fabric == "cluster" else "remote", self.hosts[1], command]
 
-    def simulator(self, *options: str, profile: str = "ib") -> list[str]:
+    def cue_address(self) -> str:
+        """Between emulated hosts a cue takes the device's own link, so that it cannot overtake a message."""
+        if self.is_simulated:
+            return "127.0.0.1"
+        return "10.77.1.1" if self.is_emulated else socket.gethostbyname(self.hosts[0])
+
+    def simulator(self, *options: str, profile: str = "") -> list[str]:
         """The words that put a command on the simulated fabric; none elsewhere."""
         if not self.is_simulated:
             return []
-        return ["env", f"BTL_RDMA_BUILD={self.build}", str(SOURCE / "test/sim/run"), *options, profile]
+        return ["env", f"BTL_RDMA_BUILD={self.build}", str(SOURCE / "test/sim/run"), *options, profile or self.fabric]
 
     def stacks(self, windows: bool = False) -> dict[str, str]:
         """Each stack's options for mpirun. The plugin is first, and the only one that is not tuned."""
@@ -54,18 +72,22 @@ class Place:
             ucx = "-x UCX_UD_VERBS_ETH_DGID_CHECK=n -x UCX_IB_GID_INDEX=1"
             ofi = "-x FI_UNIVERSE_SIZE=8"
             transports = "rc_verbs,ud_verbs"
+        if self.fabric == "connectx":
+            ucx, transports = "", "rc_x"  # rc_mlx5, with ud_mlx5 only to connect
         osc = " --mca osc rdma" if windows else ""
         stacks = {PLUGIN: f"{ob1}rdma{osc}"}
         if self.fabric == "cluster":
             stacks[PLUGIN] += f" --mca btl_rdma_if_include {self.device}"
             stacks[PLUGIN] += f" --mca mca_base_component_path {self.build}/components:SYS_DEFAULT"
-        if self.is_simulated:
+        if self.fabric == "ib":
             return stacks | {"btl/openib": f"{ob1}openib --mca btl_openib_allow_ib 1{osc}"}
         if self.fabric != "siw":  # UCX has no iWARP
-            stacks["pml/ucx"] = (
+            stacks[UCX] = (
                 "--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any --mca btl self"
                 f" -x UCX_TLS={transports},self {ucx}" + (" --mca osc ucx" if windows else "")
             )
+            if self.fabric == "connectx":
+                return stacks
             if self.version.startswith("5"):  # Debian does not build it for 4.1
                 stacks["btl/uct"] = (
                     f"{ob1}uct --mca btl_uct_memory_domains {self.device}"
@@ -78,9 +100,19 @@ class Place:
         stacks["btl/ofi"] = f"{ob1}ofi --mca btl_ofi_mode 2 --mca opal_common_ofi_provider_include verbs {ofi}{osc}"
         return stacks
 
+    def grid_stacks(self) -> dict[str, str]:
+        """Those that were chosen, or else the plugin and UCX, or the first peer where UCX does not run."""
+        stacks = self.stacks()
+        for name in set(self.chosen_stacks) - set(stacks):
+            raise SystemExit(f"there is no stack {name} on {self.fabric}; allowed are {', '.join(stacks)}")
+        usual = [name for index, name in enumerate(stacks) if index < 2 or name.startswith(UCX)]
+        return {name: stacks[name] for name in self.chosen_stacks or usual}
+
+    def launcher(self) -> list[str]:
+        return ["mpirun", "--allow-run-as-root"] if os.geteuid() == 0 else ["mpirun"]
+
     def mpirun(self, options: str, ranks_per_host: int = 1) -> list[str]:
         """Ranks are dealt to the hosts in turn."""
         hosts = ",".join(f"{host}:{ranks_per_host}" for host in self.hosts)
         binding = "core" if self.fabric == "cluster" and ranks_per_host == 1 else "none"
-        as_root = ["--allow-run-as-root"] if os.geteuid() == 0 else []
-        return ["mpirun", *as_root, "-H", hosts, "--map-by", "node", "--bind-to", binding, *options.split()]
+        return [*self.launcher(), "-H", hosts, "--map-by", "node", "--bind-to", binding, *options.split()]

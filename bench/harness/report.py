@@ -5,8 +5,11 @@ import statistics
 from pathlib import Path
 from typing import Any
 
+from harness.grid_report import bus_text, instructions_text, processor_time_text
+from harness.markdown import table
 from harness.place import PLUGIN
 from harness.samples import Ratio, Round, ratios
+from harness.verdict import verdict_text
 
 TITLES = {
     "latency": "latency",
@@ -25,10 +28,6 @@ GOALS = {"stream:8:1024": 3.0, "raw:1048576:4": 0.9, "rails:8388608:1": 1.8}
 
 def size_text(size: int) -> str:
     return f"{size >> 20} MiB" if size >= 1 << 20 else f"{size >> 10} KiB" if size >= 1024 else f"{size} B"
-
-
-def table(rows: list[list[str]]) -> str:
-    return "\n".join("| " + " | ".join(row) + " |" for row in [rows[0], ["---"] * len(rows[0]), *rows[1:]]) + "\n"
 
 
 def value_of(measure: str, seconds: float) -> tuple[float, str]:
@@ -75,12 +74,15 @@ def counts_text(counts: dict[str, Any]) -> str:
     rows = [["Stack", "Measure", "Instructions", "By library"]]
     for stack, profiles in counts["instructions"].items():
         for name, costs in profiles.items():
+            if "/" in name:  # a cell of the grid
+                continue
             measure, _, number = name.partition("-")
             title = f"{number or 8} B send and receive" if measure == "exchange" else f"idle progress, peers: {number}"
             libraries = ", ".join(f"{library} {cost:.0f}" for library, cost in costs.items() if library != "total")
             rows.append([stack, title, f"{costs['total']:,.0f}", libraries])
     verbs = {f"{stack}, {name}": one for stack, both in counts["verbs"].items() for name, one in both.items()}
-    return table(rows) + ("\nFor each 8 B message:\n\n" + figures_text(verbs) if verbs else "")
+    text = instructions_text(counts) + ("\n" + table(rows) if rows[1:] else "")
+    return text + ("\nFor each 8 B message:\n\n" + figures_text(verbs) if verbs else "")
 
 
 def figures_text(runs: dict[str, dict[str, float]]) -> str:
@@ -97,15 +99,20 @@ def write_report(out: Path) -> str:
         part = json.loads(path.read_text())
         results.setdefault(part["place"], {})[part["part"]] = part["result"]
     text = "# Benchmark results\n\n"
-    text += "A ratio above 1 favours the plugin. Times are medians, ± half the interquartile range.\n"
+    text += "In the grid a ratio is of costs, and below 1 favours the plugin. Elsewhere it is of speeds, and above 1\n"
+    text += "does. Times are medians, ± half the interquartile range.\n"
+    writers = {"counts": counts_text, "bus": bus_text, "processor": processor_time_text, "scale": figures_text}
     for place, parts in results.items():
         text += f"\n## {place}\n"
         for name, result in parts.items():
-            text += "\n" + {"counts": counts_text, "scale": figures_text}.get(name, timings_text)(result)
+            text += "\n" + writers.get(name, timings_text)(result).lstrip("\n")
     curves = {place: parts["messages"]["rounds"] for place, parts in results.items() if "messages" in parts}
     if curves:
         plot_sizes(curves, out / "sizes.png")
         text += "\n![Latency and bandwidth by size](sizes.png)\n"
+    for place, parts in results.items():
+        if place.startswith("connectx,"):
+            text += f"\n## Verdict on {place}\n\n{verdict_text(parts)}"
     (out / "results.json").write_text(json.dumps(results, indent=1))
     (out / "report.md").write_text(text)
     return text

@@ -35,6 +35,13 @@ def student_t(freedom: int) -> float:
     return 1.96 + 2.373 / freedom + 2.823 / freedom**2 + 3.0 / freedom**3
 
 
+def interval(logs: list[float]) -> tuple[float, float, float]:
+    """The geometric mean of ratios whose logarithms these are, and the ends of its 95% interval."""
+    mean = statistics.fmean(logs)
+    margin = student_t(len(logs) - 1) * statistics.stdev(logs) / math.sqrt(len(logs))
+    return math.exp(mean), math.exp(mean - margin), math.exp(mean + margin)
+
+
 def ratios(rounds: list[Round]) -> list[Ratio]:
     """The best peer's comes first."""
     found = []
@@ -42,9 +49,7 @@ def ratios(rounds: list[Round]) -> list[Ratio]:
         logs = [math.log(times[peer] / times[PLUGIN]) for times in rounds if peer in times]
         if len(logs) < 2:
             continue
-        mean = statistics.fmean(logs)
-        margin = student_t(len(logs) - 1) * statistics.stdev(logs) / math.sqrt(len(logs))
-        found.append(Ratio(peer, math.exp(mean), math.exp(mean - margin), math.exp(mean + margin), len(logs)))
+        found.append(Ratio(peer, *interval(logs), len(logs)))
     return sorted(found, key=lambda ratio: ratio.mean)
 
 

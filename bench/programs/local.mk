@@ -2,7 +2,22 @@
 EXTRA_PROGRAMS += bench/programs/cost bench/programs/crowd bench/programs/footprint bench/programs/turns
 CLEANFILES += $(EXTRA_PROGRAMS)
 
-bench_programs_cost_SOURCES = bench/programs/cost.cpp
+bench_programs_cost_SOURCES = \
+    bench/programs/cost.cpp \
+    bench/programs/grid/cell.cpp \
+    bench/programs/grid/cell.hpp \
+    bench/programs/grid/cue_line.cpp \
+    bench/programs/grid/cue_line.hpp \
+    bench/programs/grid/device.cpp \
+    bench/programs/grid/device.hpp \
+    bench/programs/grid/greeting.cpp \
+    bench/programs/grid/greeting.hpp \
+    bench/programs/grid/leader.cpp \
+    bench/programs/grid/leader.hpp \
+    bench/programs/grid/meter.hpp \
+    bench/programs/grid/neighbour.cpp \
+    bench/programs/grid/neighbour.hpp \
+    bench/programs/grid/open_mpi.hpp
 bench_programs_cost_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CPPFLAGS)
 bench_programs_cost_CXXFLAGS = $(TEST_CXXFLAGS) -O2
 bench_programs_cost_LDADD = $(MPI_LIBS) -ldl

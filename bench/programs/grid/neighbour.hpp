@@ -1,0 +1,12 @@
+// The ranks that are not measured.
+#pragma once
+
+#include "bench/programs/grid/cue_line.hpp"
+#include "bench/programs/grid/device.hpp"
+
+namespace btl_rdma::bench {
+
+// Answers each of rank 0's messages with one of the same size, until it hangs up.
+void follow_leader(const CueLine& line, const Device& device, int rank);
+
+}  // namespace btl_rdma::bench
