@@ -159,7 +159,7 @@ class Host:
 
 def first_host(place: Place, machine: Machine, given_build: Path | None) -> Host:
     build = given_build or BUILDS / place.build
-    host = Host(place, machine, build, profile=place.fabric if place.simulated else None)
+    host = Host(place, machine, build, profile=place.profile)
     host = host.with_components(build / "components").with_env(
         BTL_RDMA_BUILDS=BUILDS,
         BTL_RDMA_BUILD=build,
@@ -174,4 +174,6 @@ def first_host(place: Place, machine: Machine, given_build: Path | None) -> Host
     root = DEBIAN_13 if place.series == "5" else Path("/")
     for own in root.glob("usr/lib/*/pmix2/lib/pmix"):
         host = host.with_env(PMIX_MCA_mca_base_component_path="/" / own.relative_to(root))
+    if place.fabric.endswith("-verbs"):
+        host = host.with_env(OMPI_MCA_btl_rdma_direct=0)
     return host.with_env(OMPI_MCA_btl_rdma_cpc_include=place.connector) if place.connector else host

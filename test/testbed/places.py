@@ -7,10 +7,12 @@ from functools import cache
 DRIVERS = ("rxe", "siw")
 GENERIC_PROFILES = ("ib", "ib-no-ip", "roce", "iwarp-small", "mixed")
 VENDOR_PROFILES = ("broadcom", "intel-iwarp", "chelsio", "mana", "sriov-ib", "fat-node")
-PROFILES = GENERIC_PROFILES + VENDOR_PROFILES
+# With -verbs, the plugin's direct path is off, and it posts and polls through libmlx5.
+CONNECTX_FABRICS = ("connectx", "connectx-roce", "connectx-verbs", "connectx-roce-verbs")
+SIMULATED = GENERIC_PROFILES + VENDOR_PROFILES + CONNECTX_FABRICS
 BUILD_NAMES = ("4", "asan", "tsan", "5")
-GROUPS = {"bed": DRIVERS, "sim": GENERIC_PROFILES, "vendors": VENDOR_PROFILES}
-SPELLING = rf"({'|'.join(('host', *DRIVERS, *PROFILES, *GROUPS))})(?:\+(oob|ibcm|rdmacm))?/({'|'.join(BUILD_NAMES)})"
+GROUPS = {"bed": DRIVERS, "sim": GENERIC_PROFILES, "vendors": VENDOR_PROFILES, "mlx5": CONNECTX_FABRICS}
+SPELLING = rf"({'|'.join(('host', *DRIVERS, *SIMULATED, *GROUPS))})(?:\+(oob|ibcm|rdmacm))?/({'|'.join(BUILD_NAMES)})"
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,12 @@ class Place:
 
     @property
     def simulated(self) -> bool:
-        return self.fabric in PROFILES
+        return self.fabric in SIMULATED
+
+    @property
+    def profile(self) -> str | None:
+        """That of test/sim/run."""
+        return self.fabric.removesuffix("-verbs") if self.simulated else None
 
     @property
     def series(self) -> str:
@@ -46,7 +53,7 @@ def make_place(fabric: str, connector: str, build: str) -> Place:
 
 
 def parse_places(text: str) -> list[Place]:
-    """Reads places that are set apart by spaces, and spells out "bed", "sim" and "vendors"."""
+    """Reads places that are set apart by spaces, and spells out the groups, such as "sim"."""
     places = []
     for word in text.split():
         if not (match := re.fullmatch(SPELLING, word)):

@@ -99,10 +99,7 @@ ibv_context* library_context(Device& device) {
     static std::array<ibv_context*, std::tuple_size_v<decltype(Fabric::devices)>> contexts;
     const std::lock_guard lock(mutex);
     ibv_context*& context = contexts[device.id];
-    if (context) return context;
-    context = ibv_open_device(visible_device(device));
-    const Guard guard;
-    if (context) shared(context).library_owned = true;
+    if (!context) context = open_library_context(device);
     return context;
 }
 

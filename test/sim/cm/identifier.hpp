@@ -1,8 +1,8 @@
 // The library's side of a connection-manager identifier.
 #pragma once
 
+#include "test/sim/core/calls.hpp"
 #include "test/sim/core/connections.hpp"
-#include "test/sim/verbs/handles.hpp"
 
 namespace btl_rdma::sim {
 

@@ -30,7 +30,12 @@ inline auto named_counts(const Device& device) {
                                       {"registered_bytes", counts.registered_bytes},
                                       {"queue_pairs", counts.queue_pairs},
                                       {"most_queue_pairs", counts.most_queue_pairs},
-                                      {"atomics", counts.atomics}});
+                                      {"atomics", counts.atomics},
+                                      {"doorbells", counts.doorbells},
+                                      {"mmio_bytes", counts.mmio_bytes},
+                                      {"dma_reads", counts.dma_reads},
+                                      {"dma_writes", counts.dma_writes},
+                                      {"completions", counts.completions}});
 }
 
 inline auto named_counts(const HostCounts& host) {

@@ -22,20 +22,6 @@ Copied cross(long call, const Buffer& here, const Buffer& there) {
     return Copied::kUnmapped;
 }
 
-Copied copy_piece(const Buffer& from, const Buffer& to) {
-    if (from.pid == own_pid()) return cross(SYS_process_vm_writev, from, to);
-    if (to.pid == own_pid()) return cross(SYS_process_vm_readv, to, from);
-    static std::array<char, 1 << 16> staging;  // guarded by the fabric's lock
-    Copied result = Copied::kAll;
-    for (uint64_t done = 0; done < from.length && result == Copied::kAll; done += staging.size()) {
-        const Buffer stage = own_buffer(staging.data(), std::min(from.length - done, staging.size()));
-        result = cross(SYS_process_vm_readv, stage, from.slice(done, stage.length));
-        if (result == Copied::kAll)
-            result = cross(SYS_process_vm_writev, stage, to.slice(done, stage.length));
-    }
-    return result;
-}
-
 void split_tail(Buffer& buffer, uint64_t tail) {
     iovec& last = buffer.parts[buffer.count - 1];
     if (last.iov_len <= tail) return;
@@ -68,6 +54,20 @@ Buffer own_buffer(const void* data, uint64_t bytes) {
     buffer.pid = own_pid();
     buffer.add(reinterpret_cast<uint64_t>(data), bytes);
     return buffer;
+}
+
+Copied copy_piece(const Buffer& from, const Buffer& to) {
+    if (from.pid == own_pid()) return cross(SYS_process_vm_writev, from, to);
+    if (to.pid == own_pid()) return cross(SYS_process_vm_readv, to, from);
+    static std::array<char, 1 << 16> staging;  // guarded by the fabric's lock
+    Copied result = Copied::kAll;
+    for (uint64_t done = 0; done < from.length && result == Copied::kAll; done += staging.size()) {
+        const Buffer stage = own_buffer(staging.data(), std::min(from.length - done, staging.size()));
+        result = cross(SYS_process_vm_readv, stage, from.slice(done, stage.length));
+        if (result == Copied::kAll)
+            result = cross(SYS_process_vm_writev, stage, to.slice(done, stage.length));
+    }
+    return result;
 }
 
 Copied copy_in_order(const Buffer& from, const Buffer& to) {

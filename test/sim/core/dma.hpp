@@ -21,6 +21,8 @@ Buffer own_buffer(const void* data, uint64_t bytes);
 
 enum class Copied : uint8_t { kAll, kUnmapped, kProcessGone };
 
+// Copies between buffers of one length, in no set order.
+Copied copy_piece(const Buffer& from, const Buffer& to);
 // Copies all of `from`; the last word and then the last byte land after the rest.
 Copied copy_in_order(const Buffer& from, const Buffer& to);
 // Copies in seeded random order, slowly enough for a reader that polls to see the states between.

@@ -165,10 +165,10 @@ bool chance(double probability) {
     return probability > 0 && static_cast<double>(random_below(kSteps)) < probability * kSteps;
 }
 
-bool should_fail(Call call) {
+bool should_fail(Call call, Process& process) {
     const auto index = static_cast<size_t>(call);
     const Failure& failure = options().failures[index];
-    const uint64_t ordinal = ++this_process().calls[index];
+    const uint64_t ordinal = ++process.calls[index];
     const bool fails = failure.calls.holds(ordinal) || chance(failure.chance);
     if (fails) trace("call %lu of %s is made to fail", ordinal, kCallNames[index]);
     return fails;

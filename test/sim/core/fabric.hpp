@@ -41,6 +41,7 @@ struct Fabric {
     uint32_t last_number;
     uint32_t last_cm_port;
     uint16_t lids_given;
+    Engine engine;
 
     uint32_t device_count;
     uint32_t port_count;
@@ -75,7 +76,7 @@ class Guard {
 Process& this_process();
 uint64_t random_below(uint64_t bound);
 bool chance(double probability);
-bool should_fail(Call call);
+bool should_fail(Call call, Process& process = this_process());
 void wake_supervisor_by(Nanoseconds time);
 
 void enroll(Object& object, Kind kind, Process& owner, uint32_t scope, uint32_t number);

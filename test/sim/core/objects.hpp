@@ -4,6 +4,7 @@
 #include <infiniband/verbs.h>
 #include <sys/types.h>
 
+#include "test/sim/adapter/rings.hpp"
 #include "test/sim/core/options.hpp"
 #include "test/sim/core/topology.hpp"
 
@@ -104,6 +105,7 @@ struct Cq : Object {
     uint32_t depth;
     Armed armed;
     bool overrun;
+    Ref<CompletionRing> ring;  // on a ConnectX it takes the place of `entries`
 };
 
 struct Receive {
@@ -119,6 +121,7 @@ struct ReceiveQueue {
     uint32_t depth;
     uint32_t scatter;
     bool awaited;
+    ReceiveRing ring;  // on a ConnectX, receives are fetched from here as they are needed
 };
 
 struct Srq : Object {
@@ -139,6 +142,10 @@ struct Request {
     bool completed;         // reported before it has landed, as iWARP may do with a write
     Ref<Port> datagram_port;
     bool datagram_global;
+    ibv_grh route_header;    // of such a datagram; only a ConnectX fills it in
+    uint8_t datagram_level;  // its service level; on RoCE, the kind of that header
+    ibv_wc_status refusal;   // the adapter could not make sense of it
+    uint32_t keyless;        // a bit for each entry of the list that is inline data in the send queue
     ibv_sge* gather() { return reinterpret_cast<ibv_sge*>(this + 1); }
 };
 
@@ -172,6 +179,7 @@ struct Qp : Object {
     uint8_t member;     // of a bond
     uint32_t iwarp_id;  // the identifier whose connection this is
     bool iwarp_passive;
+    Ref<SendRing> ring;  // only on a ConnectX
 };
 
 }  // namespace btl_rdma::sim

@@ -19,10 +19,13 @@ enum class Call : uint8_t {
     kCreateId,
     kConnect,
     kAccept,
+    // On a ConnectX, a request of a queue pair that is connected to itself.
+    kLoopbackData,      // it completes, and nothing lands
+    kLoopbackDoorbell,  // neither it nor a later one is heard of again
 };
-constexpr auto kCallNames =
-    std::to_array<const char*>({"open_device", "alloc_pd", "reg_mr", "create_cq", "create_srq", "create_qp",
-                                "modify_qp", "create_id", "connect", "accept"});
+constexpr auto kCallNames = std::to_array<const char*>(
+    {"open_device", "alloc_pd", "reg_mr", "create_cq", "create_srq", "create_qp", "modify_qp", "create_id",
+     "connect", "accept", "loopback_data", "loopback_doorbell"});
 
 struct Range {
     uint64_t first = 0;
@@ -65,6 +68,9 @@ struct Options {
     bool old_kernel = false;
     bool bonded = false;
     bool host_routes = false;
+    bool connectx =
+        false;  // the stock libibverbs and libmlx5 run, over a model of the kernel and the adapter
+    bool exact_bus = false;
 
     uint64_t seed = 1;
     bool scramble = false;

@@ -13,7 +13,6 @@ constexpr uint64_t kSegment = 16;  // a scatter entry, or one part of a request'
 constexpr uint64_t kBlock = 64;    // a completion, or the unit of a send queue
 
 uint64_t round_up(uint64_t bytes, uint64_t unit) { return (bytes + unit - 1) / unit * unit; }
-uint64_t charged(uint64_t bytes) { return options().charge_queues ? round_up(bytes, getpagesize()) : 0; }
 
 // Each slot has room for the longest header that may be posted. On a plain queue pair that binds a window.
 uint64_t header_bytes(uint64_t operations) {
@@ -42,6 +41,8 @@ void set_pinned(Object& object, uint64_t bytes) {
     counts.peak_pinned = std::max(counts.peak_pinned, counts.pinned);
     object.pinned = bytes;
 }
+
+uint64_t charged(uint64_t bytes) { return options().charge_queues ? round_up(bytes, getpagesize()) : 0; }
 
 uint64_t cq_bytes(uint32_t depth) { return charged(std::bit_ceil(uint64_t{depth} + 1) * kBlock); }
 

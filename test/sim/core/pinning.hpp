@@ -9,7 +9,9 @@ uint64_t memlock_limit();  // needs no lock
 bool can_pin_more(uint64_t bytes);
 void set_pinned(Object& object, uint64_t bytes);
 
-// The sizes that mlx5 gives its queues, in whole pages; 0 unless queues are charged.
+// In whole pages; 0 unless queues are charged.
+uint64_t charged(uint64_t bytes);
+// The sizes that mlx5 gives its queues, as they are charged.
 uint64_t cq_bytes(uint32_t depth);
 uint64_t srq_bytes(const ibv_srq_attr& attr);
 // `operations` are those of an extended queue pair, or 0 for a plain one.

@@ -37,6 +37,8 @@ constexpr Model mlx5(Link link, uint32_t part, uint32_t gigabits) {
 }
 constexpr Model kConnectX7 = mlx5(Link::kInfiniband, 4129, 400);
 constexpr Model kConnectX6Function = mlx5(Link::kInfiniband, 4124, 200);
+constexpr Model kConnectX5 = mlx5(Link::kInfiniband, 4119, 100);
+constexpr Model kConnectX5Ethernet = mlx5(Link::kRoce, 4119, 100);
 constexpr Model kConnectX4Lx = mlx5(Link::kRoce, 4117, 1);
 
 // A BCM57508, from bnxt_re/verbs.c, bnxt_re/main.c and the kernel's bnxt_re/qplib_sp.c.
@@ -88,6 +90,11 @@ void fat_node(Options& options) {
     options.one_prefix = options.two_sockets = true;
 }
 
+void connectx(Options& options) {
+    hardware(options);
+    options.connectx = true;
+}
+
 constexpr Profile kProfiles[] = {
     {.name = "ib", .rails = {&kIb}},
     {.name = "ib-no-ip", .rails = {&kIb}, .imply = without_ip},
@@ -100,6 +107,8 @@ constexpr Profile kProfiles[] = {
     {.name = "mana", .rails = {&kMana}, .imply = hardware},
     {.name = "sriov-ib", .rails = {&kConnectX6Function}, .imply = virtual_function},
     {.name = "fat-node", .rails = {&kConnectX7}, .management = &kConnectX4Lx, .imply = fat_node},
+    {.name = "connectx", .rails = {&kConnectX5}, .imply = connectx},
+    {.name = "connectx-roce", .rails = {&kConnectX5Ethernet}, .imply = connectx},
 };
 
 }  // namespace
@@ -107,7 +116,7 @@ constexpr Profile kProfiles[] = {
 std::span<const Profile> profiles() { return kProfiles; }
 
 Model adapted(Model model, const Options& options) {
-    if (options.soft_roce && model.link == Link::kRoce) {
+    if (options.soft_roce && model.link == Link::kRoce && !options.connectx) {
         model = kRoce;
         model.vendor = 0xffffff;
         model.limits.srq_depth = model.limits.queue_depth;

@@ -1,8 +1,10 @@
 #include "test/sim/core/queues.hpp"
 
 #include <algorithm>
+#include <cerrno>
 #include <utility>
 
+#include "test/sim/adapter/queues.hpp"
 #include "test/sim/core/connections.hpp"
 #include "test/sim/core/mailbox.hpp"
 #include "test/sim/core/pinning.hpp"
@@ -33,7 +35,7 @@ ibv_wc_opcode completion_opcode(ibv_wr_opcode opcode) {
 
 void push_completion(Cq& cq, const Qp& qp, Completion entry, bool solicited) {
     if (cq.overrun) return;
-    if (cq.entries.size() == cq.depth) {
+    if (cq.ring ? is_full(cq) : cq.entries.size() == cq.depth) {
         cq.overrun = true;
         broken(Rule::kCqOverrun, "a completion queue of %u entries in process %d is full", cq.depth,
                cq.owner->pid);
@@ -47,11 +49,11 @@ void push_completion(Cq& cq, const Qp& qp, Completion entry, bool solicited) {
         entry.wc.opcode = static_cast<ibv_wc_opcode>(0x7f);
         entry.wc.byte_len = 0xdeadbeef;
     }
-    cq.entries.push(&(*make<Completion>() = entry));
-    if (cq.armed == Armed::kAny || (cq.armed == Armed::kSolicited && (solicited || failed))) {
-        cq.armed = Armed::kNo;
-        if (cq.channel) send_letter(*cq.channel, &cq, 0);
-    }
+    if (cq.ring)
+        write_cqe(cq, qp, entry, solicited || failed);
+    else
+        cq.entries.push(&(*make<Completion>() = entry));
+    if (cq.armed == Armed::kAny || (cq.armed == Armed::kSolicited && (solicited || failed))) notify(cq);
 }
 
 void stop_waiting(Qp& qp) {
@@ -136,6 +138,7 @@ void purge_completions(const Qp& qp) {
 
 void remove_qp(Qp& qp) {
     reset_qp(qp);
+    remove_ring(qp);
     release_all(withdraw_letters(*qp.context, qp));
     --qp.device->counts.queue_pairs;
     --qp.pd->users;
@@ -145,6 +148,7 @@ void remove_qp(Qp& qp) {
 }
 
 void remove_cq(Cq& cq) {
+    remove_ring(cq);
     release_all(std::exchange(cq.entries, {}));
     release_all(withdraw_letters(*cq.context, cq));
     --cq.context->users;
@@ -157,6 +161,12 @@ void remove_cq(Cq& cq) {
 
 Qp* find_qp(const Device& device, uint32_t number) {
     return static_cast<Qp*>(find_object(Kind::kQp, device.id, number));
+}
+
+void notify(Cq& cq) {
+    cq.armed = Armed::kNo;
+    if (cq.ring) ++cq.ring->events_raised;
+    if (cq.channel) send_letter(*cq.channel, &cq, 0);
 }
 
 void complete_send(Qp& qp, const Request& request, ibv_wc_status status) {
@@ -216,10 +226,16 @@ void run_send_queue(Qp& qp) {
     }
 }
 
+bool has_receive(Qp& qp) { return receives_of(qp).posted.size() != 0 || (qp.ring && fetch_receive(qp)); }
+
 void receives_were_posted(ReceiveQueue& queue) {
     if (!queue.awaited) return;
     queue.awaited = false;
     run_stalled([&](const Qp& qp) { return qp.wait == Wait::kReceive && qp.awaited_queue == &queue; });
+}
+
+void look_for_receives() {
+    run_stalled([](const Qp& qp) { return qp.wait == Wait::kReceive; });
 }
 
 void qp_became_ready(const Qp& qp) {
@@ -252,7 +268,8 @@ void fail_qp(Qp& qp) {
         complete_send(qp, *request, IBV_WC_WR_FLUSH_ERR);
         release(request);
     }
-    while (Receive* receive = qp.receives.posted.pop()) {
+    while (!qp.srq && has_receive(qp)) {
+        Receive* receive = qp.receives.posted.pop();
         ibv_wc wc{};
         wc.wr_id = receive->id;
         wc.status = IBV_WC_WR_FLUSH_ERR;
@@ -281,6 +298,7 @@ void reset_qp(Qp& qp) {
     qp.retired = qp.posted;
     qp.receives.occupied = qp.sent = qp.received = 0;
     ++qp.epoch;
+    rewind_rings(qp);
 }
 
 void remove_verbs_object(Object& object) {
@@ -310,6 +328,16 @@ void remove_verbs_object(Object& object) {
     }
     set_pinned(object, 0);
     discard(object);
+}
+
+int remove_if_unused(Object& object) {
+    if (object.users != 0) {
+        broken(Rule::kObjectInUse, "a %s is destroyed while %u objects use it",
+               kKindNames[static_cast<size_t>(object.kind)], object.users);
+        return EBUSY;
+    }
+    remove_verbs_object(object);
+    return 0;
 }
 
 }  // namespace btl_rdma::sim

@@ -49,6 +49,12 @@ enum class Rule : uint8_t {
     kCmReservedBytes,
     kCmOption,
     kMadFormat,
+    kWqeFormat,
+    kMissingDoorbell,
+    kEarlyDoorbell,
+    kStrayDoorbell,
+    kBlueFlameCopy,
+    kCqOwnership,
 };
 
 constexpr auto kRuleNames = std::to_array<const char*>({
@@ -93,8 +99,14 @@ constexpr auto kRuleNames = std::to_array<const char*>({
     "cm-reserved-bytes",
     "cm-option",
     "mad-format",
+    "wqe-format",
+    "missing-doorbell",
+    "early-doorbell",
+    "stray-doorbell",
+    "blueflame-copy",
+    "cq-ownership",
 });
-static_assert(kRuleNames.size() == static_cast<size_t>(Rule::kMadFormat) + 1);
+static_assert(kRuleNames.size() == static_cast<size_t>(Rule::kCqOwnership) + 1);
 
 // Names the rule on stderr and in the run's log, and fails the run. Returns EINVAL, the usual answer.
 [[gnu::format(printf, 2, 3)]] int broken(Rule rule, const char* format, ...);

@@ -20,6 +20,10 @@ constexpr int kGidTableLength = 16;
 constexpr int kPkeyTableLength = 8;
 constexpr uint16_t kFullMember = 0x8000;
 
+// The device number of /dev/infiniband/uverbs0.
+constexpr unsigned kUverbsMajor = 231;
+constexpr unsigned kFirstUverbsMinor = 192;
+
 // Addresses are 198.18.NETWORK.HOST, from the range set aside for benchmarks. Network 0 is for launching.
 constexpr uint32_t kAddressBase = 0xc6120000;
 constexpr uint32_t ip_address(int network, int host) { return kAddressBase | network << 8 | (host + 1); }
@@ -31,6 +35,12 @@ struct DeviceCounts {
     uint64_t queue_pairs;
     uint64_t most_queue_pairs;
     uint64_t atomics;
+    // What crosses the bus of a ConnectX.
+    uint64_t doorbells;
+    uint64_t mmio_bytes;
+    uint64_t dma_reads;
+    uint64_t dma_writes;
+    uint64_t completions;
 };
 
 // One direction of a port's link.

@@ -1,5 +1,6 @@
 #include "test/sim/core/wire.hpp"
 
+#include <bit>
 #include <optional>
 
 #include "test/sim/core/dma.hpp"
@@ -24,9 +25,13 @@ bool covers(const Mr& mr, uint64_t address, uint64_t length) {
 }
 
 bool translate_local(const Qp& qp, const Object* pd, std::span<const ibv_sge> list, unsigned access,
-                     Buffer& out) {
+                     Buffer& out, uint32_t keyless = 0) {
     out.pid = qp.owner->pid;
     for (const ibv_sge& entry : list) {
+        if (keyless >> (&entry - list.data()) & 1) {
+            out.add(entry.addr, entry.length);
+            continue;
+        }
         if (entry.length == 0) continue;
         const Mr* mr = find_region(qp, pd, entry.lkey, local_key);
         if (!mr) {
@@ -47,6 +52,11 @@ bool translate_local(const Qp& qp, const Object* pd, std::span<const ibv_sge> li
     return true;
 }
 
+bool responds_in_cqe(const Qp& qp, const Request& request) {
+    return qp.ring && fetches(request.wr.opcode) && fits_cqe(request.length, qp.ring->response_room) &&
+           (qp.signal_all || (request.wr.send_flags & IBV_SEND_SIGNALED));
+}
+
 bool translate_request(const Qp& qp, Request& request, Buffer& out) {
     if (request.wr.send_flags & IBV_SEND_INLINE) {
         out = own_buffer(request.gather(), request.length);
@@ -55,8 +65,10 @@ bool translate_request(const Qp& qp, Request& request, Buffer& out) {
     unsigned access = 0;
     if (fetches(request.wr.opcode))
         access = IBV_ACCESS_LOCAL_WRITE | (is_iwarp(qp) ? IBV_ACCESS_REMOTE_WRITE : 0);
-    return translate_local(qp, qp.pd, {request.gather(), static_cast<size_t>(request.wr.num_sge)}, access,
-                           out);
+    const std::span list(request.gather(), request.wr.num_sge);
+    if (!translate_local(qp, qp.pd, list, access, out, request.keyless)) return false;
+    if (responds_in_cqe(qp, request)) out = own_buffer(qp.ring->response.data(), request.length);
+    return true;
 }
 
 bool translate_remote(const Qp& peer, const Request& request, Buffer& out) {
@@ -113,6 +125,7 @@ void consume_receive(const Qp& qp, const Request& request, Qp& peer, ibv_wc_stat
     wc.byte_len = request.length + (qp.type == IBV_QPT_UD ? kRouteHeaderBytes : 0);
     wc.src_qp = qp.number;
     wc.slid = qp.port->lid;
+    wc.sl = request.datagram_level;
     wc.pkey_index = peer.attr.pkey_index;
     if (request.datagram_global) wc.wc_flags |= IBV_WC_GRH;
     if (has_immediate(request.wr.opcode)) {
@@ -121,7 +134,7 @@ void consume_receive(const Qp& qp, const Request& request, Qp& peer, ibv_wc_stat
     }
     release(receive);
     complete_receive(peer, wc, request.wr.send_flags & IBV_SEND_SOLICITED);
-    if (peer.srq && queue.posted.size() < peer.srq->limit) {
+    if (peer.srq && queue.posted.size() + queue.ring.unfetched < peer.srq->limit) {
         peer.srq->limit = 0;
         send_letter(*peer.srq->context, peer.srq, IBV_EVENT_SRQ_LIMIT_REACHED);
     }
@@ -141,6 +154,12 @@ Outcome deliver_send(const Qp& qp, const Request& request, const Buffer& data, Q
         consume_receive(qp, request, peer, IBV_WC_LOC_LEN_ERR);
         return {.status = IBV_WC_REM_INV_REQ_ERR, .peer = &peer, .peer_event = IBV_EVENT_QP_REQ_ERR};
     }
+    if (peer.ring && fits_cqe(data.length, peer.ring->payload_room))
+        target = own_buffer(peer.ring->payload.data(), data.length);
+    else if (peer.ring)
+        peer.device->counts.dma_writes += target.slice(header, data.length).count;
+    if (peer.ring && request.datagram_global)
+        copy_in_order(own_buffer(&request.route_header, header), target.slice(0, header));
     const Outcome outcome = after_copy(copy_in_order(data, target.slice(header, data.length)), qp);
     if (succeeded(outcome)) consume_receive(qp, request, peer, IBV_WC_SUCCESS);
     return outcome;
@@ -282,6 +301,21 @@ std::optional<Outcome> refusal(const Qp& qp, const Request& request, const Port*
     return std::nullopt;
 }
 
+// What the payload costs on the two buses, but for a send's landing, which depends on its receive.
+void count_dma(const Qp& qp, const Request& request, const Buffer& local, const Qp& peer) {
+    const ibv_wr_opcode opcode = request.wr.opcode;
+    DeviceCounts& requester = qp.device->counts;
+    DeviceCounts& responder = peer.device->counts;
+    if (request.length == 0) return;
+    if (fetches(opcode)) {
+        ++responder.dma_reads;
+        if (!responds_in_cqe(qp, request)) requester.dma_writes += local.count;
+    } else if (!(request.wr.send_flags & IBV_SEND_INLINE)) {
+        requester.dma_reads += local.count - std::popcount(request.keyless);
+    }
+    if (!is_send(opcode) && opcode != IBV_WR_RDMA_READ) ++responder.dma_writes;
+}
+
 // The bytes have landed already, so that the time of the copy is part of their time on the link.
 Outcome pace(Qp& qp, Request& request, Qp& peer, Nanoseconds start) {
     const bool read = request.wr.opcode == IBV_WR_RDMA_READ;
@@ -298,7 +332,7 @@ Outcome deliver(Qp& qp, Request& request, const Buffer& local) {
         port ? find_qp(*port->device, datagram ? request.wr.wr.ud.remote_qpn : qp.attr.dest_qp_num) : nullptr;
     if (const auto refused = refusal(qp, request, port, peer)) return *refused;
     const ibv_wr_opcode opcode = request.wr.opcode;
-    if ((is_send(opcode) || has_immediate(opcode)) && receives_of(*peer).posted.size() == 0) {
+    if ((is_send(opcode) || has_immediate(opcode)) && !has_receive(*peer)) {
         if (!is_iwarp(qp)) return {.wait = Wait::kReceive, .peer = peer};
         broken(Rule::kIwarpOverrun, "a send from QP %#x found no receive at QP %#x", qp.number, peer->number);
         return {.status = IBV_WC_REM_OP_ERR, .peer = peer};
@@ -312,6 +346,7 @@ Outcome deliver(Qp& qp, Request& request, const Buffer& local) {
     if (!datagram && peer->attr.qp_state == IBV_QPS_RTR && peer->received == 0) {
         send_letter(*peer->context, peer, IBV_EVENT_COMM_EST);
     }
+    if (qp.ring) count_dma(qp, request, local, *peer);
     ++qp.sent;
     ++peer->received;
     return pace(qp, request, *peer, start);
@@ -322,6 +357,7 @@ Outcome deliver(Qp& qp, Request& request, const Buffer& local) {
 Outcome transmit(Qp& qp, Request& request) {
     if (request.not_before && now() < request.not_before) return {.wait = Wait::kLatency};
     if (request.landed) return {};
+    if (request.refusal != IBV_WC_SUCCESS) return {.status = request.refusal};
     Buffer local;
     if (!translate_request(qp, request, local)) return {.status = IBV_WC_LOC_PROT_ERR};
     const Outcome outcome = deliver(qp, request, local);

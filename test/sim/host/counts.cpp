@@ -1,7 +1,9 @@
-// Lets a test program read the counts of its host.
+// Lets a test program read the counts of its host, and wait until they are final.
 #include "test/sim/core/counts.hpp"
 
 #include <optional>
+
+#include "test/sim/adapter/engine.hpp"
 
 namespace btl_rdma::sim {
 namespace {
@@ -37,6 +39,10 @@ extern "C" uint64_t btl_rdma_sim_count(const char* name, const char* where) {
     const std::optional<uint64_t> count = look_up(name, where);
     if (!count) die("there is no count %s for %s", name, where ? where : "the host");
     return *count;
+}
+
+extern "C" void btl_rdma_sim_settle() {
+    if (options().connectx) settle();
 }
 
 }  // namespace btl_rdma::sim

@@ -74,6 +74,7 @@ constexpr Option kOptions[] = {
     {"sa-silent", &Options::sa_silent, "its next N are not answered"},
     {"timeout", &Options::timeout, "end the run after N seconds, with status 124"},
     {"counts", &Options::counts, "print each process's requests, doorbells and completions"},
+    {"exact-bus", &Options::exact_bus, "a ConnectX traps each store to its doorbells, to check and count it"},
     {"no-leaks", &Options::no_leaks, "fail if a process ends without destroying its objects"},
     {"verbose", &Options::verbose, "tell of each fault, time-out and leak"},
 };

@@ -11,9 +11,11 @@
 #include <cstdio>
 #include <filesystem>
 #include <optional>
+#include <thread>
 #include <utility>
 #include <vector>
 
+#include "test/sim/adapter/engine.hpp"
 #include "test/sim/core/changes.hpp"
 #include "test/sim/core/connections.hpp"
 #include "test/sim/core/mailbox.hpp"
@@ -61,7 +63,10 @@ class Supervisor {
     }
 
     int run() {
+        std::jthread adapters;
+        if (options().connectx) adapters = std::jthread(run_engine);
         while (reap()) sleep_until(std::min(deadline_, tick()));
+        adapters = {};
         const Guard guard;
         watch_processes();
         if (options().counts) print_counts();

@@ -1,5 +1,5 @@
-// supervise LIBRARY [OPTION...] PROFILE COMMAND...   is a run; test/sim/run starts it.
-// supervise --command NAME ARGUMENT...               acts on the run that it is part of.
+// supervise FOLDER [OPTION...] PROFILE COMMAND...    is a run, with the libraries in FOLDER; see
+// test/sim/run. supervise --command NAME ARGUMENT...               acts on the run that it is part of.
 #include <cstdlib>
 #include <filesystem>
 
@@ -43,7 +43,9 @@ int main(int count, char** words) {
     }
     const CommandLine line = parse_command_line(arguments);
     const std::string directory = make_directory();
-    const int status = set_up(directory, line) ? supervise(arguments.data(), words[1]) : 2;
+    const fs::path library =
+        fs::path(words[1]) / (line.options.connectx ? "libsim_connectx.so" : "libsim.so");
+    const int status = set_up(directory, line) ? supervise(arguments.data(), library.c_str()) : 2;
     std::error_code ignored;
     std::filesystem::remove_all(directory, ignored);
     return status;

@@ -1,6 +1,7 @@
 // Completion queues and their channels.
 #include <sched.h>
 
+#include "test/sim/core/creation.hpp"
 #include "test/sim/core/mailbox.hpp"
 #include "test/sim/core/pinning.hpp"
 #include "test/sim/core/queues.hpp"
@@ -70,19 +71,10 @@ ibv_cq* ibv_create_cq(ibv_context* context, int depth, void* user, ibv_comp_chan
         if (channel && channel->context != context) {
             return broken(Rule::kForeignObject, "the completion channel belongs to another context");
         }
-        if (device.broken) return EIO;
-        if (should_fail(Call::kCreateCq) || !can_pin_more(cq_bytes(depth))) return ENOMEM;
-        Cq& cq = *(handle.shared = make<Cq>());
-        enroll(cq, Kind::kCq, this_process(), device.id, ++fabric().last_number);
-        cq.handle = &handle;
-        cq.context = &shared(context);
-        ++cq.context->users;
-        cq.depth = depth;
-        set_pinned(cq, cq_bytes(depth));
-        if (channel) {
-            cq.channel = &shared(channel);
-            ++cq.channel->users;
-        }
+        Mailbox* events = channel ? &shared(channel) : nullptr;
+        if (const int error = make_cq(shared(context), events, depth, cq_bytes(depth), handle.shared))
+            return error;
+        handle.shared->handle = &handle;
         handle.visible.context = context;
         handle.visible.channel = channel;
         handle.visible.cq_context = user;

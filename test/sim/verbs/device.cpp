@@ -4,7 +4,8 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "test/sim/core/links.hpp"
+#include "test/sim/core/attributes.hpp"
+#include "test/sim/core/creation.hpp"
 #include "test/sim/core/mailbox.hpp"
 #include "test/sim/core/queues.hpp"
 #include "test/sim/verbs/handles.hpp"
@@ -17,34 +18,11 @@ namespace {
 // Guarded by the fabric's lock.
 std::array<DeviceHandle, std::tuple_size_v<decltype(Fabric::devices)>> device_handles;
 
-// A template, since older headers lack the field for lanes of more than 100 Gbit/s.
-void report_speed(const Speed& speed, auto& attr) {
-    attr.active_width = speed.width;
-    attr.active_speed = std::min(speed.lane_rate, 128U);
-    if constexpr (requires { attr.active_speed_ex; }) attr.active_speed_ex = speed.lane_rate;
-}
-
 int query_port(ibv_context* context, uint8_t number, ibv_port_attr* out, size_t size) {
     const Port* port = port_of(device_of(context), number);
     if (!port) return report(EINVAL);
     if (port->device->removed) return report(EIO);
-    const Link link = port->device->link;
-    ibv_port_attr attr{};
-    attr.state = port->up ? IBV_PORT_ACTIVE : IBV_PORT_DOWN;
-    attr.phys_state = port->up ? 5 : 2;  // link up, or polling
-    attr.max_mtu = IBV_MTU_4096;
-    attr.active_mtu = port->mtu;
-    attr.gid_tbl_len = link == Link::kIwarp ? 1 : kGidTableLength;
-    attr.pkey_tbl_len = link == Link::kInfiniband ? kPkeyTableLength : 1;
-    attr.port_cap_flags = IBV_PORT_CM_SUP;
-    attr.max_msg_sz = port->device->has(kNoMessageLimit) ? 0 : 1U << 30;
-    attr.flags = requires_grh(*port) ? IBV_QPF_GRH_REQUIRED : 0;
-    attr.lid = port->lid;
-    attr.sm_lid = link == Link::kInfiniband && port->lid ? manager_lid(*port) : 0;
-    attr.subnet_timeout = 18;
-    attr.max_vl_num = 1;
-    report_speed(speed_of(*port->device), attr);
-    attr.link_layer = link == Link::kInfiniband ? IBV_LINK_LAYER_INFINIBAND : IBV_LINK_LAYER_ETHERNET;
+    const ibv_port_attr attr = attributes_of(*port);
     memcpy(out, &attr, std::min(size, sizeof attr));
     return 0;
 }
@@ -76,8 +54,6 @@ Object* subject_of(const ibv_async_event& event) {
     }
 }
 
-}  // namespace
-
 ibv_device* visible_device(Device& device) {
     const Guard guard;
     DeviceHandle& handle = device_handles[device.id];
@@ -95,19 +71,13 @@ ibv_device* visible_device(Device& device) {
     return &visible;
 }
 
-int destroy_shared(Object& object) {
-    const auto remove = [&object] {
-        if (object.users != 0) {
-            broken(Rule::kObjectInUse, "a %s is destroyed while %u objects use it",
-                   kKindNames[static_cast<size_t>(object.kind)], object.users);
-            return EBUSY;
-        }
-        remove_verbs_object(object);
-        return 0;
-    };
-    if (object.users == 0) return once_acknowledged(object, remove);
+}  // namespace
+
+ibv_context* open_library_context(Device& device) {
+    ibv_context* context = ibv_open_device(visible_device(device));
     const Guard guard;
-    return remove();
+    if (context) shared(context).library_owned = true;
+    return context;
 }
 
 int result_of_destroying(const Device& device) {
@@ -132,22 +102,9 @@ const char* ibv_get_device_name(ibv_device* device) { return device->name; }
 __be64 ibv_get_device_guid(ibv_device* device) { return htobe64(shared(device).guid); }
 int ibv_get_device_index(ibv_device* device) { return static_cast<int>(shared(device).id); }
 
-const char* ibv_get_sysfs_path() {
-    static thread_local char path[kPathBytes];
-    snprintf(path, sizeof path, "%s/n%d", fabric().directory, current_host() + 1);
-    return path;
-}
-
 ibv_context* ibv_open_device(ibv_device* device) {
-    auto* opened = create<verbs_context, ContextHandle>([&](ContextHandle& handle) {
-        if (shared(device).removed) return EIO;
-        if (should_fail(Call::kOpenDevice)) return ENOMEM;
-        handle.shared = open_mailbox(Kind::kContext, &handle);
-        if (!handle.shared) return errno;
-        handle.shared->device = &shared(device);
-        ++shared(device).counts.opens;
-        return 0;
-    });
+    auto* opened = create<verbs_context, ContextHandle>(
+        [&](ContextHandle& handle) { return make_context(shared(device), handle.shared); });
     if (!opened) return nullptr;
     ibv_context& context = opened->context;
     context.device = device;
@@ -178,39 +135,8 @@ int ibv_close_device(ibv_context* context) {
 
 int ibv_query_device(ibv_context* context, ibv_device_attr* attr) {
     const Device& device = device_of(context);
-    const Limits& limits = device.limits;
     if (device.removed) return report(EIO);
-    *attr = {};
-    snprintf(attr->fw_ver, sizeof attr->fw_ver, "simulated");
-    attr->node_guid = htobe64(device.guid);
-    attr->sys_image_guid =
-        htobe64(options().one_adapter ? devices_of(device.host).front().guid : device.guid);
-    attr->vendor_id = device.vendor;
-    attr->vendor_part_id = device.part;
-    attr->max_mr_size = UINT64_MAX;
-    attr->page_size_cap = 0xfffff000;
-    attr->max_qp = static_cast<int>(options().device_qps);
-    attr->max_cq = attr->max_pd = 1 << 17;
-    attr->max_mr = 1 << 20;
-    attr->max_qp_wr = static_cast<int>(limits.queue_depth);
-    attr->max_sge = static_cast<int>(limits.scatter);
-    attr->max_sge_rd = static_cast<int>(limits.read_scatter);
-    attr->max_cqe = limits.cq_depth;
-    attr->max_qp_rd_atom = attr->max_qp_init_rd_atom = limits.reads_in_flight;
-    attr->max_res_rd_atom = attr->max_qp * limits.reads_in_flight;
-    if (device.link != Link::kIwarp) {
-        attr->device_cap_flags = IBV_DEVICE_RC_RNR_NAK_GEN | IBV_DEVICE_PORT_ACTIVE_EVENT;
-        attr->max_ah = 1 << 20;
-    }
-    attr->atomic_cap = device.has(kAtomics) ? IBV_ATOMIC_HCA : IBV_ATOMIC_NONE;
-    if (limits.srq_depth) {
-        attr->max_srq = 1 << 16;
-        attr->max_srq_wr = static_cast<int>(limits.srq_depth);
-        attr->max_srq_sge = attr->max_sge;
-    }
-    attr->max_pkeys = device.link == Link::kInfiniband ? kPkeyTableLength : 1;
-    attr->local_ca_ack_delay = 15;
-    attr->phys_port_cnt = options().ports;
+    *attr = attributes_of(device);
     return 0;
 }
 

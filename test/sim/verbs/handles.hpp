@@ -1,10 +1,9 @@
 // The private half of each verbs object: the structure that the program sees, and where the rest is.
 #pragma once
 
-#include <cerrno>
 #include <vector>
 
-#include "test/sim/core/fabric.hpp"
+#include "test/sim/core/calls.hpp"
 
 namespace btl_rdma::sim {
 
@@ -89,26 +88,6 @@ auto& shared(Visible* visible) {
 }
 inline Device& device_of(ibv_context* context) { return shared(context->device); }
 
-inline std::nullptr_t refuse(int error) {
-    errno = error;
-    return nullptr;
-}
-inline int report(int error) { return error ? errno = error : 0; }
-
-// Runs `fill` under the lock on a new handle. It returns an error number, which undoes the creation.
-template <class Visible, class Handle, class Filler>
-Visible* create(Filler fill) {
-    auto* handle = new Handle{};
-    int error = 0;
-    {
-        const Guard guard;
-        error = fill(*handle);
-    }
-    if (!error) return reinterpret_cast<Visible*>(handle);
-    delete handle;
-    return refuse(error);
-}
-
 // As `create`, for an object of a device.
 template <class Visible, class Handle, class Filler>
 Visible* create_on(ibv_context* context, Filler fill) {
@@ -116,7 +95,6 @@ Visible* create_on(ibv_context* context, Filler fill) {
         [&](Handle& handle) { return device_of(context).removed ? EIO : fill(handle); });
 }
 
-int destroy_shared(Object& object);
 // What destroying an object yields once it is gone: EIO on a removed device, unless the program waives that.
 int result_of_destroying(const Device& device);
 
@@ -127,10 +105,6 @@ int destroy(Visible* visible) {
     delete &handle_of(visible);
     return report(result_of_destroying(device));
 }
-
-ibv_device* visible_device(Device& device);
-// Checks an address as modify_qp and create_ah do, and returns an error number.
-int check_address(const Device& device, const ibv_ah_attr& address);
 
 // `operations` are those of an extended queue pair, or 0.
 ibv_qp* create_queue_pair(ibv_pd* pd, ibv_qp_init_attr* init, uint64_t operations);

@@ -1,5 +1,7 @@
 // Protection against fork, as far as its calls go: nothing is pinned, so there is nothing to protect.
-#include "test/sim/verbs/handles.hpp"
+#include <cerrno>
+
+#include "test/sim/core/fabric.hpp"
 
 namespace btl_rdma::sim {
 namespace {

@@ -1,8 +1,9 @@
-// The queue-pair state machine, with the attributes that each step needs and allows.
+#include "test/sim/core/transitions.hpp"
+
+#include <cerrno>
 #include <optional>
 
 #include "test/sim/core/queues.hpp"
-#include "test/sim/verbs/handles.hpp"
 
 namespace btl_rdma::sim {
 namespace {
@@ -144,7 +145,28 @@ void apply(Qp& qp, const ibv_qp_attr& attr, int mask) {
     if (mask & IBV_QP_AV) qp.remote_port = destination(*qp.port, attr.ah_attr);
 }
 
-int modify(Qp& qp, const ibv_qp_attr& attr, int mask) {
+}  // namespace
+
+int check_address(const Device& device, const ibv_ah_attr& address) {
+    const Port* port = port_of(device, address.port_num);
+    const int index = address.grh.sgid_index;
+    if (!port) return broken(Rule::kAttributeValue, "%s has no port %d", device.name, address.port_num);
+    if (address.sl > 15) return broken(Rule::kAttributeValue, "service level %d", address.sl);
+    if (device.link == Link::kRoce && !address.is_global) {
+        return broken(Rule::kAttributeValue, "an address on RoCE needs a global route header");
+    }
+    if (requires_grh(*port) && !address.is_global) {
+        return broken(Rule::kAttributeValue, "%s:%d requires a global route header", device.name,
+                      port->number);
+    }
+    if (address.is_global && (index >= kGidTableLength || !port->gids[index].valid)) {
+        if (port->tables_changed) return EINVAL;
+        return broken(Rule::kAttributeValue, "%s has no GID at index %d", device.name, index);
+    }
+    return 0;
+}
+
+int modify_qp(Qp& qp, const ibv_qp_attr& attr, int mask) {
     const ibv_qp_state to = mask & IBV_QP_STATE ? attr.qp_state : qp.attr.qp_state;
     if (qp.device->removed) return EIO;
     if (to > IBV_QPS_ERR) return broken(Rule::kTransition, "QP %#x: there is no state %d", qp.number, to);
@@ -164,15 +186,6 @@ int modify(Qp& qp, const ibv_qp_attr& attr, int mask) {
     if (to == IBV_QPS_RTR) qp_became_ready(qp);
     if (to == IBV_QPS_RTS && qp.type != IBV_QPT_UD) note_connection();
     return 0;
-}
-
-}  // namespace
-
-extern "C" int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int mask) {
-    const Guard guard;
-    const int error = modify(shared(qp), *attr, mask);
-    if (!error && (mask & IBV_QP_STATE)) qp->state = attr->qp_state;
-    return report(error);
 }
 
 }  // namespace btl_rdma::sim

@@ -1,0 +1,173 @@
+#include "test/sim/kernel/traps.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <csignal>
+#include <cstdio>
+#include <mutex>
+
+#include "test/sim/kernel/doorbells.hpp"
+#include "test/sim/kernel/next.hpp"
+
+namespace btl_rdma::sim {
+namespace {
+
+struct TrappedFile {
+    int fd;
+    ino_t inode;  // 0 in a free entry
+};
+
+struct MappedUar {
+    uint64_t address;  // 0 in a free entry
+    uint64_t offset;
+    int fd;
+};
+
+// Both are guarded by the fabric's lock. The second only saves reading the process's map again.
+std::array<TrappedFile, 256> files;
+std::array<MappedUar, 1024> known_uars;
+
+constinit Next<int(int, const struct sigaction*, struct sigaction*)> next_sigaction("sigaction");
+std::atomic<bool> trapping = false;
+struct sigaction programs_action;
+
+// Hands each line of /proc/self/maps to `visit`, or its start if it is long. Safe in a signal handler.
+void for_each_mapping(const auto& visit) {
+    const long fd = syscall(SYS_openat, AT_FDCWD, "/proc/self/maps", O_RDONLY | O_CLOEXEC);
+    std::array<char, 2048> block;
+    std::array<char, 128> line;
+    size_t length = 0;
+    for (long got = 0; (got = syscall(SYS_read, fd, block.data(), block.size())) > 0;) {
+        for (const char letter : std::span(block.data(), got)) {
+            if (letter != '\n') {
+                if (length + 1 < line.size()) line[length++] = letter;
+                continue;
+            }
+            line[length] = '\0';
+            length = 0;
+            visit(line.data());
+        }
+    }
+    syscall(SYS_close, fd);
+}
+
+// Its address is 0 if the page is no UAR.
+MappedUar find_uar(uint64_t page) {
+    const Guard guard;
+    MappedUar& known = known_uars[page / kUarBytes % known_uars.size()];
+    if (known.address == page) return known;
+    known = {};
+    for_each_mapping([&](const char* line) {
+        uint64_t start = 0;
+        uint64_t end = 0;
+        uint64_t offset = 0;
+        ino_t inode = 0;
+        if (!strstr(line, "/memfd:uverbs") ||
+            sscanf(line, "%lx-%lx %*s %lx %*s %lu", &start, &end, &offset, &inode) != 4)
+            return;
+        const auto* file = std::ranges::find(files, inode, &TrappedFile::inode);
+        if (page >= start && page < end && file != files.end())
+            known = {page, offset + page - start, file->fd};
+    });
+    return known;
+}
+
+void pass_on(int number, siginfo_t* info, void* context) {
+    if (programs_action.sa_handler == SIG_DFL || programs_action.sa_handler == SIG_IGN) {
+        next_sigaction(number, &programs_action, nullptr);
+        raise(number);
+    } else if (programs_action.sa_flags & SA_SIGINFO) {
+        programs_action.sa_sigaction(number, info, context);
+    } else {
+        programs_action.sa_handler(number);
+    }
+}
+
+void on_bus_error(int number, siginfo_t* info, void* context) {
+    const int error = errno;
+    const auto address = reinterpret_cast<uint64_t>(info->si_addr);
+    const MappedUar uar = info->si_code == BUS_ADRERR ? find_uar(address - address % kUarBytes) : MappedUar{};
+    if (const DeviceFile* file = uar.address ? device_file(uar.fd) : nullptr)
+        store_to_uar(*file, uar.offset + address % kUarBytes, skip_store(*static_cast<ucontext_t*>(context)));
+    else
+        pass_on(number, info, context);
+    errno = error;
+}
+
+void install_handler() {
+    struct sigaction action {};
+    action.sa_sigaction = on_bus_error;
+    action.sa_flags = SA_SIGINFO;
+    sigfillset(&action.sa_mask);  // the handler takes the lock
+    if (next_sigaction(SIGBUS, &action, &programs_action) != 0) die("cannot catch SIGBUS: %m");
+    trapping = true;
+}
+
+// The kernel ends a process whose thread has blocked the signal that its store raises.
+const sigset_t* without_bus_error(int how, const sigset_t* given, sigset_t& copy) {
+    if (!given || how == SIG_UNBLOCK || !sigismember(given, SIGBUS) || !options().exact_bus) return given;
+    copy = *given;
+    sigdelset(&copy, SIGBUS);
+    return &copy;
+}
+
+}  // namespace
+
+void trap_stores(int fd) {
+    static std::once_flag once;
+    std::call_once(once, install_handler);
+    struct stat status {};
+    if (fstat(fd, &status) != 0) die("cannot tell the device's file: %m");
+    const Guard guard;
+    auto* entry = std::ranges::find(files, 0, &TrappedFile::inode);
+    if (entry == files.end()) die("--exact-bus allows a process %zu open devices", files.size());
+    *entry = {fd, status.st_ino};
+    known_uars = {};
+}
+
+void forget_stores(int fd) {
+    const Guard guard;
+    for (TrappedFile& file : files) {
+        if (file.fd == fd) file = {};
+    }
+    known_uars = {};
+}
+
+extern "C" {
+
+int sigaction(int number, const struct sigaction* action, struct sigaction* old) noexcept {
+    if (number != SIGBUS || !trapping) return next_sigaction(number, action, old);
+    const struct sigaction previous = programs_action;
+    if (action) programs_action = *action;
+    if (old) *old = previous;
+    return 0;
+}
+
+sighandler_t signal(int number, sighandler_t handler) noexcept {
+    static constinit Next<sighandler_t(int, sighandler_t)> next("signal");
+    if (number != SIGBUS || !trapping) return next(number, handler);
+    const sighandler_t previous = programs_action.sa_handler;
+    programs_action = {};
+    programs_action.sa_handler = handler;
+    return previous;
+}
+
+int pthread_sigmask(int how, const sigset_t* set, sigset_t* old) noexcept {
+    static constinit Next<int(int, const sigset_t*, sigset_t*)> next("pthread_sigmask");
+    sigset_t copy;
+    return next(how, without_bus_error(how, set, copy), old);
+}
+
+int sigprocmask(int how, const sigset_t* set, sigset_t* old) noexcept {
+    static constinit Next<int(int, const sigset_t*, sigset_t*)> next("sigprocmask");
+    sigset_t copy;
+    return next(how, without_bus_error(how, set, copy), old);
+}
+
+}  // extern "C"
+}  // namespace btl_rdma::sim
