@@ -60,6 +60,7 @@ def main() -> None:
     parser.add_argument("--levels", default="")
     parser.add_argument("--stacks", default="")
     parser.add_argument("--keep-dumps", action="store_true")
+    parser.add_argument("--other-ucx", type=Path)
     given = parser.parse_args()
     if given.action == "report":
         print(report.write_report(given.out), f"These are in {given.out}.", sep="\n")
@@ -76,6 +77,7 @@ def main() -> None:
         levels=levels_from(given.levels, given.quick),
         chosen_stacks=tuple(filter(None, given.stacks.split(","))),
         keeps_dumps=given.keep_dumps,
+        other_ucx=given.other_ucx,
     )
     measure(place, given.parts)
 

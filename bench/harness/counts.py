@@ -5,6 +5,7 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from harness import callgrind, grid
@@ -63,7 +64,8 @@ class Count:
     def _read(self, place: Place, directory: Path) -> None:
         dumps = callgrind.named_dumps(directory)
         if place.fabric == "connectx" and self.stack.startswith(UCX):
-            require_rc_mlx5([path for path, _ in dumps.values()])
+            prefix = place.other_ucx if self.stack != UCX else None
+            require_rc_mlx5([path for path, _ in dumps.values()], prefix)
         for name, (path, repetitions) in dumps.items():
             costs = callgrind.read_dump(path.read_text())
             self.profiles[f"{self.level}/{name}"] = callgrind.profile(costs, repetitions)
@@ -74,11 +76,13 @@ class Count:
             self.other_threads = round(callgrind.other_threads(directory) / messages, 1)
 
 
-def require_rc_mlx5(dumps: list[Path]) -> None:
+def require_rc_mlx5(dumps: list[Path], prefix: Path | None) -> None:
     """Over verbs UCX takes half as many instructions again, which would flatter the plugin."""
     texts = [path.read_text() for path in dumps]
     if not any("fn=uct_rc_mlx5" in text for text in texts) or any("fn=uct_rc_verbs" in text for text in texts):
         raise JobFailed("UCX did not use rc_mlx5")
+    if prefix and not any(f"ob={prefix}/lib/libucp" in text for text in texts):
+        raise JobFailed(f"Open MPI did not load the UCX in {prefix}")
 
 
 def plan(place: Place) -> list[Count]:
@@ -121,7 +125,7 @@ def counts(place: Place) -> Counts:
     result = Counts(place.quick)
     jobs = plan(place)
     with ThreadPoolExecutor(place.jobs_at_once) as pool:
-        list(pool.map(lambda job: job.take(place), jobs))
+        list(pool.map(partial(Count.take, place=place), jobs))
     for job in jobs:
         profiles = result.instructions.setdefault(job.stack, {})
         profiles |= short_names(job.profiles) | job.profiles

@@ -1,6 +1,7 @@
 """Where the benchmark runs, and the stacks that can run there."""
 
 import os
+import re
 import socket
 import subprocess
 from dataclasses import dataclass
@@ -25,6 +26,7 @@ class Place:
     levels: tuple[str, ...] = LEVELS
     chosen_stacks: tuple[str, ...] = ()  # for the grid
     keeps_dumps: bool = False
+    other_ucx: Path | None = None  # where another release is installed
 
     @cached_property
     def version(self) -> str:
@@ -87,7 +89,7 @@ class Place:
                 f" -x UCX_TLS={transports},self {ucx}" + (" --mca osc ucx" if windows else "")
             )
             if self.fabric == "connectx":
-                return stacks
+                return stacks | self._other_ucx_stack(stacks[UCX])
             if self.version.startswith("5"):  # Debian does not build it for 4.1
                 stacks["btl/uct"] = (
                     f"{ob1}uct --mca btl_uct_memory_domains {self.device}"
@@ -99,6 +101,13 @@ class Place:
         stacks["mtl/ofi"] = f"{mtl} {ofi}{mtl_osc}"
         stacks["btl/ofi"] = f"{ob1}ofi --mca btl_ofi_mode 2 --mca opal_common_ofi_provider_include verbs {ofi}{osc}"
         return stacks
+
+    def _other_ucx_stack(self, options: str) -> dict[str, str]:
+        if self.other_ucx is None:
+            return {}
+        header = (self.other_ucx / "include/uct/api/version.h").read_text()
+        (version,) = re.findall(r'UCT_VERNO_STRING\s+"(.*)"', header)
+        return {f"{UCX}-{version}": f"{options} -x LD_LIBRARY_PATH={self.other_ucx}/lib"}
 
     def grid_stacks(self) -> dict[str, str]:
         """Those that were chosen, or else the plugin and UCX, or the first peer where UCX does not run."""

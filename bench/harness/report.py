@@ -7,6 +7,7 @@ from typing import Any
 
 from harness.grid_report import bus_text, instructions_text, processor_time_text
 from harness.markdown import table
+from harness.own_counts import own_counts_text
 from harness.place import PLUGIN
 from harness.samples import Ratio, Round, ratios
 from harness.verdict import verdict_text
@@ -110,6 +111,7 @@ def write_report(out: Path) -> str:
     if curves:
         plot_sizes(curves, out / "sizes.png")
         text += "\n![Latency and bandwidth by size](sizes.png)\n"
+    text += own_counts_text(results)
     for place, parts in results.items():
         if place.startswith("connectx,"):
             text += f"\n## Verdict on {place}\n\n{verdict_text(parts)}"

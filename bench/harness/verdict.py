@@ -24,12 +24,14 @@ def both_stacks(part: dict[str, Any] | None, figures: str) -> tuple[dict[str, An
 
 def small_blocking(ratios: dict[str, float]) -> Finding:
     found = summarise(ratios, small_blocking_keys("single"))
-    return found and (f"{found.worst:.3f} ({cell_title(found.worst_cell)})", found.worst <= MOST_FOR_SMALL_BLOCKING)
+    if found is None:
+        return None
+    return f"{found.worst:.3f} ({cell_title(found.worst_cell)})", found.worst <= MOST_FOR_SMALL_BLOCKING
 
 
 def mean(ratios: dict[str, float]) -> Finding:
     found = summarise(ratios, keys_of("single"))
-    return found and (f"{found.mean:.3f}", found.mean <= MOST_FOR_THE_MEAN)
+    return (f"{found.mean:.3f}", found.mean <= MOST_FOR_THE_MEAN) if found else None
 
 
 def idle(ratios: dict[str, float]) -> Finding:
