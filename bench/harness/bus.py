@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from harness import grid
-from harness.cost_job import LONGEST_PERIOD, CostJob, JobFailed
+from harness.cost_job import CostJob, JobFailed
 from harness.grid import Cell
 from harness.place import Place
 
@@ -21,14 +21,13 @@ class Bus:
 
 def bus(place: Place) -> Bus:
     result = Bus(place.quick, {stack: {} for stack in place.grid_stacks()})
-    rounds = LONGEST_PERIOD // 4 if place.quick else LONGEST_PERIOD
 
     def count(stack: str, cells: list[Cell]) -> None:
         options, level, neighbours = place.stacks()[stack], cells[0].level, grid.neighbours(cells[0])
         try:
             with CostJob(place, options, level, neighbours, simulator_options=["--exact-bus"]) as job:
-                job.warm_up(cells[0], rounds)
-                taken = {cell.key: job.take(cell, cell.rounds(rounds)) for cell in cells}
+                job.warm_up(cells[0])
+                taken = {cell.key: job.take(cell, place.rounds(cell)) for cell in cells}
         except JobFailed as failure:
             result.failures[stack] = str(failure)
             return print(f"  {stack}, {level}: no bus counts; {failure}", file=sys.stderr)

@@ -10,9 +10,6 @@ from types import TracebackType
 from harness.grid import SIZES, Cell
 from harness.place import Place
 
-# The longest period that is known in any stack is that of UCX's credits.
-LONGEST_PERIOD = 512
-
 
 class JobFailed(Exception):
     pass
@@ -39,6 +36,7 @@ class CostJob:
         script = f'if [ "$OMPI_COMM_WORLD_RANK" = 0 ]; then exec {shlex.join(counter)} "$@"; fi; exec "$@"'
         command += ["sh", "-c", script, "sh", place.program("cost"), place.cue_address(), level]
         command += ["timed"] * is_timed + ["quiet-host"] * place.is_emulated
+        self._place = place
         self._log = tempfile.TemporaryFile("w+", errors="replace")
         self._process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._log, bufsize=0
@@ -66,10 +64,10 @@ class CostJob:
             self._log.write(line.decode(errors="replace"))
         raise self._failure()
 
-    def warm_up(self, first: Cell, pair_rounds: int) -> None:
+    def warm_up(self, first: Cell) -> None:
         """Lets every pool grow and every queue wrap, so that the first cell is no dearer than a later one."""
         for size in (SIZES[-1], SIZES[0]):
-            self.take(first._replace(size=size), first.rounds(pair_rounds))
+            self.take(first._replace(size=size), self._place.rounds(first))
 
     def _failure(self) -> JobFailed:
         status = self._process.wait()

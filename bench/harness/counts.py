@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from harness import callgrind, grid
-from harness.cost_job import LONGEST_PERIOD, CostJob, JobFailed
+from harness.cost_job import CostJob, JobFailed
 from harness.grid import Cell
 from harness.jobs import Job
 from harness.place import PLUGIN, UCX, Place
@@ -52,13 +52,12 @@ class Count:
         print(f"  {self.stack}, {self.level}, neighbours: {self.neighbours}; {outcome}", file=sys.stderr)
 
     def _run(self, place: Place, directory: Path) -> None:
-        rounds = LONGEST_PERIOD // 4 if place.quick else LONGEST_PERIOD
         counter = callgrind.command(directory, "--separate-threads=yes")
         with CostJob(place, place.stacks()[self.stack], self.level, self.neighbours, counter=counter) as job:
             if self.cells:
-                job.warm_up(self.cells[0], rounds)
+                job.warm_up(self.cells[0])
             for cell in self.cells:
-                job.take(cell, cell.rounds(rounds))
+                job.take(cell, place.rounds(cell))
             job.take(Cell(self.level, "idle", self.neighbours), IDLE_CALLS)
 
     def _read(self, place: Place, directory: Path) -> None:

@@ -22,10 +22,6 @@ class Cell(NamedTuple):
     def key(self) -> str:
         return f"{self.level}/{self.pattern}-{self.size}"
 
-    def rounds(self, pair_rounds: int) -> int:
-        """A round of the halo has six messages."""
-        return max(1, pair_rounds // 4) if self.pattern == HALO else pair_rounds
-
 
 def cells(levels: Iterable[str] = LEVELS, patterns: tuple[str, ...] = PATTERNS) -> list[Cell]:
     return [Cell(level, pattern, size) for level in levels for pattern in patterns for size in SIZES]

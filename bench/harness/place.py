@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from harness.grid import LEVELS
+from harness.grid import HALO, LEVELS, Cell
 
 PLUGIN = "btl/rdma"
 UCX = "pml/ucx"
@@ -44,6 +44,12 @@ class Place:
     def jobs_at_once(self) -> int:
         """For counts. The ranks of a job take turns, and so fill one processor; other hosts must be quiet."""
         return min(8, len(os.sched_getaffinity(0))) if self.is_simulated else 1
+
+    def rounds(self, cell: Cell) -> int:
+        """Whole periods: the plugin and UCX signal about one send in 64 on each connection."""
+        if self.quick or self.is_emulated:
+            return 64 if cell.pattern == HALO else 128
+        return 128 if cell.pattern == HALO else 512
 
     def program(self, name: str) -> str:
         return str(self.build / "bench/programs" / name)

@@ -5,12 +5,10 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 from harness import grid
-from harness.cost_job import LONGEST_PERIOD, CostJob, JobFailed
+from harness.cost_job import CostJob, JobFailed
 from harness.grid import Cell
 from harness.place import Place
 from harness.samples import LEAST_PAIRS, Round
-
-ROUNDS_IN_A_TURN = 64
 
 
 @dataclass
@@ -27,11 +25,11 @@ def time_cells(place: Place, cells: list[Cell]) -> dict[str, list[Round]]:
         jobs = []
         for stack, options in place.grid_stacks().items():
             job = running.enter_context(CostJob(place, options, level, neighbours, is_timed=True))
-            job.warm_up(cells[0], LONGEST_PERIOD)
+            job.warm_up(cells[0])
             jobs.append((stack, job))
         for _ in range(5 if place.quick else LEAST_PAIRS):
             for cell in cells:
-                rounds = cell.rounds(ROUNDS_IN_A_TURN)
+                rounds = place.rounds(cell) // 8
                 passes[cell.key].append({stack: job.take(cell, rounds)["nanoseconds"] / 1e9 for stack, job in jobs})
             jobs = jobs[1:] + jobs[:1]
     return passes

@@ -28,7 +28,11 @@ using Progress = void();
 
 inline Progress* find_progress() { return open_mpi_function<Progress>("opal_progress"); }
 
-// As mpi_event_tick_rate=0, which stops a timer's share of the count. btl/openib cannot connect under that.
-inline void stop_event_timer() { open_mpi_function<void(int)>("opal_progress_set_event_poll_rate")(0); }
+// As mpi_event_tick_rate, so that a slow run has no more turns of the event loop than a fast one. It is set
+// late, since btl/openib needs that loop to connect.
+inline void stop_event_timer() {
+    constexpr int kHalfAnHourInMicroseconds = 1'800'000'000;
+    open_mpi_function<void(int)>("opal_progress_set_event_poll_rate")(kHalfAnHourInMicroseconds);
+}
 
 }  // namespace btl_rdma::bench

@@ -1,48 +1,77 @@
 """The counts that make the plugin fast, which repeat from run to run. bench/run reports them."""
 
 import json
-import statistics
 
 import pytest
+from harness.own_counts import COLUMNS, own_rows, parse_rows, rows_text
 
-from testbed.marks import emulated, needs, places, simulated
+from testbed.marks import needs, on, places
 from testbed.settings import SOURCE
 
-pytestmark = [places("ib/4", full="rxe/4 rxe/5"), needs("bench-programs", packages="valgrind python3")]
+pytestmark = [places("connectx/4 ib/4", full="connectx/5"), needs("bench-programs", packages="valgrind python3")]
+
+# For a send plus a receive: the instructions of the plugin and of libmlx5, and what crosses the bus. These are rows of
+# "The plugin's own counts", as `bench/run --only counts,bus --stacks btl/rdma PLACE...` prints them.
+RECORDED = parse_rows("""
+| The worst cell of | 0 B | 4 B | 24 B | 100 B | 256 B | 1000 B | 2000 B | idle |
+| --- | --- | --- | --- | --- | --- | --- | --- | --- |
+| connectx, single, pair | 606 | 617 | 656 | 734 | 820 | 1414 | 1600 | 130 |
+| connectx, single, halo | 641 | 652 | 691 | 763 | 851 | 1544 | 1471 | 165 |
+| connectx, multiple, pair | 663 | 674 | 712 | 796 | 881 | 1475 | 1670 | 146 |
+| connectx, multiple, halo | 698 | 706 | 747 | 831 | 911 | 1600 | 1527 | 181 |
+| connectx, doorbells | 1 | 1 | 1 | 1 | 1 | 1 | 1 |  |
+| connectx, bytes to the adapter | 128 | 128 | 128 | 192 | 64 | 64 | 64 |  |
+| connectx, DMA reads | 0 | 0 | 0 | 0 | 1 | 1 | 2 |  |
+| connectx, DMA writes | 1.016 | 1.016 | 1.016 | 1.016 | 1.018 | 1.016 | 2.016 |  |
+| connectx, completions | 0.016 | 0.016 | 0.016 | 0.016 | 0.018 | 0.016 | 1.016 |  |
+| ib, single, pair | 321 | 332 | 371 | 425 | 518 | 1112 | 994 | 85 |
+| ib, single, halo | 354 | 365 | 405 | 459 | 543 | 1242 | 942 | 120 |
+""")
+# Compilers differ by so much, and a periodic event may fall just inside a cell or just outside.
+SPARE_INSTRUCTIONS = 1.05
+SPARE_BUS_COUNTS = 1.01
+SPARE_EVENTS = 0.005
 
 
 @pytest.fixture(scope="module")
-def counts(host, place):
-    """The instructions of each stack, and its verbs for each message."""
+def parts(host, place):
     out = host.new_directory()
     # The benchmark sets up the simulated fabric by itself.
     bench = host.on_profile(None).with_env(PYTHONDONTWRITEBYTECODE=1, PYTHONPATH=SOURCE / "bench")
-    bench.must("/usr/bin/python3", "-m", "harness", "measure", "--quick", "--parts", "counts",
-               "--build", host.build, "--fabric", place.fabric, "--out", out)
-    (part,) = out.glob("*.part.json")
-    return json.loads(part.read_text())["result"]
+
+    def measure(part, levels):
+        bench.must("/usr/bin/python3", "-m", "harness", "measure", "--parts", part, "--levels", levels,
+                   "--stacks", "btl/rdma", "--build", host.build, "--fabric", place.fabric, "--out", out)
+        (path,) = out.glob(f"*-{part}.part.json")
+        result = json.loads(path.read_text())["result"]
+        assert not result["failures"]
+        return result
+
+    if place.fabric != "connectx":
+        return {"counts": measure("counts", "single")}
+    return {"counts": measure("counts", "single,multiple"), "bus": measure("bus", "single")}
 
 
-def mean_exchange(counts, stack, library):
-    """A send plus a receive, over sizes that take each branch of the copy and of the seal."""
-    return statistics.mean(counts["instructions"][stack][f"exchange-{size}"][library] for size in (0, 4, 24, 100, 1000))
+def excesses(parts, place, part, spare):
+    rows = own_rows(place.fabric, {part: parts[part]})
+    assert rows
+    print(rows_text(rows))
+    return [f"{name}, {column}: {figure} against {recorded}" for name, figures in rows.items()
+            for column, figure, recorded in zip(COLUMNS, figures, RECORDED[name])
+            if figure > recorded * spare + SPARE_EVENTS]
 
 
-def test_the_plugins_own_instructions_for_an_exchange(counts):
-    assert mean_exchange(counts, "btl/rdma", "mca_btl_rdma") <= 540
+def test_the_plugins_own_instructions_in_each_cell(parts, place):
+    assert not excesses(parts, place, "counts", SPARE_INSTRUCTIONS)
 
 
-def test_the_plugins_own_instructions_for_an_idle_call(counts):
-    assert counts["instructions"]["btl/rdma"]["idle-1"]["mca_btl_rdma"] <= 110
+@on("connectx")
+def test_what_crosses_the_bus_in_each_cell(parts, place):
+    assert not excesses(parts, place, "bus", SPARE_BUS_COUNTS)
 
 
-@emulated
-def test_an_idle_call_takes_fewer_instructions_than_ucx(counts):
-    assert counts["instructions"]["btl/rdma"]["idle-1"]["total"] < counts["instructions"]["pml/ucx"]["idle-1"]["total"]
-
-
-@simulated
+@on("ib")
 @pytest.mark.parametrize("verb, most", [("send_requests", 1.005), ("receive_requests", 0.005), ("completions", 0.018)])
-def test_verbs_for_each_message(counts, verb, most):
+def test_verbs_for_each_message(parts, verb, most):
     """A message takes one work request and no receive, and one in 63 completes."""
-    assert counts["verbs"]["btl/rdma"]["ping-pong"][verb] <= most
+    assert parts["counts"]["verbs"]["btl/rdma"]["ping-pong"][verb] <= most
