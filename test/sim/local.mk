@@ -121,7 +121,7 @@ test_sim_supervise_SOURCES = \
     test/sim/supervisor/words.hpp
 
 if HAVE_GTEST
-check_PROGRAMS += test/sim/check
+check_PROGRAMS += test/sim/check test/sim/check_connectx
 endif
 test_sim_check_CXXFLAGS = $(COMMON_CXXFLAGS) $(GTEST_CFLAGS)
 test_sim_check_LDADD = $(GTEST_LIBS) $(RDMACM_LIBS) $(UMAD_LIBS) $(VERBS_LIBS) $(LIBNL_LIBS) -ldl
@@ -135,6 +135,17 @@ test_sim_check_SOURCES = \
     test/sim/checks/rig.cpp \
     test/sim/checks/rules_test.cpp \
     test/sim/checks/vendors_test.cpp
+
+test_sim_check_connectx_CXXFLAGS = $(test_sim_check_CXXFLAGS)
+test_sim_check_connectx_LDADD = $(test_sim_check_LDADD) -lmlx5
+test_sim_check_connectx_SOURCES = \
+    test/sim/checks/bus_test.cpp \
+    test/sim/checks/connectx_rules_test.cpp \
+    test/sim/checks/connectx_test.cpp \
+    test/sim/checks/direct.hpp \
+    test/sim/checks/direct.cpp \
+    test/sim/checks/rig.hpp \
+    test/sim/checks/rig.cpp
 
 EXTRA_DIST += \
     test/sim/bin/change-port \

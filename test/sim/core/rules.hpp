@@ -49,6 +49,7 @@ enum class Rule : uint8_t {
     kCmReservedBytes,
     kCmOption,
     kMadFormat,
+    // Only a ConnectX has the rest.
     kWqeFormat,
     kMissingDoorbell,
     kEarlyDoorbell,

@@ -61,6 +61,10 @@ int execute(DeviceFile& file, std::span<const char> bytes) {
         return EOPNOTSUPP;
     }
     if ((file.context == nullptr) != (command.number == IB_USER_VERBS_CMD_GET_CONTEXT)) return EINVAL;
+    // A child may ask about the device, but has no share in its parent's objects.
+    const bool asks =
+        command.number == IB_USER_VERBS_CMD_QUERY_DEVICE || command.number == IB_USER_VERBS_CMD_QUERY_PORT;
+    if (!asks && device_file(file.fd) != &file) return EACCES;
     if (!file.device->removed) return handler->run(command);
     // The kernel would have destroyed the object already.
     if (handler->destroys) handler->run(command);

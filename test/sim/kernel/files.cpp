@@ -38,10 +38,22 @@ struct Descriptor {
 
 constinit std::array<Descriptor, 1 << 20> descriptors{};  // sparse: only what is touched costs memory
 
+ino_t inode_of(int fd) {
+    struct stat status {};
+    return fstatat(fd, "", &status, AT_EMPTY_PATH) == 0 ? status.st_ino : 0;
+}
+
 Descriptor* find_descriptor(int fd) {
     if (static_cast<size_t>(fd) >= descriptors.size()) return nullptr;
     const pid_t owner = descriptors[fd].owner.load(std::memory_order_acquire);
     return owner != 0 && owner == getpid() ? &descriptors[fd] : nullptr;
+}
+
+// A child may have closed the descriptor in a way that is not seen here, and used the number again.
+DeviceFile* inherited_device_file(int fd) {
+    if (static_cast<size_t>(fd) >= descriptors.size() || descriptors[fd].owner == 0) return nullptr;
+    DeviceFile* file = descriptors[fd].device;
+    return file && inode_of(fd) == file->inode ? file : nullptr;
 }
 
 void add_descriptor(int fd, DeviceFile* device, Mailbox* events) {
@@ -93,17 +105,18 @@ int open_device(Device& device) {
     constexpr off_t kAllUars = off_t{kUarBytes} << 17;
     const int fd = memfd_create("uverbs", MFD_CLOEXEC);
     if (fd < 0) return -1;
+    auto* file = new DeviceFile{fd, inode_of(fd), &device, nullptr, 0, 0, {}};
     if (options().exact_bus)
-        trap_stores(fd);
+        trap_stores(*file);
     else if (ftruncate(fd, kAllUars) != 0)
         die("cannot make the UARs: %m");
-    add_descriptor(fd, new DeviceFile{fd, &device, nullptr, 0, 0, {}}, nullptr);
+    add_descriptor(fd, file, nullptr);
     return fd;
 }
 
 // Queues that are left stay for the count of leaks, but the adapter lets go of their memory.
 void close_device(DeviceFile* file) {
-    if (options().exact_bus) forget_stores(file->fd);
+    if (options().exact_bus) forget_stores(*file);
     if (const Guard guard; file->context && file->context->users != 0) {
         for_each_object(Kind::kQp, [&](Object& object) {
             auto& qp = static_cast<Qp&>(object);
@@ -224,6 +237,7 @@ ssize_t read(int fd, void* out, size_t room) {
 ssize_t write(int fd, const void* data, size_t size) {
     static constinit Next<ssize_t(int, const void*, size_t)> next("write");
     DeviceFile* file = device_file(fd);
+    if (!file) file = inherited_device_file(fd);
     if (!file) return next(fd, data, size);
     const int error = execute(*file, {static_cast<const char*>(data), size});
     return error ? failure(error) : static_cast<ssize_t>(size);

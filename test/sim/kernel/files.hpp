@@ -11,6 +11,7 @@ constexpr uint32_t kDynamicRegisters = 512;
 // An open /dev/infiniband/uverbsN. It is a file in memory, so that libmlx5 can map its UARs.
 struct DeviceFile {
     int fd;
+    ino_t inode;
     Device* device;
     Mailbox* context;  // null until the first command
     uint32_t first_uar;

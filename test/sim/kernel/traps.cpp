@@ -1,7 +1,6 @@
 #include "test/sim/kernel/traps.hpp"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -17,19 +16,14 @@
 namespace btl_rdma::sim {
 namespace {
 
-struct TrappedFile {
-    int fd;
-    ino_t inode;  // 0 in a free entry
-};
-
 struct MappedUar {
     uint64_t address;  // 0 in a free entry
     uint64_t offset;
-    int fd;
+    const DeviceFile* file;
 };
 
 // Both are guarded by the fabric's lock. The second only saves reading the process's map again.
-std::array<TrappedFile, 256> files;
+std::array<const DeviceFile*, 256> files;
 std::array<MappedUar, 1024> known_uars;
 
 constinit Next<int(int, const struct sigaction*, struct sigaction*)> next_sigaction("sigaction");
@@ -56,7 +50,7 @@ void for_each_mapping(const auto& visit) {
     syscall(SYS_close, fd);
 }
 
-// Its address is 0 if the page is no UAR.
+// It has no file if the page is no UAR.
 MappedUar find_uar(uint64_t page) {
     const Guard guard;
     MappedUar& known = known_uars[page / kUarBytes % known_uars.size()];
@@ -70,9 +64,9 @@ MappedUar find_uar(uint64_t page) {
         if (!strstr(line, "/memfd:uverbs") ||
             sscanf(line, "%lx-%lx %*s %lx %*s %lu", &start, &end, &offset, &inode) != 4)
             return;
-        const auto* file = std::ranges::find(files, inode, &TrappedFile::inode);
-        if (page >= start && page < end && file != files.end())
-            known = {page, offset + page - start, file->fd};
+        const auto* file =
+            std::ranges::find_if(files, [&](const DeviceFile* open) { return open && open->inode == inode; });
+        if (page >= start && page < end && file != files.end()) known = {page, offset + page - start, *file};
     });
     return known;
 }
@@ -92,8 +86,9 @@ void on_bus_error(int number, siginfo_t* info, void* context) {
     const int error = errno;
     const auto address = reinterpret_cast<uint64_t>(info->si_addr);
     const MappedUar uar = info->si_code == BUS_ADRERR ? find_uar(address - address % kUarBytes) : MappedUar{};
-    if (const DeviceFile* file = uar.address ? device_file(uar.fd) : nullptr)
-        store_to_uar(*file, uar.offset + address % kUarBytes, skip_store(*static_cast<ucontext_t*>(context)));
+    if (uar.file)
+        store_to_uar(*uar.file, uar.offset + address % kUarBytes,
+                     skip_store(*static_cast<ucontext_t*>(context)));
     else
         pass_on(number, info, context);
     errno = error;
@@ -118,23 +113,19 @@ const sigset_t* without_bus_error(int how, const sigset_t* given, sigset_t& copy
 
 }  // namespace
 
-void trap_stores(int fd) {
+void trap_stores(const DeviceFile& file) {
     static std::once_flag once;
     std::call_once(once, install_handler);
-    struct stat status {};
-    if (fstat(fd, &status) != 0) die("cannot tell the device's file: %m");
     const Guard guard;
-    auto* entry = std::ranges::find(files, 0, &TrappedFile::inode);
+    auto* entry = std::ranges::find(files, nullptr);
     if (entry == files.end()) die("--exact-bus allows a process %zu open devices", files.size());
-    *entry = {fd, status.st_ino};
+    *entry = &file;
     known_uars = {};
 }
 
-void forget_stores(int fd) {
+void forget_stores(const DeviceFile& file) {
     const Guard guard;
-    for (TrappedFile& file : files) {
-        if (file.fd == fd) file = {};
-    }
+    std::ranges::replace(files, &file, nullptr);
     known_uars = {};
 }
 

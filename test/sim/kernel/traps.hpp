@@ -1,10 +1,12 @@
 // For --exact-bus: catches each store to a UAR, as the SIGBUS of a mapping beyond the end of its file.
 #pragma once
 
+#include "test/sim/kernel/files.hpp"
+
 namespace btl_rdma::sim {
 
-// These take a device's descriptor, and are called without the lock.
-void trap_stores(int fd);
-void forget_stores(int fd);
+// These are called without the lock.
+void trap_stores(const DeviceFile& file);
+void forget_stores(const DeviceFile& file);
 
 }  // namespace btl_rdma::sim

@@ -108,7 +108,9 @@ std::string profile_names() {
     }
     printf("  --%-22s calls N to M of each process fail; or CALL:N, or a chance as in CALL:0.1\n%27s%s\n",
            "fail=CALL:N-M", "", join(kCallNames).c_str());
-    printf("Rules: %s\n", join(kRuleNames).c_str());
+    const auto general = static_cast<size_t>(Rule::kWqeFormat);
+    printf("Rules: %s\n", join(std::span(kRuleNames).first(general)).c_str());
+    printf("Rules of ConnectX: %s\n", join(std::span(kRuleNames).subspan(general)).c_str());
     exit(0);
 }
 

@@ -5,7 +5,8 @@ import pytest
 from testbed.marks import only, places
 from testbed.scripted_job import run_with_script
 
-pytestmark = places("ib+oob/4 ib+ibcm/4 ib+rdmacm/4", full="ib+oob/asan ib+oob/5")
+pytestmark = places("ib+oob/4 ib+ibcm/4 ib+rdmacm/4",
+                    full="ib+oob/asan ib+oob/5 connectx+oob/4 connectx+rdmacm/4 connectx-verbs+oob/4 connectx+oob/5")
 
 with_one_connector = only(lambda place: place.connector == "oob")
 MIB = 1 << 20
@@ -90,7 +91,8 @@ def test_a_change_by_the_subnet_manager_is_followed(host, change):
 
 @with_one_connector
 def test_an_address_that_moves_to_another_gid_index(host):
-    job = survivor(host.on_profile("roce"), "script/held_before_contact", "change-port n2 simroce0:1 gid; sleep 0.2",
+    roce = host.on_profile("connectx-roce" if host.profile == "connectx" else "roce")
+    job = survivor(roce, "script/held_before_contact", "change-port n2 simroce0:1 gid; sleep 0.2",
                    btl_rdma_recovery_timeout=5)
     assert job.carried("n2")["simroce0:1"] > 100_000
 

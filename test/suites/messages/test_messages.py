@@ -3,8 +3,10 @@
 from testbed.marks import places
 from testbed.settings import FULL
 
-pytestmark = places("bed/4 rxe/5 sim/4 vendors/4 ib+ibcm/4 ib+rdmacm/4", quick="ib/4 roce/4 iwarp-small/4",
-                    full="siw/5 rxe+oob/4 rxe+oob/5 sim/asan ib+ibcm/asan ib+rdmacm/asan")
+pytestmark = places("bed/4 rxe/5 sim/4 vendors/4 ib+ibcm/4 ib+rdmacm/4 connectx-roce/4 connectx-verbs/4",
+                    quick="ib/4 roce/4 iwarp-small/4 connectx/4",
+                    full="siw/5 rxe+oob/4 rxe+oob/5 sim/asan ib+ibcm/asan ib+rdmacm/asan"
+                         " mlx5/4 mlx5/5 connectx/asan connectx+ibcm/4 connectx+rdmacm/4")
 
 
 def test_by_rdma_read(host, tally):

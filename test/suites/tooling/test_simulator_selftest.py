@@ -2,11 +2,11 @@
 
 import json
 import re
-import socket
 
 import pytest
 
 from testbed.marks import full_only, needs, places
+from testbed.ports import free_port
 from testbed.settings import SOURCE
 
 pytestmark = [places(quick="host/4"), needs("simulator test/sim/check", packages="rdmacm-utils netpipe-openmpi")]
@@ -34,13 +34,6 @@ def checks(host, pattern):
 def pair(server, client):
     """A script that starts the server on n2, and its client on n1 as soon as that gets through."""
     return f"remote n2 {server} & until {client}; do kill -0 $! || break; sleep 0.05; done; wait $!"
-
-
-def free_port():
-    with socket.socket() as probe:
-        # The servers bind every address, so a port that an earlier job holds on any of them is taken.
-        probe.bind(("", 0))
-        return probe.getsockname()[1]
 
 
 def test_ibv_devinfo_lists_each_kind_of_device(expect):
