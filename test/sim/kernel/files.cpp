@@ -31,12 +31,18 @@ constexpr std::string_view kDevicePrefix = "/dev/infiniband/uverbs";
 constexpr std::string_view kClassPrefix = "/sys/class/infiniband";
 
 struct Descriptor {
-    std::atomic<pid_t> owner;  // a child inherits the table and none of the objects
+    pid_t owner;  // a child inherits the table and none of the objects
     DeviceFile* device;
     Mailbox* events;
 };
 
-constinit std::array<Descriptor, 1 << 20> descriptors{};  // sparse: only what is touched costs memory
+std::array<Descriptor, 1 << 20> descriptors;  // sparse: only what is touched costs memory
+
+// 0 if the descriptor is not the driver's.
+pid_t owner_of(int fd) {
+    if (static_cast<size_t>(fd) >= descriptors.size()) return 0;
+    return std::atomic_ref(descriptors[fd].owner).load(std::memory_order_acquire);
+}
 
 ino_t inode_of(int fd) {
     struct stat status {};
@@ -44,14 +50,13 @@ ino_t inode_of(int fd) {
 }
 
 Descriptor* find_descriptor(int fd) {
-    if (static_cast<size_t>(fd) >= descriptors.size()) return nullptr;
-    const pid_t owner = descriptors[fd].owner.load(std::memory_order_acquire);
+    const pid_t owner = owner_of(fd);
     return owner != 0 && owner == getpid() ? &descriptors[fd] : nullptr;
 }
 
 // A child may have closed the descriptor in a way that is not seen here, and used the number again.
 DeviceFile* inherited_device_file(int fd) {
-    if (static_cast<size_t>(fd) >= descriptors.size() || descriptors[fd].owner == 0) return nullptr;
+    if (owner_of(fd) == 0) return nullptr;
     DeviceFile* file = descriptors[fd].device;
     return file && inode_of(fd) == file->inode ? file : nullptr;
 }
@@ -60,7 +65,7 @@ void add_descriptor(int fd, DeviceFile* device, Mailbox* events) {
     if (static_cast<size_t>(fd) >= descriptors.size()) die("descriptor %d is beyond the table", fd);
     descriptors[fd].device = device;
     descriptors[fd].events = events;
-    descriptors[fd].owner.store(getpid(), std::memory_order_release);
+    std::atomic_ref(descriptors[fd].owner).store(getpid(), std::memory_order_release);
 }
 
 int failure(int error) {
@@ -246,7 +251,7 @@ ssize_t write(int fd, const void* data, size_t size) {
 int close(int fd) {
     static constinit Next<int(int)> next("close");
     if (Descriptor* descriptor = find_descriptor(fd)) {
-        descriptor->owner = 0;
+        std::atomic_ref(descriptor->owner).store(0);
         if (descriptor->device)
             close_device(descriptor->device);
         else if (close_events(*descriptor->events))

@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <csignal>
-#include <cstdio>
+#include <cstdlib>
 #include <mutex>
 
 #include "test/sim/kernel/doorbells.hpp"
@@ -57,13 +57,13 @@ MappedUar find_uar(uint64_t page) {
     if (known.address == page) return known;
     known = {};
     for_each_mapping([&](const char* line) {
-        uint64_t start = 0;
-        uint64_t end = 0;
-        uint64_t offset = 0;
-        ino_t inode = 0;
-        if (!strstr(line, "/memfd:uverbs") ||
-            sscanf(line, "%lx-%lx %*s %lx %*s %lu", &start, &end, &offset, &inode) != 4)
-            return;
+        if (!strstr(line, "/memfd:uverbs")) return;
+        // The fields are START-END, the permissions, the offset, the device and the inode.
+        char* next = nullptr;
+        const uint64_t start = strtoul(line, &next, 16);
+        const uint64_t end = strtoul(next + 1, &next, 16);
+        const uint64_t offset = strtoul(strchr(next + 1, ' '), &next, 16);
+        const ino_t inode = strtoul(strchr(next + 1, ' '), nullptr, 10);
         const auto* file =
             std::ranges::find_if(files, [&](const DeviceFile* open) { return open && open->inode == inode; });
         if (page >= start && page < end && file != files.end()) known = {page, offset + page - start, *file};
