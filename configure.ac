@@ -51,6 +51,7 @@ $PACKAGE_STRING
   AF_IB                     $have_af_ib
   GID table query           $have_gid_table
   extended work requests    $have_wr_api
+  direct path for mlx5      $have_mlx5dv
   userfaultfd               $have_userfaultfd
   btl-rdma-check            $have_check
   GoogleTest (make check)   $have_gtest

@@ -39,7 +39,7 @@ void BiasedLock::abort_unless_called_by(Caller caller, Threading mode) const {
 void BiasedLock::wait_for_service_thread() {
     do {
         std::unique_lock lock(handover_mutex_);
-        app_inside_.store(false, std::memory_order_release);
+        app_inside_.store(0, std::memory_order_release);
         changed_.notify_all();
         changed_.wait(lock, [this] { return !service_waiting_.load(std::memory_order_acquire); });
     } while (!announce());
@@ -53,7 +53,7 @@ BiasedLock::ServiceGuard::ServiceGuard(BiasedLock& lock) : OnServiceThread(lock)
         // An application thread tells nobody when it leaves, which keeps leaving free, so this one looks
         // again and again. The waits grow, because a thread that stays long may need this very processor.
         std::unique_lock handover(lock.handover_mutex_);
-        for (auto wait = kFirstWait; single ? lock.app_inside_.load() : lock.app_inside_.exchange(true);
+        for (auto wait = kFirstWait; (single ? lock.app_inside_.load() : lock.app_inside_.exchange(1)) != 0;
              wait = std::min(2 * wait, kLongestWait)) {
             lock.changed_.wait_for(handover, wait);
         }

@@ -9,6 +9,7 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <cstdint>
 #include <mutex>
 #include <thread>
 
@@ -18,13 +19,16 @@
 namespace btl_rdma {
 
 class BiasedLock {
+    // Unlike a bool, its value is saved and restored as it is.
+    using Flag = std::atomic<std::uint8_t>;
+
   public:
     explicit BiasedLock(Threading wanted);
 
     // This is kMultiple also where the kernel has no process-wide barrier.
     [[nodiscard]] Threading threading() const { return threading_; }
     // True throughout a receive callback. With several threads, it is also true while another one polls.
-    [[nodiscard]] bool may_be_in_callback() const { return app_inside_.load(std::memory_order_relaxed); }
+    [[nodiscard]] bool may_be_in_callback() const { return app_inside_.load(std::memory_order_relaxed) != 0; }
     // Makes the calling thread the service thread. Any earlier one must have ended.
     void become_service_thread() { service_thread_ = std::this_thread::get_id(); }
 
@@ -47,7 +51,7 @@ class BiasedLock {
     class AppGuard : public Locked {
       public:
         [[gnu::always_inline]] explicit AppGuard(BiasedLock& lock) : lock_(lock) {
-            if (!lock.enter<Mode>(was_inside_) && !was_inside_) [[unlikely]] {
+            if (!lock.enter<Mode>(was_inside_) && was_inside_ == 0) [[unlikely]] {
                 lock.wait_for_service_thread();
             }
         }
@@ -57,7 +61,7 @@ class BiasedLock {
 
       private:
         BiasedLock& lock_;
-        bool was_inside_ = false;
+        Flag::value_type was_inside_ = 0;
     };
 
     // An application thread polls and runs callbacks. The guard is false, and holds nothing, if another
@@ -96,7 +100,7 @@ class BiasedLock {
     // service thread wants the lock. That keeps calls that may block off the inlined send path.
     template <Threading Mode, class Work>
     [[gnu::always_inline]] bool try_with(const Work& work) {
-        bool was_inside = false;
+        Flag::value_type was_inside = 0;
         const bool result = enter<Mode>(was_inside) && work(Locked());
         leave<Mode>(was_inside);
         return result;
@@ -128,14 +132,14 @@ class BiasedLock {
 
     // Sets `app_inside_` in either case. False if the service thread wants the lock.
     [[gnu::always_inline]] bool announce() {
-        app_inside_.store(true, std::memory_order_relaxed);
+        app_inside_.store(1, std::memory_order_relaxed);
         std::atomic_signal_fence(std::memory_order_seq_cst);
         return !service_waiting_.load(std::memory_order_acquire);
     }
     // `leave` must follow in either case. False if the data path may not be used until the service thread has
     // had its turn, which never happens with several threads, since they wait for the mutex.
     template <Threading Mode>
-    [[gnu::always_inline]] bool enter(bool& was_inside) {
+    [[gnu::always_inline]] bool enter(Flag::value_type& was_inside) {
         expect(Caller::kApplication, Mode);
         if constexpr (Mode == Threading::kMultiple) {
             data_mutex_.lock();
@@ -145,7 +149,7 @@ class BiasedLock {
         return announce();
     }
     template <Threading Mode>
-    [[gnu::always_inline]] void leave(bool was_inside) {
+    [[gnu::always_inline]] void leave(Flag::value_type was_inside) {
         if constexpr (Mode == Threading::kMultiple) {
             data_mutex_.unlock();
         } else {
@@ -155,15 +159,15 @@ class BiasedLock {
     template <Threading Mode>
     [[gnu::always_inline]] bool begin_progress() {
         expect(Caller::kApplication, Mode);
-        if (app_inside_.load(std::memory_order_acquire)) return false;
+        if (app_inside_.load(std::memory_order_acquire) != 0) return false;
         if constexpr (Mode == Threading::kMultiple) {
             if (service_waiting_.load(std::memory_order_relaxed)) return false;
-            if (app_inside_.exchange(true, std::memory_order_acquire)) return false;
+            if (app_inside_.exchange(1, std::memory_order_acquire) != 0) return false;
             data_mutex_.lock();
         } else if (!announce()) [[unlikely]] {
             // Sleeping gives the service thread this processor, which may be its only one.
             wait_for_service_thread();
-            app_inside_.store(false, std::memory_order_release);
+            app_inside_.store(0, std::memory_order_release);
             return false;
         }
         return true;
@@ -171,11 +175,11 @@ class BiasedLock {
     template <Threading Mode>
     [[gnu::always_inline]] void end_progress() {
         if constexpr (Mode == Threading::kMultiple) data_mutex_.unlock();
-        app_inside_.store(false, std::memory_order_release);
+        app_inside_.store(0, std::memory_order_release);
     }
     [[gnu::cold]] void wait_for_service_thread();
 
-    std::atomic<bool> app_inside_{false};
+    Flag app_inside_{0};
     std::atomic<bool> service_waiting_{false};
     Threading threading_;
     std::atomic<std::thread::id> service_thread_;

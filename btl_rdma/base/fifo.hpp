@@ -1,5 +1,8 @@
 #pragma once
 
+#include <cstddef>
+#include <utility>
+
 namespace btl_rdma {
 
 // A queue threaded through its items' `next` members. It owns nothing and allocates nothing.
@@ -28,6 +31,19 @@ class Fifo {
         head_ = item->next;
         if (head_ == nullptr) tail_ = &head_;
         return item;
+    }
+    // Takes out the first `count` items, and calls `take` with each.
+    template <class Take>
+    void pop_each(std::size_t count, const Take& take) {
+        T* item = head_;
+        for (; count != 0; --count) take(*std::exchange(item, item->next));
+        head_ = item;
+        if (head_ == nullptr) tail_ = &head_;
+    }
+    // Puts all items on top of a stack that is threaded in the same way.
+    void move_all_onto(T*& top) {
+        *std::exchange(tail_, &head_) = top;
+        top = std::exchange(head_, nullptr);
     }
     // Moves all of `other` ahead of this queue's items.
     void prepend(Fifo& other) {

@@ -137,6 +137,7 @@ Fabric discover(const DiscoverySettings& settings) {
 
     std::vector<PortFacts> all_facts;
     for (const auto& device : devices) {
+        device->allows_direct_path = settings.allows_direct_path;
         for (PortFacts& facts : query_ports(*device, settings.pkey || !filter.empty()))
             all_facts.push_back(std::move(facts));
     }

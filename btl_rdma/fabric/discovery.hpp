@@ -14,6 +14,7 @@ struct DiscoverySettings {
     std::string if_exclude;
     std::optional<int> gid_index;
     std::optional<std::uint16_t> pkey;
+    bool allows_direct_path = true;
     // A port that is down is then in `ports` as well as in `skipped`, so that it can be used once it is up.
     bool keeps_down_ports = false;
     // Why no connector can serve a port, or nothing if one can. Such a port is skipped.

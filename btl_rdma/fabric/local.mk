@@ -1,6 +1,8 @@
 libbtl_rdma_core_la_SOURCES += \
     btl_rdma/fabric/current_ports.cpp \
     btl_rdma/fabric/current_ports.hpp \
+    btl_rdma/fabric/data_path.cpp \
+    btl_rdma/fabric/data_path.hpp \
     btl_rdma/fabric/discovery.cpp \
     btl_rdma/fabric/discovery.hpp \
     btl_rdma/fabric/host/interfaces.cpp \

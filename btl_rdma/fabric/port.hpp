@@ -55,6 +55,7 @@ struct Device {
     ProtectionDomain domain;
     ibv_device_attr limits{};
     Capabilities capabilities;
+    bool allows_direct_path = false;  // by btl_rdma_direct
     int numa_node = -1;
     std::uint8_t distance = 0;  // from this process; 0 is nearest
     // The device has died, been removed, or could not be set up. Nothing new is made on it.

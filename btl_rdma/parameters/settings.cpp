@@ -37,6 +37,7 @@ Settings make_settings(const ParameterValues& values) {
     if (const std::int64_t index = values.number("gid_index"); index >= 0)
         settings.discovery.gid_index = static_cast<int>(index);
     settings.discovery.pkey = parse_pkey(values.text("pkey"));
+    settings.discovery.allows_direct_path = values.truth("direct");
     settings.memory.watch_with_userfaultfd = values.truth("userfaultfd");
     settings.transport.max_connections = static_cast<std::uint32_t>(values.number("max_connections"));
     settings.transport.emulate_atomics = emulates_atomics(values.text("atomics"));

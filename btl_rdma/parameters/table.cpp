@@ -98,6 +98,9 @@ std::vector<Parameter> own_parameters() {
             "atomics", 5, "auto",
             "auto: a host with one adapter that has atomics uses them. emulated: the target's processor does "
             "them, which also survives link faults"),
+        truth("direct", 5, true,
+              "Whether the plugin writes the queues of an mlx5 adapter itself, which is faster than going "
+              "through libibverbs"),
         truth("userfaultfd", 6, true,
               "Whether the registration cache also asks the kernel to report unmapping by raw system calls"),
     };

@@ -37,6 +37,7 @@ libbtl_rdma_core_la_SOURCES += \
     btl_rdma/transport/queues/endpoint_handle.hpp \
     btl_rdma/transport/queues/frag_pool.cpp \
     btl_rdma/transport/queues/frag_pool.hpp \
+    btl_rdma/transport/queues/kept_segments.hpp \
     btl_rdma/transport/queues/receive_queue.cpp \
     btl_rdma/transport/queues/receive_queue.hpp \
     btl_rdma/transport/queues/reconcile_queue.hpp \

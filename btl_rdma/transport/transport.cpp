@@ -16,7 +16,7 @@ constexpr Clock::duration kPatienceForRoom = 3s;
 
 // The User of `progress` while the transport finishes.
 struct Nobody {
-    static void on_message(Peer& /*peer*/, std::uint8_t /*tag*/, Bytes /*bytes*/) {}
+    static void on_message(Peer& /*peer*/, std::uint8_t /*tag*/, auto /*bytes*/) {}
     static void on_sent(Outgoing& /*outgoing*/) {}
     static void on_transferred(Transfer& /*transfer*/) {}
     static void on_peer_failed(Peer& /*peer*/) {}

@@ -81,7 +81,8 @@ class Transport {
     }
 
     // Returns the number of events. It reports to these static members of User, which may call the transport:
-    //   on_message(Peer&, tag, Bytes), on_sent(Outgoing&), on_transferred(Transfer&), on_peer_failed(Peer&)
+    //   on_message(Peer&, tag, Bytes), the same with up to kMostPieces Pieces,
+    //   on_sent(Outgoing&), on_transferred(Transfer&), on_peer_failed(Peer&)
     template <Threading Mode, class User>
     [[gnu::always_inline]] int progress() {
         return worker_.progress<Mode, User>([this](Peer& peer) { resolver_.resolve(peer); });

@@ -40,6 +40,7 @@ Capabilities capabilities_of(ibv_transport_type transport, const ibv_device_attr
         capabilities.post_raises_sigpipe = true;
         capabilities.connect_must_be_cancelled = true;
         capabilities.lacks_solicited_events = true;
+        capabilities.copies_only_signaled_requests = true;
     }
     return capabilities;
 }

@@ -34,6 +34,8 @@ struct Capabilities {
     bool connect_must_be_cancelled = false;
     // A completion queue that is armed for solicited events raises none.
     bool lacks_solicited_events = false;
+    // From a page up, a request that is not signalled is sent page by page, which is slower than a copy.
+    bool copies_only_signaled_requests = false;
     // After a lost packet, an RDMA read can stop halfway and yet report success.
     bool read_may_end_short = false;
     // The kernel's connection manager can stop working on the device, while queue pairs still do.

@@ -10,6 +10,7 @@ namespace {
 
 // The first fills a 256-byte descriptor. Beyond that, a fetch by the device is no slower than the copy.
 constexpr std::array<std::uint32_t, 5> kInlineSizes{208, 128, 64, 48, 0};
+static_assert(kInlineSizes.front() <= mlx5::SendRing::kMostInlineBytes);
 
 // Any other error may be a shortage that passes, or a provider's way to refuse an inline size.
 bool means_unsupported(int error_number) {
@@ -30,8 +31,18 @@ QueuePairFactory::QueuePairFactory(ibv_pd* domain) : domain_(domain) {
     lockless_domain_.reset(ibv_alloc_parent_domain(domain->context, &parent));
 }
 
-// What has worked before goes first, so that a shortage shows in one attempt.
 QpWithCaps QueuePairFactory::create(const Queues& queues) {
+    QpWithCaps made = create_by_steps(queues);
+    if (queues.direct_sends != nullptr) {
+        made.direct =
+            std::make_unique<mlx5::QueuePairRings>(made.handle.get(), queues.send_depth, blue_flames_,
+                                                   *queues.direct_sends, *queues.direct_receives);
+    }
+    return made;
+}
+
+// What has worked before goes first, so that a shortage shows in one attempt.
+QpWithCaps QueuePairFactory::create_by_steps(const Queues& queues) {
     if (const std::optional<std::size_t> step = working_step_) {
         QpWithCaps made = try_create(queues, *step);
         if (made.handle) {

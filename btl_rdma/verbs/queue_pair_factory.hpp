@@ -2,9 +2,11 @@
 
 #include <bitset>
 #include <cstdint>
+#include <memory>
 #include <optional>
 
 #include "btl_rdma/verbs/handles.hpp"
+#include "btl_rdma/verbs/mlx5/queue_pair_rings.hpp"
 
 namespace btl_rdma {
 
@@ -12,6 +14,7 @@ namespace btl_rdma {
 void free_thread_domain(ibv_td* domain);
 
 struct QpWithCaps {
+    std::unique_ptr<mlx5::QueuePairRings> direct;  // null unless the path is direct
     QueuePair handle;
     ibv_qp_ex* extended = nullptr;  // if RDMA writes can be posted through ibv_wr_*
     std::uint32_t inline_bytes = 0;
@@ -27,6 +30,9 @@ class QueuePairFactory {
         ibv_srq* shared_receives;
         std::uint32_t send_depth;
         std::uint32_t receive_depth;
+        // Those of the two completion queues, if the path is direct.
+        mlx5::CompletionRing* direct_sends = nullptr;
+        mlx5::CompletionRing* direct_receives = nullptr;
     };
 
     explicit QueuePairFactory(ibv_pd* domain);
@@ -36,12 +42,14 @@ class QueuePairFactory {
     // A step is an inline size, with or without the extended interface. Step 0 is the best.
     static constexpr std::size_t kSteps = 10;
 
+    QpWithCaps create_by_steps(const Queues& queues);
     QpWithCaps create_best(const Queues& queues, std::size_t end_step);
     QpWithCaps try_create(const Queues& queues, std::size_t step);
 
     ibv_pd* domain_;
     Owner<ibv_td, free_thread_domain> thread_domain_;
     ProtectionDomain lockless_domain_;
+    mlx5::BlueFlames blue_flames_;
     // No query says which steps a device allows.
     std::optional<std::size_t> working_step_;
     std::bitset<kSteps> unsupported_;

@@ -5,14 +5,16 @@
 namespace btl_rdma {
 
 SendQueue::SendQueue(const QpWithCaps& queue_pair, std::uint32_t depth, std::uint64_t id)
-    : extended_(queue_pair.extended),
+    : direct_(queue_pair.direct ? &queue_pair.direct->sends() : nullptr),
+      extended_(direct_ == nullptr ? queue_pair.extended : nullptr),
       queue_pair_(queue_pair.handle.get()),
       inline_bytes_(queue_pair.inline_bytes),
+      id_(id),
       depth_(depth) {
-    prepared_write_.wr_id = id;
-    prepared_write_.sg_list = &prepared_entry_;
-    prepared_write_.num_sge = 1;
-    prepared_write_.opcode = IBV_WR_RDMA_WRITE;
+    if (direct_ != nullptr) {
+        direct_->set_id(id);
+        direct_->set_inline_bytes(inline_bytes_);
+    }
 #if BTL_RDMA_HAVE_WR_API
     if (extended_ == nullptr) return;
     extended_->wr_id = id;
@@ -46,19 +48,12 @@ std::uint32_t SendQueue::free_signal_slot(std::uint32_t slot) {
 ibv_send_wr& WrBatch::add(ibv_wr_opcode opcode, const LocalSpan& local, const RemoteAddress& remote,
                           Signal signal) {
     if (count_ == kLength) ring_doorbell();
-    entries_[count_] = {reinterpret_cast<std::uintptr_t>(local.address), local.length, local.lkey};
-    ibv_send_wr& request = requests_[count_];
-    request = queue_.prepared_write_;
+    ibv_send_wr& request = requests_[count_] = queue_.single_;
+    queue_.describe(request, entries_[count_++], opcode, local, remote);
     request.next = &request + 1;
-    request.sg_list = &entries_[count_++];
-    request.opcode = opcode;
-    request.wr.rdma.remote_addr = remote.address;
-    request.wr.rdma.rkey = remote.rkey;
-    const bool carries_data = opcode == IBV_WR_SEND || opcode == IBV_WR_RDMA_WRITE;
-    request.send_flags = carries_data && local.length <= queue_.inline_bytes_ ? IBV_SEND_INLINE : 0;
     if (++queue_.unsignaled_ == queue_.signal_interval() || signal == Signal::kAlways) {
         request.send_flags |= IBV_SEND_SIGNALED;
-        request.wr_id |= queue_.occupy_signal_slot() << 1;
+        request.wr_id = queue_.id_ | queue_.occupy_signal_slot() << 1;
     }
     return request;
 }
@@ -95,8 +90,7 @@ void WrBatch::ring_doorbell() {
     if (count_ == 0) return;
     requests_[std::exchange(count_, 0) - 1].next = nullptr;
     // After a refused request, later completions would free the entries of requests that were never posted.
-    if (queue_.post_errno_ != 0) return;
-    queue_.post_errno_ = ibv_post_send(queue_.queue_pair_, requests_.data(), &queue_.refused_);
+    if (queue_.post_errno_ == 0) queue_.post(requests_.front());
 }
 
 }  // namespace btl_rdma

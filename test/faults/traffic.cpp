@@ -110,6 +110,9 @@ class Traffic {
         check_totals();
     }
 
+    static void on_message(Peer& peer, std::uint8_t tag, Pieces pieces) {
+        on_message(peer, tag, Bytes(joined(pieces)));
+    }
     static void on_message(Peer& peer, std::uint8_t tag, Bytes bytes) {
         instance->receive(*std::ranges::find(instance->partners_, &peer, &Partner::peer), tag, bytes);
     }

@@ -11,7 +11,7 @@ namespace {
 using namespace btl_rdma;
 
 void look_in_ring(Bytes frag) {
-    alignas(kSealUnit) static std::array<std::byte, kFragBytes> slot;
+    alignas(kLineBytes) static std::array<std::byte, kFragBytes> slot;
     slot.fill({});
     std::copy_n(frag.begin(), std::min(frag.size(), slot.size()), slot.begin());
     const std::size_t length = landed_length(slot.data());
@@ -24,17 +24,19 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     static AssemblyBuffers buffers;
     FragParser parser;
     std::vector<std::byte> delivered;
+    std::vector<std::vector<std::byte>> kept;
     for (Bytes rest = std::as_bytes(std::span(data, size)); !rest.empty();) {
         const std::size_t claimed = rest.size() < kHeaderBytes ? 0 : +read_as<FragHeader>(rest.data()).length;
         // A copy, so that the sanitizer knows where the frag ends.
-        const std::vector frag(rest.begin(), rest.begin() + std::min(rest.size(), claimed | (claimed == 0)));
+        std::vector frag(rest.begin(), rest.begin() + std::min(rest.size(), claimed | (claimed == 0)));
         rest = rest.subspan(frag.size());
         look_in_ring(frag);
-        const auto on_message = [&](std::uint8_t /*tag*/, Bytes bytes) {
-            delivered.insert(delivered.end(), bytes.begin(), bytes.end());
+        const auto on_message = [&](std::uint8_t /*tag*/, Pieces pieces) {
+            if (pieces.size() > kMostPieces) std::abort();
+            for (const Bytes piece : pieces) delivered.insert(delivered.end(), piece.begin(), piece.end());
         };
         const auto on_control = [&](FragKind kind, std::uint8_t tag, Bytes body) {
-            on_message(tag, body);
+            on_message(tag, {&body, 1});
             if (kind == FragKind::kGrant) static_cast<void>(read_as<Grant>(body.data()));
             if (kind == FragKind::kWindowRequest) {
                 return is_well_formed(static_cast<WindowOperation>(tag), read_as<WindowRequest>(body.data()),
@@ -42,7 +44,12 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
             }
             return true;
         };
-        if (!parser.parse(frag, buffers, on_message, on_control)) break;
+        const auto keep = [&] {
+            if (frag.front() == std::byte{}) return false;
+            kept.push_back(std::move(frag));
+            return true;
+        };
+        if (!parser.parse(frag, buffers, on_message, on_control, keep)) break;
     }
     if (delivered.size() > size) std::abort();
     return 0;

@@ -1,5 +1,6 @@
 // Non-contiguous datatypes at the sender, the receiver and both.
 #include <algorithm>
+#include <complex>
 #include <cstring>
 
 #include "test/mpi/harness.hpp"
@@ -82,6 +83,36 @@ const Case elements("datatype/padded_structs", [] {
                   "element %d of %d arrived wrong", at, count);
         }
     }
+});
+
+// A long eager message reaches ob1 in pieces, and Open MPI overruns its stack if they split a 32-byte number.
+template <class Number>
+void scatter_numbers(MPI_Datatype element) {
+    for (std::size_t bytes = 8000; bytes < 140'000; bytes += bytes / 5) {
+        const int count = static_cast<int>(bytes / sizeof(Number));
+        const std::size_t stride = job.leads() ? 1 : 3;
+        MPI_Datatype type;
+        MPI_Type_vector(count, 1, static_cast<int>(stride), element, &type);
+        MPI_Type_commit(&type);
+        std::vector<Number> expected(count * stride), arrived(expected.size());
+        for (int at = 0; at < count; ++at) expected[at * stride] = Number(at + count) / Number(7);
+        if (job.leads()) {
+            receive(nullptr, 0, job.partner());
+            MPI_Send(expected.data(), count, element, job.partner(), 1, MPI_COMM_WORLD);
+        } else {
+            MPI_Request request;
+            MPI_Irecv(arrived.data(), 1, type, job.partner(), 1, MPI_COMM_WORLD, &request);
+            send(nullptr, 0, job.partner());
+            MPI_Wait(&request, MPI_STATUS_IGNORE);
+            check(arrived == expected, "%d numbers of %zu bytes arrived wrong", count, sizeof(Number));
+        }
+        MPI_Type_free(&type);
+    }
+}
+
+const Case numbers("datatype/numbers_scattered_at_receiver", [] {
+    scatter_numbers<double>(MPI_DOUBLE);
+    scatter_numbers<std::complex<long double>>(MPI_C_LONG_DOUBLE_COMPLEX);
 });
 
 }  // namespace

@@ -39,10 +39,10 @@ void run_laps(Payload payload) {
 }
 
 // Uneven, so that each lap's frags begin inside the payloads of the lap before.
-std::size_t uneven_size(std::uint32_t number) { return 1 + number * 397 % (number % 16 == 0 ? 8000 : 1200); }
+std::size_t uneven_size(std::uint32_t number) { return 1 + number * 397 % (number % 16 == 0 ? 8000 : 290); }
 
 std::array<std::byte, kSlotBytes> sealed_frag(std::uint32_t sequence) {
-    alignas(kSealUnit) std::array<std::byte, kSlotBytes> frag{};
+    alignas(kLineBytes) std::array<std::byte, kSlotBytes> frag{};
     fill(frag.data(), frag.size(), sequence);
     auto& header = *reinterpret_cast<FragHeader*>(frag.data());
     header.sequence = sequence;
@@ -74,7 +74,7 @@ Bytes all_ones(std::uint32_t number) { return Bytes(uneven_size(number), std::by
 
 // Each lands on one of the last lap with the same length and sum, which differs only by two swapped bytes.
 Bytes like_the_last_lap(std::uint32_t number) {
-    Bytes bytes(1024 - kSlotBytes + 1);
+    Bytes bytes(256 - kSlotBytes + 1);
     fill(bytes.data(), bytes.size(), 0);
     std::minstd_rand random(number + 1);
     const std::size_t first = random() % bytes.size();

@@ -236,12 +236,12 @@ TEST_F(TwoWindows, AGrantAddsARingAndCreditsUntilItIsRevoked) {
     EXPECT_EQ(other.rx.lent_credits(), kCreditsWithRing - kCreditsPrivateRq);
     EXPECT_EQ(one.tx.target_for(100, FragClass::kData), Target::kRing);
     EXPECT_EQ(one.tx.target_for(4000, FragClass::kData), Target::kReceiveBuffer);
-    EXPECT_EQ(one.tx.ring_sends_allowed(), kMaxFragsInFlight - 2);
+    EXPECT_EQ(one.tx.sends_allowed(), kMaxFragsInFlight - 2);
     other.rx.revoke();
     settle();
     EXPECT_EQ(other.rx.loan(), Loan::kNone);
     EXPECT_EQ(other.rx.credits(), kCreditsPrivateRq);
-    EXPECT_EQ(one.tx.ring_sends_allowed(), 0U);
+    EXPECT_EQ(one.tx.sends_allowed(), 0U);
 }
 
 TEST_F(TwoWindows, WhatNoPeerCanMeanIsRefused) {

@@ -47,7 +47,7 @@ class SharedReceiveBuffers : public testing::Test {
     Memory memory{fabric, {.watch_with_userfaultfd = false, .limit = {}}};
     ReceivePools pools{{memory, {kFragBytes, 16, kLocalWrite, Claim::kEssential, 0}},
                        {memory, {kFragBytes, 16, kLocalWrite, Claim::kOptional, 0}}};
-    ReceiveQueue queue{pools, 0, &verbs_queue, 1023};
+    ReceiveQueue queue{pools, 0, {&verbs_queue, nullptr}, 1023};
 };
 
 TEST_F(SharedReceiveBuffers, BreaksCostNoMemoryAndNoStock) {
@@ -72,6 +72,23 @@ TEST_F(SharedReceiveBuffers, OneThatAnotherConnectionFillsIsLeftAlone) {
     queue.recover_from(1);
     receive(2 * kStock);
     queue.recover_from(1);
+    EXPECT_EQ(posted.size(), kStock);
+}
+
+TEST_F(SharedReceiveBuffers, ThoseKeptComeOutOfTheSlack) {
+    receive(5);
+    std::vector<Frag*> kept;
+    while (queue.keep(*kept.emplace_back(take(1)))) ASSERT_GT(posted.size(), kStock - ReceiveQueue::kBatch);
+    ASSERT_TRUE(queue.recycle(kept.back()));
+    kept.pop_back();
+    EXPECT_EQ(kept.size(), ReceiveQueue::kBatch - 1);
+    for (std::uint32_t i = 0; i < 2 * kStock; ++i) {
+        receive(1);
+        queue.recover_from(1);
+        ASSERT_EQ(posted.size() + kept.size(), kStock);
+    }
+    for (Frag* frag : kept) queue.end_keeping(*frag);
+    receive(1);
     EXPECT_EQ(posted.size(), kStock);
 }
 

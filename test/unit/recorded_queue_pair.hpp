@@ -28,7 +28,7 @@ class RecordedQueuePair {
     RecordedQueuePair(const RecordedQueuePair&) = delete;
     RecordedQueuePair& operator=(const RecordedQueuePair&) = delete;
 
-    QpWithCaps made{QueuePair(&queue_pair_)};
+    QpWithCaps made{nullptr, QueuePair(&queue_pair_)};
     std::vector<Request> posted;
     int doorbells = 0;
     int refusal = 0;  // the error number with which it answers every post

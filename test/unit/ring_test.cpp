@@ -100,12 +100,12 @@ TEST(AckWord, ATornWordGivesOneOfItsCountsOrNothing) {
     }
 }
 
-TEST(CopySmall, CopiesEverySizeAndNoMore) {
+TEST(CopyShort, CopiesEverySizeAndNoMore) {
     std::array<std::byte, 302> from{};
     std::ranges::generate(from, [next = 0]() mutable { return static_cast<std::byte>(1 + next++ % 255); });
     for (std::size_t size = 0; size <= 300; ++size) {
         decltype(from) to{}, expected{};
-        copy_small(to.data() + 1, from.data(), size);
+        copy_short(to.data() + 1, from.data(), size);
         std::copy_n(from.begin(), size, expected.begin() + 1);
         ASSERT_EQ(to, expected) << size;
     }

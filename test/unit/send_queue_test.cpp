@@ -19,6 +19,22 @@ class Posting : public testing::Test {
     SendQueue queue{device.made, SendQueue::kMaxDepth, 1};
 };
 
+TEST_F(Posting, ARequestThatIsSignalledForTheDriverFreesNothing) {
+    queue.signal_from(4096);
+    WrBatch batch(queue);
+    batch.read({nullptr, 8192, 0}, {}, SendQueue::Signal::kAlways);
+    batch.ring_doorbell();
+    queue.post_unsignaled_send({nullptr, 4095, 0});
+    queue.post_unsignaled_send({nullptr, 4096, 0});
+    ASSERT_EQ(device.posted.size(), 3U);
+    EXPECT_FALSE(device.posted[1].is_signaled);
+    EXPECT_TRUE(device.posted[2].is_signaled);
+    queue.note_completed(device.posted[2].id);
+    EXPECT_FALSE(queue.take_completed());
+    queue.note_completed(device.posted[0].id);
+    EXPECT_TRUE(queue.take_completed());
+}
+
 TEST_F(Posting, ASendThatOvertakesAReadDoesNotCompleteIt) {
     for (std::size_t lap = 0; lap < SendQueue::kSignalSlots; ++lap) {
         device.posted.clear();

@@ -47,6 +47,9 @@ struct Posts {
 // Rank 0 has devices of its own, and the other ranks share theirs.
 class Transports : public testing::Test, protected Runtime {
   public:
+    static void on_message(Peer& peer, std::uint8_t tag, Pieces pieces) {
+        on_message(peer, tag, Bytes(joined(pieces)));
+    }
     static void on_message(Peer& peer, std::uint8_t /*tag*/, Bytes bytes) {
         EXPECT_EQ(read_as<std::uint32_t>(bytes.data()), peer.name.rank);
         ++received;

@@ -83,7 +83,7 @@ TEST(Wire, CreditSlot) {
 }
 
 TEST(Wire, Seal) {
-    alignas(kSealUnit) std::array<std::byte, kLeastSealedBytes> frag{};
+    alignas(kLineBytes) std::array<std::byte, kLineBytes> frag{};
     const Octets plain = hex("00000000 01000000 02000000 1200 01 41 ff10");
     std::memcpy(frag.data(), plain.data(), plain.size());
     seal(frag.data(), plain.size());
@@ -100,22 +100,33 @@ class Parser : public testing::Test {
         return parse(frag);
     }
     bool parse(const Octets& frag) {
-        return parser_.parse(
-            std::as_bytes(std::span(frag)), buffers_,
-            [this](std::uint8_t tag, Bytes bytes) {
+        Octets& landed = landed_.emplace_back(frag);
+        bool is_kept = false;
+        const bool is_valid = parser_.parse(
+            std::as_bytes(std::span(landed)), buffers_,
+            [this](std::uint8_t tag, Pieces pieces) {
+                piece_sizes.clear();
+                for (const Bytes piece : pieces) piece_sizes.push_back(piece.size());
+                const std::vector<std::byte> bytes = joined(pieces);
                 const auto* first = reinterpret_cast<const std::uint8_t*>(bytes.data());
                 messages.emplace_back(tag, Octets(first, first + bytes.size()));
             },
             [this](FragKind kind, std::uint8_t /*tag*/, Bytes /*body*/) {
                 controls.push_back(kind);
                 return true;
-            });
+            },
+            [&] { return is_kept = may_keep; });
+        if (!is_kept) std::ranges::fill(landed, 0xee);
+        return is_valid;
     }
 
     std::vector<std::pair<int, Octets>> messages;
     std::vector<FragKind> controls;
+    std::vector<std::size_t> piece_sizes;  // of the last message
+    bool may_keep = true;
 
   private:
+    std::vector<Octets> landed_;
     AssemblyBuffers buffers_;
     FragParser parser_;
 };
@@ -131,6 +142,31 @@ TEST_F(Parser, JoinsSegments) {
     ASSERT_TRUE(parse(FragKind::kLastSegment, hex("03"), 9));
     EXPECT_EQ(messages, (decltype(messages){{9, hex("010203")}}));
     EXPECT_EQ(controls, std::vector{FragKind::kNothing});
+}
+
+TEST_F(Parser, LeavesSegmentsWhereTheyAreOnlyBetweenAlignedCuts) {
+    ASSERT_TRUE(parse(FragKind::kSegment, hex("01"), kAlignedCut));
+    ASSERT_TRUE(parse(FragKind::kSegment, hex("02"), 0));
+    ASSERT_TRUE(parse(FragKind::kSegment, hex("03"), kAlignedCut));
+    may_keep = false;
+    ASSERT_TRUE(parse(FragKind::kSegment, hex("04"), kAlignedCut));
+    ASSERT_TRUE(parse(FragKind::kLastSegment, hex("0506"), 9));
+    EXPECT_EQ(messages, (decltype(messages){{9, hex("010203040506")}}));
+    EXPECT_EQ(piece_sizes, (std::vector<std::size_t>{1, 3, 2}));
+}
+
+TEST_F(Parser, NeverMakesTooManyPieces) {
+    for (const unsigned period : {1, 2, 3}) {
+        Octets whole;
+        for (std::uint8_t i = 0; i < 40; ++i) {
+            may_keep = i % period == 0;
+            ASSERT_TRUE(parse(i < 39 ? FragKind::kSegment : FragKind::kLastSegment, {i}, kAlignedCut));
+            whole.push_back(i);
+        }
+        EXPECT_EQ(messages.back().second, whole);
+        EXPECT_GE(piece_sizes.size(), kMostPieces - 1);
+        EXPECT_LE(piece_sizes.size(), kMostPieces);
+    }
 }
 
 TEST_F(Parser, RefusesWhatIsMalformed) {

@@ -100,6 +100,11 @@ class Examination {
     }
 
     void examine_port(const SurveyedPort& port) {
+        if (port.data_path && port.data_path->has_failed_test) {
+            findings_.push_back({false, "direct-path", port.facts.name() + ": " + port.data_path->reason,
+                                 "Jobs go through libibverbs, which is slower. Please report this with the "
+                                 "output of ibv_devinfo; btl_rdma_direct=0 skips the test"});
+        }
         const std::optional<PortAdvice> advice = advise_on(port);
         if (!advice) return;
         if (advice->suspects_cm_node && !examine_node("/dev/infiniband/rdma_cm", "rdma_ucm")) return;

@@ -12,7 +12,7 @@ void list_ports(Survey& survey) {
     for (const auto& device : open_devices(survey.closed)) {
         survey.devices.push_back(device->name);
         for (PortFacts& facts : query_ports(*device, false))
-            survey.ports.push_back({std::move(facts), device->limits, device->numa_node, {}, {}, {}, {}});
+            survey.ports.push_back({std::move(facts), device->limits, device->numa_node, {}, {}, {}, {}, {}});
     }
     std::erase_if(survey.closed, [](const SkippedPort& each) { return each.cause == SkipCause::kNoDevice; });
     for (const SkippedPort& device : survey.closed) survey.devices.push_back(device.name);
@@ -32,6 +32,8 @@ void decide(Survey& survey, const Settings& settings) {
     };
     survey.fabric = discover(discovery);
     for (SurveyedPort& port : survey.ports) {
+        const auto used = std::ranges::find(survey.fabric.ports, port.facts.name(), &Port::name);
+        if (used != survey.fabric.ports.end()) port.data_path = choose_data_path(*used);
         const auto skipped = std::ranges::find(survey.fabric.skipped, port.facts.name(), &SkippedPort::name);
         if (skipped == survey.fabric.skipped.end()) continue;
         port.cause = skipped->cause;
@@ -112,6 +114,7 @@ std::string as_text(const SurveyedPort& port) {
     };
     line("used", port.reason.empty() ? "yes" : "no: " + port.reason);
     if (port.chosen) line("address", address_of(*port.chosen));
+    if (port.data_path) line("data path", port.data_path->describe());
     std::vector<std::string> limits;
     for (const auto& [name, value] : limits_of(port.limits))
         limits.push_back(name + " " + std::to_string(value));
@@ -142,6 +145,7 @@ Json as_json(const SurveyedPort& port) {
     json.set("numa_node", port.numa_node < 0 ? Json() : Json(port.numa_node));
     json.set("used", port.reason.empty()).set("reason", port.reason.empty() ? Json() : Json(port.reason));
     json.set("address", port.chosen ? Json(address_of(*port.chosen)) : Json());
+    json.set("data_path", port.data_path ? Json(port.data_path->name()) : Json());
     return json.set("limits", limits).set("connectors", connectors);
 }
 

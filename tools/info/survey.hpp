@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "btl_rdma/base/json.hpp"
+#include "btl_rdma/fabric/data_path.hpp"
 #include "btl_rdma/fabric/port_facts.hpp"
 #include "connect/connections.hpp"
 #include "tools/common/site.hpp"
@@ -18,8 +19,9 @@ struct SurveyedPort {
     int numa_node;
     std::optional<Port> chosen;  // set if the port got as far as the connectors
     std::vector<ConnectorVerdict> verdicts;
-    std::optional<SkipCause> cause;  // nothing if the port is used, or if a parameter is wrong
-    std::string reason;              // why the port is not used; empty if it is
+    std::optional<SkipCause> cause;           // nothing if the port is used, or if a parameter is wrong
+    std::string reason;                       // why the port is not used; empty if it is
+    std::optional<DataPathChoice> data_path;  // of a port that is used
 };
 
 struct Survey {

@@ -46,28 +46,37 @@ void report_failure(opal_proc_t* process) {
             ", which nothing here receives. Check that all ranks use the same pml and osc components");
 }
 
-[[gnu::always_inline]] inline void hand_over(Peer& peer, std::uint8_t tag, Bytes bytes) {
-    recv_descriptor.hand_to(mca_btl_base_active_message_trigger[tag], &module, endpoint_of(peer), tag,
-                            bytes.data(), bytes.size());
+// Gives the segments of `recv_descriptor` to the tag's receiver.
+[[gnu::always_inline]] inline void hand_over(Peer& peer, std::uint8_t tag) {
+    if (tag == MCA_BTL_TAG_MAX || mca_btl_base_active_message_trigger[tag].cbfunc == nullptr) [[unlikely]] {
+        refuse_tag(peer, tag);
+    }
+    recv_descriptor.hand_to(mca_btl_base_active_message_trigger[tag], &module, endpoint_of(peer), tag);
 }
 
 [[gnu::cold, gnu::noinline]] void hand_over_copy(Peer& peer, std::uint8_t tag, Bytes bytes) {
     alignas(16) std::array<std::byte, 2 * kOverrunMessageBytes> copy{};
     std::ranges::copy(bytes, copy.begin());
-    hand_over(peer, tag, {copy.data(), bytes.size()});
+    recv_descriptor.set_segment(0, copy.data(), bytes.size());
+    hand_over(peer, tag);
 }
 
 template <Threading Mode>
 struct OpenMpi {
     [[gnu::always_inline]] static void on_message(Peer& peer, std::uint8_t tag, Bytes bytes) {
-        if (tag == MCA_BTL_TAG_MAX || mca_btl_base_active_message_trigger[tag].cbfunc == nullptr)
-            [[unlikely]] {
-            refuse_tag(peer, tag);
-        }
         if (is_overrun_by_receiver(tag, bytes.size())) [[unlikely]] {
             return hand_over_copy(peer, tag, bytes);
         }
-        hand_over(peer, tag, bytes);
+        recv_descriptor.set_segment(0, bytes.data(), bytes.size());
+        hand_over(peer, tag);
+    }
+    static void on_message(Peer& peer, std::uint8_t tag, Pieces pieces) {
+        static_assert(kMostPieces <= MCA_BTL_DES_MAX_SEGMENTS);
+        for (std::size_t i = 0; i < pieces.size(); ++i)
+            recv_descriptor.set_segment(i, pieces[i].data(), pieces[i].size());
+        recv_descriptor.set_segment_count(pieces.size());
+        hand_over(peer, tag);
+        recv_descriptor.set_segment_count(1);
     }
     static void on_sent(Outgoing& outgoing) { Sending<Mode>::complete(outgoing); }
     static void on_transferred(Transfer& transfer) { RemoteAccess<Mode>::complete(transfer); }
@@ -77,13 +86,13 @@ struct OpenMpi {
 };
 
 template <Threading Mode>
-int progress() noexcept {
+[[gnu::always_inline]] inline int progress() noexcept {
     return transport().progress<Mode, OpenMpi<Mode>>();
 }
 
 template <Threading Mode>
 void install() {
-    mca_btl_rdma_component.btl_progress = progress<Mode>;
+    mca_btl_rdma_component.btl_progress = widest<progress<Mode>>();
     Sending<Mode>::install();
     RemoteAccess<Mode>::install();
 }

@@ -69,8 +69,10 @@ iovec pack(opal_convertor_t& convertor, void* to, std::size_t size) {
 }
 
 template <Threading Mode>
-mca_btl_base_descriptor_t* allocate(mca_btl_base_module_t* /*module*/, mca_btl_base_endpoint_t* /*endpoint*/,
-                                    std::uint8_t /*order*/, std::size_t size, std::uint32_t flags) noexcept {
+[[gnu::always_inline]] inline mca_btl_base_descriptor_t* allocate(mca_btl_base_module_t* /*module*/,
+                                                                  mca_btl_base_endpoint_t* /*endpoint*/,
+                                                                  std::uint8_t /*order*/, std::size_t size,
+                                                                  std::uint32_t flags) noexcept {
     for (FreeList& list : descriptor_lists) {
         if (size > list.block_bytes() - sizeof(SendDescriptor)) continue;
         void* block = list.take<Mode>();
@@ -102,7 +104,7 @@ mca_btl_base_descriptor_t* prepare_source(mca_btl_base_module_t* btl, mca_btl_ba
                                           std::size_t reserve, std::size_t* size,
                                           std::uint32_t flags) noexcept {
     const std::size_t wanted = std::min(*size, kMaxMessageBytes - reserve);
-    const bool in_place = can_read_directly(*convertor);
+    const bool in_place = is_plain(*convertor) || can_read_directly(*convertor);
     mca_btl_base_descriptor_t* descriptor =
         allocate<Mode>(btl, endpoint, order, reserve + (in_place ? 0 : wanted), flags);
     if (descriptor == nullptr) return nullptr;
@@ -121,7 +123,7 @@ mca_btl_base_descriptor_t* prepare_source(mca_btl_base_module_t* btl, mca_btl_ba
 }
 
 template <Threading Mode>
-void finish(SendDescriptor& own, bool calls_back) {
+[[gnu::always_inline]] inline void finish(SendDescriptor& own, bool calls_back) {
     mca_btl_base_descriptor_t* descriptor = &own.descriptor;
     const bool is_ours = (descriptor->des_flags & MCA_BTL_DES_FLAGS_BTL_OWNERSHIP) != 0;
     if (calls_back && descriptor->des_cbfunc != nullptr) {
@@ -148,11 +150,10 @@ int send(mca_btl_base_module_t* /*module*/, mca_btl_base_endpoint_t* endpoint,
 
 // What btl_sendi cannot send by the inlined path. It must not wait, so it offers a descriptor instead.
 template <Threading Mode>
-[[gnu::noinline]] int send_or_refuse(mca_btl_base_module_t* btl, mca_btl_base_endpoint_t* endpoint,
-                                     opal_convertor_t* convertor, void* header, std::size_t header_size,
-                                     std::size_t payload_size, std::uint8_t order, std::uint32_t flags,
-                                     mca_btl_base_tag_t tag,
-                                     mca_btl_base_descriptor_t** descriptor) noexcept {
+[[gnu::noinline]] bool send_or_refuse(mca_btl_base_tag_t tag, mca_btl_base_endpoint_t* endpoint,
+                                      opal_convertor_t* convertor, void* header, std::size_t header_size,
+                                      std::size_t payload_size, std::uint32_t flags,
+                                      mca_btl_base_descriptor_t** descriptor) noexcept {
     Message message{{static_cast<const std::byte*>(header), header_size}, {}, tag};
     std::array<std::byte, 256> gathered;
     if (payload_size != 0 && can_read_directly(*convertor)) {
@@ -162,17 +163,17 @@ template <Threading Mode>
         message.tail = {gathered.data(), pack(*convertor, gathered.data(), payload_size).iov_len};
     }
     if (message.tail.size() == payload_size && transport().send<Mode>(peer_of(endpoint), message, nullptr))
-        return OPAL_SUCCESS;
+        return true;
     if (descriptor != nullptr)
-        *descriptor = allocate<Mode>(btl, endpoint, order, header_size + payload_size, flags);
-    return OPAL_ERR_OUT_OF_RESOURCE;
+        *descriptor = allocate<Mode>(&module, endpoint, MCA_BTL_NO_ORDER, header_size + payload_size, flags);
+    return false;
 }
 
 template <Threading Mode>
-int send_immediately(mca_btl_base_module_t* btl, mca_btl_base_endpoint_t* endpoint,
-                     opal_convertor_t* convertor, void* header, std::size_t header_size,
-                     std::size_t payload_size, std::uint8_t order, std::uint32_t flags,
-                     mca_btl_base_tag_t tag, mca_btl_base_descriptor_t** descriptor) noexcept {
+[[gnu::always_inline]] inline int send_immediately(
+    mca_btl_base_module_t* /*module*/, mca_btl_base_endpoint_t* endpoint, opal_convertor_t* convertor,
+    void* header, std::size_t header_size, std::size_t payload_size, std::uint8_t /*order*/,
+    std::uint32_t flags, mca_btl_base_tag_t tag, mca_btl_base_descriptor_t** descriptor) noexcept {
     // Without a payload the convertor is null or uninitialised.
     if (payload_size == 0 || is_plain(*convertor)) [[likely]] {
         const Message message{{static_cast<const std::byte*>(header), header_size},
@@ -182,8 +183,9 @@ int send_immediately(mca_btl_base_module_t* btl, mca_btl_base_endpoint_t* endpoi
             return OPAL_SUCCESS;
         }
     }
-    return send_or_refuse<Mode>(btl, endpoint, convertor, header, header_size, payload_size, order, flags,
-                                tag, descriptor);
+    const bool is_sent =
+        send_or_refuse<Mode>(tag, endpoint, convertor, header, header_size, payload_size, flags, descriptor);
+    return is_sent ? OPAL_SUCCESS : OPAL_ERR_OUT_OF_RESOURCE;
 }
 
 }  // namespace
@@ -194,7 +196,7 @@ void Sending<Mode>::install() {
     module.btl_free = release<Mode>;
     module.btl_prepare_src = prepare_source<Mode>;
     module.btl_send = send<Mode>;
-    module.btl_sendi = send_immediately<Mode>;
+    module.btl_sendi = widest<send_immediately<Mode>>();
 }
 
 template <Threading Mode>

@@ -1,6 +1,7 @@
 // Open MPI's headers, made fit for C++, and the differences between its series.
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include "btl_rdma_config.h"
@@ -50,20 +51,23 @@ constexpr bool is_overrun_by_receiver(std::uint8_t tag, std::size_t size) {
     return BTL_RDMA_OMPI_SERIES == 5 && tag == kCommunicatorIdTag && size <= kOverrunMessageBytes;
 }
 
-// Messages are delivered one at a time, so what never changes in their descriptor is filled in once.
+// Messages are delivered one at a time, so what seldom changes in their descriptor is filled in once.
 class RecvDescriptor {
   public:
     RecvDescriptor() noexcept {
-        descriptor_.des_segments = &segment_;
-        descriptor_.des_segment_count = 1;
+        descriptor_.des_segments = segments_.data();
+        set_segment_count(1);
     }
 
+    void set_segment_count(std::size_t count) { descriptor_.des_segment_count = count; }
+    [[gnu::always_inline]] void set_segment(std::size_t index, const void* bytes, std::size_t size) {
+        segments_[index].seg_addr.pval = const_cast<void*>(bytes);
+        segments_[index].seg_len = size;
+    }
     [[gnu::always_inline]] void hand_to(const mca_btl_active_message_callback_t& callback,
                                         mca_btl_base_module_t* module,
                                         [[maybe_unused]] mca_btl_base_endpoint_t* endpoint,
-                                        mca_btl_base_tag_t tag, const void* bytes, std::size_t size) {
-        segment_.seg_addr.pval = const_cast<void*>(bytes);
-        segment_.seg_len = size;
+                                        mca_btl_base_tag_t tag) {
 #if BTL_RDMA_OMPI_SERIES == 4
         callback.cbfunc(module, tag, &descriptor_, callback.cbdata);
 #else
@@ -75,7 +79,7 @@ class RecvDescriptor {
     }
 
   private:
-    mca_btl_base_segment_t segment_{};
+    std::array<mca_btl_base_segment_t, MCA_BTL_DES_MAX_SEGMENTS> segments_{};
 #if BTL_RDMA_OMPI_SERIES == 4
     mca_btl_base_descriptor_t descriptor_{};
 #else

@@ -53,7 +53,7 @@ void Endpoint::note_new_work() {
     note_use();
 }
 
-bool Endpoint::send(const Message& message, Outgoing* waiter) {
+bool Endpoint::send_or_queue(const Message& message, Outgoing* waiter) {
     const bool is_first = !sender_.has_waiting();
     if (is_first && may_send_messages() && !sender_.has_resends() && !sender_.tx().is_paused()) {
         note_new_work();
@@ -322,14 +322,6 @@ bool Endpoint::on_control(FragKind kind, std::uint8_t tag, Bytes body) {
 void Endpoint::on_malformed_frag() {
     fail_permanently("a malformed fragment arrived over " + connections_.primary()->port().name() +
                      ". Memory was overwritten on one of the hosts, or an adapter is faulty");
-}
-
-void Endpoint::on_consumed_receive_buffer(RcConnection& primary) {
-    rx().consumed_receive_buffer();
-    note_proof(primary);
-    note_use();
-    loan_.on_credit_used(primary);
-    if (rx().must_acknowledge() || rx().has_loan_news()) post_pending();
 }
 
 void Endpoint::on_send_completion(RcConnection& connection, std::uint64_t id) {

@@ -14,6 +14,7 @@
 #include "btl_rdma/transport/endpoint/ring_loan.hpp"
 #include "btl_rdma/transport/endpoint/traffic_marks.hpp"
 #include "btl_rdma/transport/queues/deferred_work.hpp"
+#include "btl_rdma/transport/queues/kept_segments.hpp"
 #include "btl_rdma/transport/queues/reconcile_queue.hpp"
 #include "btl_rdma/transport/rma/emulated_rma.hpp"
 #include "btl_rdma/transport/rma/transfer_queue.hpp"
@@ -61,7 +62,13 @@ class Endpoint : public EndpointHandle {
         return result != FragSender::Result::kNotSent;
     }
     // True if the message has been handed to the device. Otherwise it waits in `waiter`, unless that is null.
-    bool send(const Message& message, Outgoing* waiter);
+    [[gnu::always_inline]] bool send(const Message& message, Outgoing* waiter) {
+        const FragSender::Result result = sender_.send_on_credit(message);
+        if (result == FragSender::Result::kNotSent) return send_or_queue(message, waiter);
+        note_use();
+        if (result == FragSender::Result::kPostRefused) check_posts(*connections_.primary());
+        return true;
+    }
     void submit(Transfer& transfer);
     // Says farewell once everything has been delivered. New work takes that back.
     void leave();
@@ -77,6 +84,7 @@ class Endpoint : public EndpointHandle {
     // What the Receiver has found.
 
     FragParser& parser() { return parser_; }
+    KeptSegments& kept_segments() { return kept_segments_; }
     // Each frag that comes in its turn is first noted, then delivered or given to `on_control`, then
     // consumed.
     void note_frag(const FragHeader& header) { sender_.tx().note_acknowledgement(header); }
@@ -90,7 +98,15 @@ class Endpoint : public EndpointHandle {
             post_pending();
         }
     }
-    void on_consumed_receive_buffer(RcConnection& primary);
+    [[gnu::always_inline]] void on_consumed_receive_buffer(RcConnection& primary) {
+        rx().consumed_receive_buffer();
+        note_proof(primary);
+        note_use();
+        loan_.on_credit_used(primary);
+        if (rx().must_acknowledge() || rx().has_loan_news()) [[unlikely]] {
+            post_pending();
+        }
+    }
     void on_send_completion(RcConnection& connection, std::uint64_t id);
     [[gnu::cold]] void on_fault(RcConnection& connection, const Fault& fault);
     // Tells the peer to hold its messages, since DeferredReceives is full. False if it has been told already.
@@ -156,6 +172,7 @@ class Endpoint : public EndpointHandle {
         }
     }
 
+    [[gnu::noinline]] bool send_or_queue(const Message& message, Outgoing* waiter);
     void send_frags(WrBatch& batch);
     void send_loan_news(WrBatch& batch);
     void send_closing(WrBatch& batch);
@@ -178,6 +195,7 @@ class Endpoint : public EndpointHandle {
     RingLoan loan_;
     BufferReclaim reclaim_;
     FragParser parser_;
+    KeptSegments kept_segments_;
     FaultHistory faults_;
     std::optional<PeerRoutes> routes_;
     std::string failure_;  // why the state is kFailing

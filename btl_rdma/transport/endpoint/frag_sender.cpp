@@ -12,7 +12,8 @@ constexpr std::size_t kPackedBodyBytes = kSegmentBytes - kHeaderBytes;
 }  // namespace
 
 void FragSender::renew_fast_send_budget() {
-    fast_send_budget_ = has_waiting() ? 0 : std::min(tx_.ring_sends_allowed(), sends_->unsignaled_budget());
+    fast_send_limit_ =
+        has_waiting() ? 0 : tx_.sent() + std::min(tx_.sends_allowed(), sends_->unsignaled_budget());
 }
 
 void FragSender::post(WrBatch& batch, Frag& frag, Target target, FragClass frag_class) {
@@ -23,8 +24,7 @@ void FragSender::post(WrBatch& batch, Frag& frag, Target target, FragClass frag_
         const RingWrite write = commit_to_ring(frag, header.length);
         return batch.write(write.from, write.to);
     }
-    tx_.commit_to_receive_buffer(frag, rx_.acknowledge());
-    batch.send({&header, header.length, frag.lkeys[device_index_]},
+    batch.send(commit_to_receive_buffer(frag, header.length),
                frag_class == FragClass::kUrgent ? SendQueue::Solicit::kYes : SendQueue::Solicit::kNo);
 }
 
@@ -72,9 +72,13 @@ bool FragSender::send_segment(WrBatch& batch) {
     const Message& message = outgoing.message;
     const std::size_t left = message.size() - outgoing.bytes_taken;
     const bool is_last = left <= kMaxBodyBytes;
-    const std::size_t size = is_last ? left : kSegmentBytes - kHeaderBytes;
-    const FragKind kind = is_last ? FragKind::kLastSegment : FragKind::kSegment;
-    if (!send_copy(batch, kind, FragClass::kData, message.part(outgoing.bytes_taken, size))) return false;
+    std::size_t size = is_last ? left : kSegmentBytes - kHeaderBytes;
+    const bool is_aligned = !is_last && outgoing.bytes_taken + size >= message.head.size() + kCutAlignment;
+    if (is_aligned) size -= (outgoing.bytes_taken + size - message.head.size()) % kCutAlignment;
+    Message part = message.part(outgoing.bytes_taken, size);
+    if (!is_last) part.tag = is_aligned ? kAlignedCut : 0;
+    if (!send_copy(batch, is_last ? FragKind::kLastSegment : FragKind::kSegment, FragClass::kData, part))
+        return false;
     outgoing.bytes_taken += static_cast<std::uint32_t>(size);
     if (is_last) {
         counters_.count_sent(message.size());

@@ -26,29 +26,40 @@ class FragSender {
     [[nodiscard]] const RxWindow& rx() const { return rx_; }
     ConnectionCounters& counters() { return counters_; }
 
-    // The inlined send path: one frag, into the peer's ring. All that seldom changes was checked ahead, by
-    // `renew_fast_send_budget`.
+    // These two post one frag with hardly a check, since `renew_fast_send_budget` has checked ahead all that
+    // seldom changes. The first is the inlined send path, into the peer's ring.
     enum class Result : std::uint8_t { kNotSent, kSent, kPostRefused };
     [[gnu::always_inline]] Result send_fast(const Message& message) {
         const std::size_t length = kHeaderBytes + message.size();
-        const bool may_leave = fast_send_budget_ != 0 && length <= TxWindow::kRingPreferredBytes &&
-                               tx_.ring().has_room_for(length);
-        Frag* const spare = may_leave ? pools_.take_spare(length) : nullptr;
-        if (spare == nullptr) [[unlikely]] {
+        if (length > TxWindow::kRingPreferredBytes || !tx_.ring().has_straight_room_for(length))
+            [[unlikely]] {
             return Result::kNotSent;
         }
-        --fast_send_budget_;
-        Frag& frag = *spare;
-        counters_.count_sent(message.size());
-        frag.header().describe(FragKind::kMessage, message.tag, length);
-        message.copy_to(frag.body());
-        const RingWrite write = commit_to_ring(frag, length);
+        Frag* const frag = take_spare(message, length);
+        if (frag == nullptr) [[unlikely]] {
+            return Result::kNotSent;
+        }
+        message.copy_short_to(frag->body());
+        const RingWrite write = commit_to_ring<true>(*frag, length);
         return sends_->post_unsignaled_write(write.from, write.to) ? Result::kSent : Result::kPostRefused;
+    }
+    // The second takes a credit, for a frag that is too long for the ring, or a peer that has lent none.
+    [[gnu::always_inline]] Result send_on_credit(const Message& message) {
+        const std::size_t length = kHeaderBytes + message.size();
+        const bool suits =
+            length > TxWindow::kRingPreferredBytes ? length <= kFragBytes : !tx_.ring().exists();
+        // While the pools are short, the queued path has frags acknowledged at once.
+        Frag* const frag =
+            suits && tx_.has_ordinary_credit() && !pools_.is_short() ? take_spare(message, length) : nullptr;
+        if (frag == nullptr) return Result::kNotSent;
+        message.copy_to(frag->body());
+        return sends_->post_unsignaled_send(commit_to_receive_buffer(*frag, length)) ? Result::kSent
+                                                                                     : Result::kPostRefused;
     }
     // The endpoint allows so many inlined sends as need no further check, and clears that budget whenever
     // anything else happens.
     void renew_fast_send_budget();
-    void clear_fast_send_budget() { fast_send_budget_ = 0; }
+    void clear_fast_send_budget() { fast_send_limit_ = 0; }
 
     // The queued send path. These add work requests to `batch`, and return false if the frag cannot leave
     // now.
@@ -87,9 +98,24 @@ class FragSender {
         RemoteAddress to;
     };
 
+    // A frag that lacks only its body, if the budget allows one. Null has no effect.
+    [[gnu::always_inline]] Frag* take_spare(const Message& message, std::size_t length) {
+        Frag* const frag = tx_.sent() < fast_send_limit_ ? pools_.take_spare(length) : nullptr;
+        if (frag == nullptr) [[unlikely]] {
+            return nullptr;
+        }
+        counters_.count_sent(message.size());
+        frag->header().describe(FragKind::kMessage, message.tag, length);
+        return frag;
+    }
+    [[gnu::always_inline]] LocalSpan commit_to_receive_buffer(Frag& frag, std::size_t length) {
+        tx_.commit_to_receive_buffer(frag, rx_.acknowledge());
+        return {frag.bytes(), static_cast<std::uint32_t>(length), frag.lkeys[device_index_]};
+    }
+    template <bool IsStraight = false>
     [[gnu::always_inline]] RingWrite commit_to_ring(Frag& frag, std::size_t length) {
         ++counters_.ring_frags_sent;
-        const std::uint64_t address = tx_.commit_to_ring(frag, length, rx_.acknowledge());
+        const std::uint64_t address = tx_.commit_to_ring<IsStraight>(frag, length, rx_.acknowledge());
         return {{frag.bytes(), static_cast<std::uint32_t>(sealed_bytes(length)), frag.lkeys[device_index_]},
                 {address, tx_.ring().rkey()}};
     }
@@ -100,7 +126,7 @@ class FragSender {
     bool send_segment(WrBatch& batch);
     bool send_packed(WrBatch& batch);
 
-    std::uint32_t fast_send_budget_ = 0;
+    std::uint64_t fast_send_limit_ = 0;  // the budget lasts until so many frags have been sent
     std::uint8_t device_index_ = 0;
     SendQueue* sends_ = nullptr;
     SendPools& pools_;

@@ -27,7 +27,8 @@ RcConnection::RcConnection(EndpointHandle& endpoint, const ConnectionKey& key, c
       rail_(queue_pair_, queues.send_depth(), reinterpret_cast<std::uintptr_t>(this) | kSendBit) {
     if (!is_primary() || reservation_.uses_srq()) return;
     if (!receive_pools.basic.provide(base_credits())) throw Shortage(receive_pools.basic.explain_shortage());
-    receives_ = &private_rq_.emplace(receive_pools, device_index_, queue_pair(), queues.private_rq_depth());
+    receives_ = &private_rq_.emplace(receive_pools, device_index_, ReceivePoster(queue_pair_),
+                                     queues.private_rq_depth());
 }
 
 void RcConnection::post_base_receives() {

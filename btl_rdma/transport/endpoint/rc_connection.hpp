@@ -17,13 +17,13 @@ namespace btl_rdma {
 // One reliable-connected queue pair to a peer, with its credit slot and its share of the device's queues. An
 // endpoint's primary connection carries all its frags, and its secondary connections carry only stripes.
 // A connection calls nobody: it records what happens to it, and its endpoint decides what follows.
-class alignas(2 * SendQueue::kSignalSlots) RcConnection {
+class alignas(2 * SendQueue::kNoSlot) RcConnection {
   public:
     // The id of a receive's completion is the address of its Frag. A send queue's id is the address of its
     // connection with bit 0 set, and the alignment leaves the bits between free for the queue.
     static bool is_send(std::uint64_t id) { return (id & kSendBit) != 0; }
     static RcConnection& of_send(std::uint64_t id) {
-        return *reinterpret_cast<RcConnection*>(id & ~(kSendBit | SendQueue::kSignalSlotBits));
+        return *reinterpret_cast<RcConnection*>(id & ~(kSendBit | SendQueue::kOwnIdBits));
     }
 
     // Throws Error if the device has no queue pair to give, or memory cannot be pinned.

@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <cstring>
 
+#include "btl_rdma/base/vectors.hpp"
+
 namespace btl_rdma {
 
 // Copies between Unit and twice Unit bytes with two moves that may overlap.
@@ -12,25 +14,26 @@ template <std::size_t Unit>
     std::memcpy(to + size - Unit, from + size - Unit, Unit);
 }
 
-// Does what memcpy does, without a call for up to 64 bytes. `from` may be null if `size` is 0.
-[[gnu::always_inline]] inline void copy_small(std::byte* to, const std::byte* from, std::size_t size) {
-    if (size - 8 <= 8) {
+// Does what memcpy does, without a call. That is faster up to a few hundred bytes, above all because the
+// caller then need not save its registers. `from` may be null if `size` is 0.
+[[gnu::always_inline]] inline void copy_short(std::byte* to, const std::byte* from, std::size_t size) {
+    if (size - 8 <= 8) [[likely]] {
         copy_ends<8>(to, from, size);
-    } else if (size < 8) {
-        if (size >= 4) {
-            copy_ends<4>(to, from, size);
-        } else if (size >= 2) {
-            copy_ends<2>(to, from, size);
-        } else if (size == 1) {
-            *to = *from;
-        }
-    } else if (size <= 32) {
-        copy_ends<16>(to, from, size);
-    } else if (size <= 64) {
-        copy_ends<32>(to, from, size);
-    } else {
-        std::memcpy(to, from, size);
+    } else if (size > 16) {
+        if (size <= 32) return copy_ends<16>(to, from, size);
+        for (std::size_t done = 0; done < size - 32; done += 32) copy_half_line(to + done, from + done);
+        copy_half_line(to + size - 32, from + size - 32);
+    } else if (size >= 4) {
+        copy_ends<4>(to, from, size);
+    } else if (size >= 2) {
+        copy_ends<2>(to, from, size);
+    } else if (size == 1) {
+        *to = *from;
     }
+}
+
+[[gnu::always_inline]] inline void copy_any(std::byte* to, const std::byte* from, std::size_t size) {
+    size <= 64 ? copy_short(to, from, size) : void(std::memcpy(to, from, size));
 }
 
 }  // namespace btl_rdma

@@ -9,7 +9,8 @@
 
 namespace btl_rdma {
 
-// What the transport's user sends. It arrives as one run of bytes: `head`, then `tail`.
+// What the transport's user sends. It arrives as `head`, then `tail`. A long one may arrive in pieces, which
+// are cut only within the tail.
 struct Message {
     Bytes head;
     Bytes tail;
@@ -18,8 +19,12 @@ struct Message {
     [[nodiscard]] std::size_t size() const { return head.size() + tail.size(); }
 
     [[gnu::always_inline]] void copy_to(std::byte* to) const {
-        copy_small(to, head.data(), head.size());
-        copy_small(to + head.size(), tail.data(), tail.size());
+        copy_any(to, head.data(), head.size());
+        copy_any(to + head.size(), tail.data(), tail.size());
+    }
+    [[gnu::always_inline]] void copy_short_to(std::byte* to) const {
+        copy_short(to, head.data(), head.size());
+        copy_short(to + head.size(), tail.data(), tail.size());
     }
     // The `count` bytes from `offset` on.
     [[nodiscard]] Message part(std::size_t offset, std::size_t count) const {

@@ -25,7 +25,7 @@ class RxWindow {
         return header.sequence == static_cast<std::uint32_t>(received_);
     }
     // Call one of these for each frag, once its place is free for the next.
-    void consumed_from_ring(std::size_t length) { consumed(ring_stride(length) + kRingFragCost); }
+    void consumed_from_ring(std::size_t length) { consumed(sealed_bytes(length) + kRingFragCost); }
     void consumed_receive_buffer() { consumed(credit_cost_); }
 
     [[nodiscard]] bool has_unacknowledged() const { return cost_until_ack_ != kAckThreshold; }
@@ -82,7 +82,7 @@ class RxWindow {
     // the ring costs this much besides its bytes. The smallest then costs 512, and 64 of them reach the
     // threshold.
     static constexpr std::uint32_t kRingFragCost = 448;
-    static_assert(kAckThreshold / (ring_stride(kHeaderBytes) + kRingFragCost) < kMaxFragsInFlight / 2);
+    static_assert(kAckThreshold / (sealed_bytes(kHeaderBytes) + kRingFragCost) < kMaxFragsInFlight / 2);
 
     void consumed(std::uint32_t cost) {
         ++received_;

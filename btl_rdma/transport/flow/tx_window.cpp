@@ -37,22 +37,15 @@ bool TxWindow::has_unacknowledged_data() const { return has_data(to_resend_) || 
 TxWindow::Target TxWindow::target_for(std::size_t length, FragClass frag_class) const {
     const bool is_urgent = frag_class == FragClass::kUrgent;
     if (in_flight() >= (is_urgent ? kMaxFragsInFlight : kMaxOrdinaryInFlight)) return Target::kNone;
-    const bool has_credit = credits_used_ + (is_urgent ? 0 : 1) < credits_;
+    const bool has_credit = is_urgent ? credits_used_ < credits_ : has_ordinary_credit();
     const bool fits_ring = frag_class == FragClass::kData && ring_.has_room_for(length);
     if (fits_ring && (length <= kRingPreferredBytes || !has_credit)) return Target::kRing;
     return has_credit ? Target::kReceiveBuffer : Target::kNone;
 }
 
-std::uint32_t TxWindow::ring_sends_allowed() const {
-    if (!ring_.exists() || is_paused_ || !to_resend_.empty() || in_flight() >= kMaxOrdinaryInFlight) return 0;
+std::uint32_t TxWindow::sends_allowed() const {
+    if (is_paused_ || !to_resend_.empty() || in_flight() >= kMaxOrdinaryInFlight) return 0;
     return kMaxOrdinaryInFlight - static_cast<std::uint32_t>(in_flight());
-}
-
-void TxWindow::commit_to_receive_buffer(Frag& frag, std::uint64_t consumed) {
-    number(frag, consumed);
-    frag.header().seal = tag_seal_;
-    frag.ring_span = 0;
-    ++credits_used_;
 }
 
 void TxWindow::reclaim() {
@@ -66,16 +59,24 @@ void TxWindow::reclaim() {
         count = decode_ack(word, count, sent_);
     }
     heard_acknowledged_ = static_cast<std::uint32_t>(count);
-    std::uint32_t ring_bytes = 0;
-    std::uint32_t credits = 0;
-    for (std::uint64_t left = count - std::exchange(acknowledged_, count); left > 0; --left) {
-        Frag* frag = in_flight_.pop_front();
-        ring_bytes += frag->ring_span;
-        credits += frag->ring_span == 0 ? 1 : 0;
-        frag->release();
+    release_oldest(count - acknowledged_);
+    acknowledged_ = count;
+    is_plain_run_ = is_plain_run_ || in_flight_.empty();
+}
+
+void TxWindow::release_oldest(std::uint64_t count) {
+    if (count == 0) return;
+    if (is_plain_run_ && count == in_flight()) {
+        in_flight_.move_all_onto(*in_flight_.front()->free_list);
+        return ring_.release_all();
     }
-    ring_.release(ring_bytes);
-    credits_used_ -= credits;
+    std::uint32_t cost = 0;
+    in_flight_.pop_each(count, [&cost](Frag& frag) {
+        cost += frag.cost;
+        frag.release();
+    });
+    ring_.release(cost % kCreditCost);
+    credits_used_ -= cost / kCreditCost;
 }
 
 bool TxWindow::accept(const Grant& grant) {

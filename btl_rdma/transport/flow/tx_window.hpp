@@ -24,7 +24,7 @@ class TxWindow {
     enum class Target : std::uint8_t { kNone, kRing, kReceiveBuffer };
 
     // For a longer frag, sealing it and clearing its place in the ring cost more than a receive does.
-    static constexpr std::size_t kRingPreferredBytes = 1024 + 64;
+    static constexpr std::size_t kRingPreferredBytes = 5 * kLineBytes;
 
     [[nodiscard]] std::uint64_t sent() const { return sent_; }
     [[nodiscard]] std::uint64_t acknowledged() const { return acknowledged_; }
@@ -37,20 +37,32 @@ class TxWindow {
 
     // Where a frag may go now, or kNone if it must wait for an acknowledgement.
     [[nodiscard]] Target target_for(std::size_t length, FragClass frag_class) const;
-    // How many more messages may go into the ring, if it has the room, before `target_for` must be asked.
-    [[nodiscard]] std::uint32_t ring_sends_allowed() const;
+    // How many more messages may go, each with room in the ring or a credit, before `target_for` must be
+    // asked.
+    [[nodiscard]] std::uint32_t sends_allowed() const;
+    // The last credit is kept for an urgent frag.
+    [[nodiscard]] bool has_ordinary_credit() const { return credits_used_ + 1 < credits_; }
 
     // Each of these numbers a frag that has been filled, and keeps it. The caller then posts it. `consumed`
     // is the acknowledgement that rides on it. The first returns where in the ring the frag must land.
+    // `IsStraight` is for up to kRingPreferredBytes, and needs RingWriter::has_straight_room_for.
+    template <bool IsStraight = false>
     [[gnu::always_inline]] std::uint64_t commit_to_ring(Frag& frag, std::size_t length,
                                                         std::uint64_t consumed) {
         number(frag, consumed);
+        if constexpr (!IsStraight) is_plain_run_ = is_plain_run_ && length <= kRingPreferredBytes;
         const std::uint64_t address = ring_.next_address();
-        frag.ring_span = ring_.advance(length);
+        frag.cost = IsStraight ? ring_.advance_straight(length) : ring_.advance(length);
         seal(frag.bytes(), length);
         return address;
     }
-    void commit_to_receive_buffer(Frag& frag, std::uint64_t consumed);
+    [[gnu::always_inline]] void commit_to_receive_buffer(Frag& frag, std::uint64_t consumed) {
+        number(frag, consumed);
+        frag.header().seal = tag_seal_;
+        frag.cost = kCreditCost;
+        ++credits_used_;
+        is_plain_run_ = false;
+    }
 
     // Notes the acknowledgement that rides on a frag from the peer.
     void note_acknowledgement(const FragHeader& header) { heard_acknowledged_ = header.acknowledged; }
@@ -74,6 +86,11 @@ class TxWindow {
     void discard_resends();
 
   private:
+    // Spans in the ring add up to less, so one sum of costs gives both the bytes and the credits.
+    static constexpr std::uint32_t kCreditCost = 1 << 24;
+    static_assert(kMaxFragsInFlight <= UINT32_MAX / kCreditCost);
+
+    void release_oldest(std::uint64_t count);
     void number(Frag& frag, std::uint64_t consumed) {
         in_flight_.push_back(&frag);
         frag.header().sequence = static_cast<std::uint32_t>(sent_++);
@@ -93,6 +110,8 @@ class TxWindow {
     // only that connection. The peer may have counted them.
     std::uint32_t dropped_ = 0;
     bool is_paused_ = false;
+    // Whether all frags in flight are short ones in the ring, which come from one pool.
+    bool is_plain_run_ = true;
     std::uint64_t acknowledged_ = 0;
     const CreditSlot* credit_slot_ = nullptr;  // null between connections
     std::uint64_t last_ack_word_ = 0;

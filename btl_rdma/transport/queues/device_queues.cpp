@@ -26,9 +26,10 @@ std::uint32_t at_most(std::uint32_t wanted, int limit) {
 
 }  // namespace
 
-SharedCq::SharedCq(const Device& device, Memory& memory, std::uint32_t size, ibv_comp_channel* channel)
+SharedCq::SharedCq(const Device& device, Memory& memory, DataPath path, std::uint32_t size,
+                   ibv_comp_channel* channel)
     : charge(memory, device, std::bit_ceil(size + 1) * kCqEntryBytes),
-      poller(device.context.get(), device.capabilities, static_cast<int>(size), channel),
+      poller(device.context.get(), device.capabilities, path, static_cast<int>(size), channel),
       device_index(device.index),
       entries(size),
       free_entries(size) {}
@@ -64,36 +65,39 @@ std::uint32_t DeviceQueues::Reservation::base_credits() const {
 }
 
 QpWithCaps DeviceQueues::Reservation::create_queue_pair() {
-    ibv_cq* const cq = cq_->poller.get();
-    if (!uses_srq_) return queues_.factory_.create({cq, cq, nullptr, queues_.send_depth_, receive_depth()});
-    return queues_.factory_.create(
-        {cq, queues_.cqs_.front()->poller.get(), queues_.srq_->handle(), queues_.send_depth_, 0});
+    const CompletionPoller& sends = cq_->poller;
+    const CompletionPoller& receives = uses_srq_ ? queues_.cqs_.front()->poller : sends;
+    return queues_.factory_.create({sends.get(), receives.get(), uses_srq_ ? queues_.srq_->handle() : nullptr,
+                                    queues_.send_depth_, receive_depth(), sends.direct(), receives.direct()});
 }
 
-DeviceQueues::DeviceQueues(const Device& device, Memory& memory, ReceivePools& buffers,
+DeviceQueues::DeviceQueues(const Port& port, Memory& memory, ReceivePools& buffers,
                            std::uint32_t expected_peers)
-    : device_(device),
+    : device_(*port.device),
       memory_(memory),
+      data_path_(choose_data_path(port)),
       send_depth_(
-          at_most(SendQueue::kMaxDepth, std::min(device.limits.max_qp_wr, device.limits.max_cqe / 4))),
+          at_most(SendQueue::kMaxDepth, std::min(device_.limits.max_qp_wr, device_.limits.max_cqe / 4))),
       private_rq_depth_(std::min(kCreditsWithRing, send_depth_)),
-      has_solicited_events_(!device.capabilities.lacks_solicited_events),
-      factory_(device.domain.get()),
-      events_(checked(ibv_create_comp_channel(device.context.get()), "creating a completion channel")),
-      srq_(SharedReceives::create(device, memory, buffers, expected_peers)) {
-    if (send_depth_ < kLeastSendDepth) throw Error("the queues of " + device.name + " are too short");
+      has_solicited_events_(!device_.capabilities.lacks_solicited_events),
+      factory_(device_.domain.get()),
+      events_(checked(ibv_create_comp_channel(device_.context.get()), "creating a completion channel")),
+      srq_(SharedReceives::create(device_, memory, expected_peers)) {
+    if (send_depth_ < kLeastSendDepth) throw Error("the queues of " + device_.name + " are too short");
     check(fcntl(events_->fd, F_SETFL, O_NONBLOCK), "setting up a completion channel");
     const std::uint32_t for_srq = srq_ ? srq_->capacity() : 0;
-    add_cq(for_srq + kQueuePairsInFirstCq * send_depth_).free_entries -= for_srq;
+    SharedCq& first = add_cq(for_srq + kQueuePairsInFirstCq * send_depth_);
+    first.free_entries -= for_srq;
+    if (srq_) srq_->attach(first.poller, buffers, device_.index);
 }
 
 // Providers add one entry and round up to a power of two, so the queue gets all that is paid for.
 SharedCq& DeviceQueues::add_cq(std::uint32_t least_entries) {
     const std::uint32_t entries = at_most(std::bit_ceil(least_entries + 1) - 1, device_.limits.max_cqe);
-    auto cq = std::make_unique<SharedCq>(device_, memory_, entries, events_.get());
+    auto cq = std::make_unique<SharedCq>(device_, memory_, data_path_.path, entries, events_.get());
     // Some providers refuse to tell urgent completions from the rest.
-    if (has_solicited_events_ && ibv_req_notify_cq(cq->poller.get(), 1) != 0) has_solicited_events_ = false;
-    if (!has_solicited_events_) check(ibv_req_notify_cq(cq->poller.get(), 0), "arming a completion queue");
+    if (has_solicited_events_ && cq->poller.arm(true) != 0) has_solicited_events_ = false;
+    if (!has_solicited_events_) check(cq->poller.arm(false), "arming a completion queue");
     return *cqs_.emplace_back(std::move(cq));
 }
 
@@ -116,13 +120,11 @@ std::uint16_t DeviceQueues::take_tag() {
 }
 
 void DeviceQueues::arm(const OnServiceThread& /*proof*/) {
-    for (const auto& cq : cqs_) ibv_req_notify_cq(cq->poller.get(), has_solicited_events_ ? 1 : 0);
+    for (const auto& cq : cqs_) cq->poller.arm(has_solicited_events_);
 }
 
 void DeviceQueues::take_events(const OnServiceThread& /*proof*/) {
-    ibv_cq* cq = nullptr;
-    void* context = nullptr;
-    while (ibv_get_cq_event(events_.get(), &cq, &context) == 0) ibv_ack_cq_events(cq, 1);
+    while (CompletionPoller::take_event(events_.get())) continue;
 }
 
 }  // namespace btl_rdma

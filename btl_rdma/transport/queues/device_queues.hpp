@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "btl_rdma/base/biased_lock.hpp"
-#include "btl_rdma/fabric/port.hpp"
+#include "btl_rdma/fabric/data_path.hpp"
 #include "btl_rdma/transport/queues/shared_receives.hpp"
 #include "btl_rdma/verbs/completion_poller.hpp"
 #include "btl_rdma/verbs/queue_pair_factory.hpp"
@@ -15,7 +15,8 @@ namespace btl_rdma {
 // A completion queue of several queue pairs. It has room for all their requests, since an error completes
 // all.
 struct SharedCq {
-    SharedCq(const Device& device, Memory& memory, std::uint32_t size, ibv_comp_channel* channel);
+    SharedCq(const Device& device, Memory& memory, DataPath path, std::uint32_t size,
+             ibv_comp_channel* channel);
 
     Memory::QueueCharge charge;
     CompletionPoller poller;
@@ -56,10 +57,11 @@ class DeviceQueues {
         Memory::QueueCharge charge_;
     };
 
-    // Throws Error.
-    DeviceQueues(const Device& device, Memory& memory, ReceivePools& buffers, std::uint32_t expected_peers);
+    // They serve all ports of this one's device. Throws Error.
+    DeviceQueues(const Port& port, Memory& memory, ReceivePools& buffers, std::uint32_t expected_peers);
 
     [[nodiscard]] const Device& device() const { return device_; }
+    [[nodiscard]] const DataPathChoice& data_path() const { return data_path_; }
     [[nodiscard]] std::uint32_t send_depth() const { return send_depth_; }
     [[nodiscard]] std::uint32_t private_rq_depth() const { return private_rq_depth_; }
     // The first also takes what arrives through the SRQ.
@@ -82,6 +84,7 @@ class DeviceQueues {
 
     const Device& device_;
     Memory& memory_;
+    DataPathChoice data_path_;
     std::uint32_t send_depth_;
     std::uint32_t private_rq_depth_;
     bool has_solicited_events_;

@@ -4,11 +4,12 @@
 
 namespace btl_rdma {
 
-ReceiveQueue::ReceiveQueue(ReceivePools& pools, std::uint8_t device, ibv_srq* srq, std::uint32_t capacity)
-    : accounts_{{{&pools.basic}, {&pools.lent}}}, srq_(srq), device_(device), capacity_(capacity) {}
-
-ReceiveQueue::ReceiveQueue(ReceivePools& pools, std::uint8_t device, ibv_qp* own, std::uint32_t capacity)
-    : accounts_{{{&pools.basic}, {&pools.lent}}}, own_(own), device_(device), capacity_(capacity) {}
+ReceiveQueue::ReceiveQueue(ReceivePools& pools, std::uint8_t device, ReceivePoster poster,
+                           std::uint32_t capacity)
+    : accounts_{{{&pools.basic}, {&pools.lent}}},
+      poster_(std::move(poster)),
+      device_(device),
+      capacity_(capacity) {}
 
 ReceiveQueue::~ReceiveQueue() {
     spares_.prepend(posted_);
@@ -42,7 +43,21 @@ bool ReceiveQueue::recycle(Frag* frag) {
     if (!posted_.empty()) posted_.pop_front();
     ++completions_;
     take_back(frag);
-    return (srq_ != nullptr && spare_count_ < kBatch) || post_spares();
+    return (poster_.is_shared() && spare_count_ + kept_count_ < kBatch) || post_spares();
+}
+
+bool ReceiveQueue::keep(Frag& frag) {
+    if (!poster_.is_shared() || kept_count_ + 1 == kBatch) return false;
+    if (spare_count_ + kept_count_ + 1 >= kBatch && !post_spares()) return false;
+    ++kept_count_;
+    ++completions_;
+    frag.srq = 0;
+    return true;
+}
+
+void ReceiveQueue::end_keeping(Frag& frag) {
+    --kept_count_;
+    take_back(&frag);
 }
 
 // A buffer that holds the start of a frag from that queue pair is certainly free, and is posted again. One
@@ -71,33 +86,26 @@ void ReceiveQueue::recover_from(std::uint16_t connection_tag) {
 
 bool ReceiveQueue::post_spares() {
     while (!spares_.empty()) {
-        std::array<ibv_sge, kBatch> entries;
-        std::array<ibv_recv_wr, kBatch> requests;
+        std::array<ReceiveBuffer, kBatch> buffers;
         std::size_t count = 0;
         for (Frag* frag = spares_.front(); frag != nullptr && count < kBatch; frag = frag->next) {
             frag->header().seal = 0;
-            entries[count] = {reinterpret_cast<std::uintptr_t>(frag->bytes()), kFragBytes,
-                              frag->lkeys[device_]};
-            requests[count] = {reinterpret_cast<std::uintptr_t>(frag), requests.data() + count + 1,
-                               &entries[count], 1};
-            ++count;
+            buffers[count++] = {reinterpret_cast<std::uintptr_t>(frag), frag->bytes(), kFragBytes,
+                                frag->lkeys[device_]};
         }
-        requests[count - 1].next = nullptr;
-        ibv_recv_wr* refused = requests.data();
-        const int error = own_ != nullptr   ? ibv_post_recv(own_, requests.data(), &refused)
-                          : srq_ != nullptr ? ibv_post_srq_recv(srq_, requests.data(), &refused)
-                                            : EINVAL;
-        if (error != 0) count = refused == nullptr ? 0 : static_cast<std::size_t>(refused - requests.data());
-        for (; count > 0 && !spares_.empty(); --count, --spare_count_) {
+        const std::size_t taken = poster_.post({buffers.data(), count});
+        spare_count_ -= taken;
+        const std::uint32_t due_at = completions_ + 2 * held();
+        for (std::size_t i = 0; i < taken; ++i) {
             Frag* frag = spares_.pop_front();
-            if (own_ != nullptr) {
-                posted_.push_back(frag);
-            } else {
+            if (poster_.is_shared()) {
                 frag->srq = device_ + 1U;
-                frag->due_at = completions_ + 2 * held();
+                frag->due_at = due_at;
+            } else {
+                posted_.push_back(frag);
             }
         }
-        if (error != 0) return false;
+        if (taken < count) return false;
     }
     return true;
 }

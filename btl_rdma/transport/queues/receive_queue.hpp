@@ -1,13 +1,12 @@
 #pragma once
 
-#include <infiniband/verbs.h>
-
 #include <algorithm>
 #include <array>
 #include <cstdint>
 
 #include "btl_rdma/base/fifo.hpp"
 #include "btl_rdma/transport/queues/frag_pool.hpp"
+#include "btl_rdma/verbs/receive_poster.hpp"
 
 namespace btl_rdma {
 
@@ -23,10 +22,9 @@ class ReceiveQueue {
     enum class Stock : std::uint8_t { kBasic, kLent };
 
     // An SRQ is refilled this many at a time, and so holds this many more than it has reserved.
-    static constexpr std::uint32_t kBatch = 16;
+    static constexpr std::uint32_t kBatch = ReceivePoster::kMostAtOnce;
 
-    ReceiveQueue(ReceivePools& pools, std::uint8_t device, ibv_srq* srq, std::uint32_t capacity);
-    ReceiveQueue(ReceivePools& pools, std::uint8_t device, ibv_qp* own, std::uint32_t capacity);
+    ReceiveQueue(ReceivePools& pools, std::uint8_t device, ReceivePoster poster, std::uint32_t capacity);
     // The verbs queue must have been destroyed, since this gives its buffers back.
     ~ReceiveQueue();
     ReceiveQueue(const ReceiveQueue&) = delete;
@@ -42,6 +40,10 @@ class ReceiveQueue {
     }
     // Takes back a buffer that has completed. False if the device refuses it.
     bool recycle(Frag* frag);
+    // In place of `recycle`, an SRQ can do without a few buffers for a while. False if it cannot. Otherwise
+    // the buffer comes back through `end_keeping`.
+    bool keep(Frag& frag);
+    void end_keeping(Frag& frag);
     // For an SRQ, after a queue pair that broke has been destroyed and its completions polled. Such a
     // queue pair may have taken a buffer that never completes.
     void recover_from(std::uint16_t connection_tag);
@@ -59,11 +61,11 @@ class ReceiveQueue {
     bool post_spares();
 
     std::array<Account, 2> accounts_;
-    ibv_srq* srq_ = nullptr;
-    ibv_qp* own_ = nullptr;
+    ReceivePoster poster_;
     std::uint8_t device_;
     std::uint32_t capacity_;
     std::uint32_t spare_count_ = 0;
+    std::uint32_t kept_count_ = 0;  // these and the spares together stay below kBatch
     std::uint32_t completions_ = 0;
     std::uint32_t breaks_unaccounted_ = 0;  // each may have lost a buffer that bears no tag
     std::uint32_t written_off_ = 0;         // buffers lost in that way, for which others are posted

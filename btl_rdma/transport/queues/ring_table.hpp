@@ -15,8 +15,11 @@ class RingTable {
   public:
     static constexpr std::size_t kCapacity = 16;
 
+    static inline std::array<std::byte, sizeof(Le32)> never_empty{std::byte{1}};
+
     struct Ring {
-        RingReader reader;
+        // In a ring that is not in use something always seems to be landing, which ends `next_landing`.
+        RingReader reader{never_empty.data(), 0};
         EndpointHandle* endpoint = nullptr;
         std::unique_ptr<PinnedBlock> block;
         bool is_bulk = false;  // its peer has kCreditsBulk
@@ -28,6 +31,11 @@ class RingTable {
 
     Ring* begin() { return rings_.data(); }
     Ring* end() { return end_; }
+    // The first ring from `from` on in which a frag is landing, or `end`.
+    [[gnu::always_inline]] static Ring* next_landing(Ring* from) {
+        while (!is_landing(from->reader.next())) ++from;
+        return from;
+    }
     // Null if the endpoint has no ring.
     Ring* find(const EndpointHandle& endpoint);
 
@@ -49,7 +57,7 @@ class RingTable {
     void on_tick() { is_paused_ = is_contended_ = false; }
 
   private:
-    std::array<Ring, kCapacity> rings_;
+    std::array<Ring, kCapacity + 1> rings_;
     Ring* end_ = rings_.data();
     Memory& memory_;
     std::size_t limit_;

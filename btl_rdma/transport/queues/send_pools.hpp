@@ -15,16 +15,15 @@ class SendPools {
     // Throws Error if the first slabs cannot be pinned.
     explicit SendPools(Memory& memory);
 
-    // For the inlined send path, which never asks for a prompt acknowledgement. So it gets no large frag
-    // while the pools are short, and never a pool's last: if none of those in flight asked, none might come
-    // back.
+    // For the inlined send path, which never asks for a prompt acknowledgement. So it never gets a pool's
+    // last frag: if none of those in flight asked, none might come back.
     [[gnu::always_inline]] Frag* take_spare(std::size_t length) {
-        if (length <= kSmallFragBytes) return small_.has_two() ? small_.take() : nullptr;
-        return !is_short_ && large_.has_two() ? large_.take() : nullptr;
+        FragPool& pool = pool_for(length);
+        return pool.has_two() ? pool.take() : nullptr;
     }
     // Null if no frag is free and no more can be pinned. If it returns a pool's last, the pools are short.
     Frag* take(std::size_t length) {
-        FragPool& pool = length <= kSmallFragBytes ? small_ : large_;
+        FragPool& pool = pool_for(length);
         return pool.has_two() || replenish(pool) ? pool.take() : nullptr;
     }
 
@@ -40,9 +39,9 @@ class SendPools {
     void trim();
 
   private:
-    // This holds Open MPI's largest immediate send.
-    static constexpr std::size_t kSmallFragBytes = 288;
+    static constexpr std::size_t kSmallFragBytes = TxWindow::kRingPreferredBytes;
 
+    FragPool& pool_for(std::size_t length) { return length <= kSmallFragBytes ? small_ : large_; }
     [[gnu::cold]] bool replenish(FragPool& pool);
 
     FragPool small_;

@@ -22,7 +22,7 @@ constexpr std::size_t kEntryBytes = 32;
 }  // namespace
 
 std::unique_ptr<SharedReceives> SharedReceives::create(const Device& device, Memory& memory,
-                                                       ReceivePools& buffers, std::uint32_t expected_peers) {
+                                                       std::uint32_t expected_peers) {
     const bool has_rnr_retry = device.capabilities.has_rnr_retry;
     const std::uint32_t peers = std::min(expected_peers, 1U << 16);
     // Growth may take a quarter of what can be pinned. Peers may be added later, so even a small job has
@@ -35,13 +35,13 @@ std::unique_ptr<SharedReceives> SharedReceives::create(const Device& device, Mem
     const std::uint32_t least =
         ReceiveQueue::kBatch + (has_rnr_retry ? kPooledBuffers : 0) + kCreditsWithRing;
     if (device.limits.max_srq <= 0 || capacity < least) return nullptr;
-    std::unique_ptr<SharedReceives> made(new SharedReceives(
-        device, memory, buffers, capacity, has_rnr_retry ? std::min(growth, capacity - least) : 0));
+    std::unique_ptr<SharedReceives> made(
+        new SharedReceives(device, memory, capacity, has_rnr_retry ? std::min(growth, capacity - least) : 0));
     return made->handle_ ? std::move(made) : nullptr;
 }
 
-SharedReceives::SharedReceives(const Device& device, Memory& memory, ReceivePools& buffers,
-                               std::uint32_t capacity, std::uint32_t most_extra)
+SharedReceives::SharedReceives(const Device& device, Memory& memory, std::uint32_t capacity,
+                               std::uint32_t most_extra)
     : has_rnr_retry_(device.capabilities.has_rnr_retry),
       capacity_(capacity),
       most_extra_(most_extra),
@@ -50,7 +50,11 @@ SharedReceives::SharedReceives(const Device& device, Memory& memory, ReceivePool
     attributes.attr.max_wr = capacity;
     attributes.attr.max_sge = 1;
     handle_.reset(ibv_create_srq(device.domain.get(), &attributes));
-    queue_ = std::make_unique<ReceiveQueue>(buffers, device.index, handle_.get(), capacity);
+}
+
+void SharedReceives::attach(const CompletionPoller& completions, ReceivePools& buffers, std::uint8_t device) {
+    queue_ = std::make_unique<ReceiveQueue>(buffers, device, ReceivePoster(handle(), completions.direct()),
+                                            capacity_);
 }
 
 std::uint32_t SharedReceives::base_credits() const {

@@ -16,11 +16,13 @@ namespace btl_rdma {
 class SharedReceives {
   public:
     // Null if the device has no SRQ, or only one that is too small.
-    static std::unique_ptr<SharedReceives> create(const Device& device, Memory& memory, ReceivePools& buffers,
+    static std::unique_ptr<SharedReceives> create(const Device& device, Memory& memory,
                                                   std::uint32_t expected_peers);
 
     [[nodiscard]] ibv_srq* handle() const { return handle_.get(); }
     [[nodiscard]] std::uint32_t capacity() const { return capacity_; }
+    // Must come before any other use. `completions` is to take all that arrives. Throws Error.
+    void attach(const CompletionPoller& completions, ReceivePools& buffers, std::uint8_t device);
     ReceiveQueue& queue() { return *queue_; }
     // How many buffers a peer may use before any are lent to it.
     [[nodiscard]] std::uint32_t base_credits() const;
@@ -42,8 +44,7 @@ class SharedReceives {
     void shrink();
 
   private:
-    SharedReceives(const Device& device, Memory& memory, ReceivePools& buffers, std::uint32_t capacity,
-                   std::uint32_t most_extra);
+    SharedReceives(const Device& device, Memory& memory, std::uint32_t capacity, std::uint32_t most_extra);
 
     bool grow();
     bool ask_for_event_below(std::uint32_t buffers);

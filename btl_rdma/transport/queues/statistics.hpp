@@ -12,10 +12,10 @@ namespace btl_rdma {
 // What one primary connection has carried. It lies in its endpoint, which keeps the port off the data path.
 struct ConnectionCounters {
     std::uint64_t messages_sent = 0;
-    std::uint64_t bytes_sent = 0;
-    std::uint64_t ring_frags_sent = 0;
     std::uint64_t messages_received = 0;
+    std::uint64_t bytes_sent = 0;
     std::uint64_t bytes_received = 0;
+    std::uint64_t ring_frags_sent = 0;
 
     void count_sent(std::size_t bytes) {
         ++messages_sent;

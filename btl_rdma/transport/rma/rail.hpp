@@ -48,6 +48,7 @@ class Rail {
     void start(const Traits& traits, const FenceWords& words) {
         traits_ = traits;
         words_ = words;
+        if (traits.capabilities.copies_only_signaled_requests) sends_.signal_from(kLeastPageBytes);
     }
 
     SendQueue& sends() { return sends_; }
@@ -96,6 +97,8 @@ class Rail {
     std::optional<Stripe> take_newest_stripe();
 
   private:
+    static constexpr std::uint32_t kLeastPageBytes = 4096;
+
     // Returns a stripe without a transfer if the signal slot held none.
     Stripe forget(std::uint32_t slot);
 

@@ -112,7 +112,9 @@ std::unique_ptr<Connection> ConnectionManager::open(const ConnectionKey& key, co
     endpoint.attach(guard, *handle->connection);
     if (is_primary) endpoints_.note_connected(guard, endpoint);
     try {
-        progress_.watch(guard, *receiver_.devices().queues(handle->connection->device_index()));
+        DeviceQueues& queues = *receiver_.devices().queues(handle->connection->device_index());
+        reporter_.on_device_used(guard, queues);
+        progress_.watch(guard, queues);
         housekeeping_.keep_ticking(guard);
         if (endpoint.state().is(EndpointState::State::kRecovering)) housekeeping_.trim_pools_soon(guard);
         limits_.keep_within_max_connections(guard);

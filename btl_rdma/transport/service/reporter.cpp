@@ -54,6 +54,14 @@ void Reporter::warn(const ServiceGuard& /*proof*/, std::string line) {
     loop_.post([this, text = std::move(line)] { runtime_.warn(text); });
 }
 
+void Reporter::on_device_used(const ServiceGuard& /*proof*/, const DeviceQueues& queues) {
+    const DeviceSet before = std::exchange(used_devices_, used_devices_ | only_device(queues.device().index));
+    if (before == used_devices_) return;
+    loop_.post([this, text = "data path of " + queues.device().name + ": " + queues.data_path().describe()] {
+        runtime_.explain(text);
+    });
+}
+
 void Reporter::on_started(const ServiceGuard& proof, const RcConnection& connection) {
     trace(proof, "connected to " + describe(connection.key().peer) + " over " + connection.port().name() +
                      " by " + connection.ends().connector);

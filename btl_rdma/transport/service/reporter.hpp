@@ -30,6 +30,8 @@ class Reporter {
 
     void trace(const ServiceGuard& proof, std::string line);
     void warn(const ServiceGuard& proof, std::string line);
+    // Says which data path the device has, the first time that a connection uses it.
+    void on_device_used(const ServiceGuard& proof, const DeviceQueues& queues);
     void on_started(const ServiceGuard& proof, const RcConnection& connection);
     void on_link_lost(const ServiceGuard& proof, const Endpoint& endpoint, const Port& port,
                       std::uint8_t remote_port, const Fault& fault);
@@ -43,6 +45,7 @@ class Reporter {
     const Statistics& statistics_;
     std::atomic<bool> is_finishing_ = false;
     bool has_reported_failure_ = false;
+    DeviceSet used_devices_ = 0;
     DeviceSet reported_devices_ = 0;
     // For each port that has been reported lost, the other end that it must reach to be back; empty for any.
     std::array<std::optional<std::string>, kMaxPorts> lost_end_;

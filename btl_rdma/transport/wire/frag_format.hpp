@@ -14,7 +14,7 @@ namespace btl_rdma {
 enum class FragKind : std::uint8_t {
     kMessage = 1,
     kBatch = 2,    // several messages, each behind a RecordHeader
-    kSegment = 3,  // part of a message that is larger than a frag
+    kSegment = 3,  // part of a message that is larger than a frag; its tag is 0 or kAlignedCut
     kLastSegment = 4,
     kWindowRequest = 5,  // its tag is a WindowOperation; a write's bytes follow the request
     kWindowReply = 6,    // its tag is a Refusal; its body is an atomic's old value, or a read's bytes
@@ -34,6 +34,11 @@ enum class FragKind : std::uint8_t {
 // A bit in FragHeader::kind: the sender is short of buffers, or waits to hear of this very frag.
 constexpr std::uint8_t kAcknowledgeNow = 0x80;
 
+// The segment ends a multiple of kCutAlignment into a payload that is contiguous at its sender. The message
+// may then be delivered in pieces, since the cut splits no number in an array.
+constexpr std::uint8_t kAlignedCut = 1;
+constexpr std::size_t kCutAlignment = 32;
+
 constexpr bool needs_prompt_acknowledgement(FragKind kind) {
     return kind == FragKind::kReleased || kind == FragKind::kClosing || kind == FragKind::kFarewell ||
            kind == FragKind::kPause || kind == FragKind::kFlush;
@@ -48,11 +53,10 @@ struct FragHeader {
     std::uint8_t tag;
 
     [[nodiscard]] FragKind plain_kind() const { return static_cast<FragKind>(kind & ~kAcknowledgeNow); }
-    // Sets the length, the kind and the tag with one store.
     void describe(FragKind frag_kind, std::uint8_t frag_tag, std::size_t frag_length) {
-        const Le32 word = static_cast<std::uint32_t>(frag_length) |
-                          static_cast<std::uint32_t>(frag_kind) << 16 | std::uint32_t{frag_tag} << 24;
-        std::memcpy(reinterpret_cast<std::byte*>(this) + offsetof(FragHeader, length), &word, sizeof word);
+        length = static_cast<std::uint16_t>(frag_length);
+        kind = static_cast<std::uint8_t>(frag_kind);
+        tag = frag_tag;
     }
 };
 
@@ -84,7 +88,7 @@ static_assert(sizeof(FragHeader) == 16 && sizeof(RecordHeader) == 8 && sizeof(Gr
 constexpr std::size_t kHeaderBytes = sizeof(FragHeader);
 // A frag holds 8 KiB of payload with Open MPI's header.
 constexpr std::size_t kFragBytes = 8192 + 64;
-// Segments and batches are a whole number of MTUs.
+// Segments and batches fit a whole number of MTUs.
 constexpr std::size_t kSegmentBytes = 8192;
 constexpr std::size_t kMaxBodyBytes = kFragBytes - kHeaderBytes;
 constexpr std::size_t kMaxMessageBytes = 256 * 1024 + 256;

@@ -6,7 +6,6 @@
 // only leaves bytes out. (This is a Berger code. Unlike a checksum it has no collisions.)
 #pragma once
 
-#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -15,20 +14,18 @@
 #include <emmintrin.h>
 #endif
 
+#include "btl_rdma/base/vectors.hpp"
 #include "btl_rdma/transport/wire/frag_format.hpp"
 
 namespace btl_rdma {
 
-constexpr std::size_t kSealUnit = 16;  // frags are summed, written and cleared in these
-// No fewer bytes than these are summed and written, so that small messages need no loop.
-constexpr std::size_t kLeastSealedBytes = 3 * kSealUnit;
+// Frags are summed, written and cleared in whole cache lines. The adapter then never has to merge a write
+// with a line's old bytes, and clearing one frag does not contend with the landing of the next.
+constexpr std::size_t sealed_bytes(std::size_t length) { return round_up(length, kLineBytes); }
+
 constexpr std::uint32_t kSealTotal = 0x00ffffff;
 static_assert(kFragBytes * 255 < kSealTotal, "a seal is never 0, and the sum never wraps");
-static_assert(kFragBytes % kSealUnit == 0);
-
-constexpr std::size_t sealed_bytes(std::size_t length) {
-    return std::max(round_up(length, kSealUnit), kLeastSealedBytes);
-}
+static_assert(kFragBytes % kLineBytes == 0);
 
 inline std::uint32_t portable_sum_after_seal(const std::byte* frag, std::size_t length) {
     std::uint32_t sum = 0;
@@ -39,30 +36,23 @@ inline std::uint32_t portable_sum_after_seal(const std::byte* frag, std::size_t 
 }
 
 #ifdef __SSE2__
-// The sums of the bytes in each half of Count units.
-template <std::size_t Count>
-[[gnu::always_inline]] inline __m128i sum_units(const __m128i* units) {
-    const __m128i first = _mm_sad_epu8(_mm_setzero_si128(), _mm_load_si128(units));
-    if constexpr (Count == 1) {
-        return first;
-    } else {
-        return _mm_add_epi32(first, sum_units<Count - 1>(units + 1));
-    }
+// The sums of the bytes in each half of a line's vectors, without the first `Skipped` bytes.
+template <int Skipped>
+[[gnu::always_inline]] inline __m128i sum_line(const std::byte* line) {
+    const auto* const vectors = reinterpret_cast<const __m128i*>(line);
+    const auto sum = [](__m128i bytes) { return _mm_sad_epu8(bytes, _mm_setzero_si128()); };
+    const __m128i first = Skipped == 0 ? vectors[0] : _mm_srli_si128(vectors[0], Skipped);
+    return _mm_add_epi32(_mm_add_epi32(sum(first), sum(vectors[1])),
+                         _mm_add_epi32(sum(vectors[2]), sum(vectors[3])));
 }
 #endif
 
-// `frag` is aligned to kSealUnit, and `length` is at least a header.
+// `frag` is aligned to 16 bytes, and `length` is at least a header.
 [[gnu::always_inline]] inline std::uint32_t sum_after_seal(const std::byte* frag, std::size_t length) {
 #ifdef __SSE2__
-    const auto* units = reinterpret_cast<const __m128i*>(frag);
-    const __m128i header = _mm_srli_si128(_mm_load_si128(units), sizeof(Le32));
-    __m128i sums = _mm_add_epi32(_mm_sad_epu8(header, _mm_setzero_si128()), sum_units<2>(units + 1));
-    if (length > kLeastSealedBytes) {
-        const __m128i* const end = units + round_up(length, kSealUnit) / kSealUnit;
-        for (units += kLeastSealedBytes / kSealUnit; end - units >= 4; units += 4)
-            sums = _mm_add_epi32(sums, sum_units<4>(units));
-        for (; units != end; ++units) sums = _mm_add_epi32(sums, sum_units<1>(units));
-    }
+    __m128i sums = sum_line<sizeof(Le32)>(frag);
+    for (std::size_t done = kLineBytes; done < length; done += kLineBytes)
+        sums = _mm_add_epi32(sums, sum_line<0>(frag + done));
     return static_cast<std::uint32_t>(_mm_cvtsi128_si32(_mm_add_epi32(sums, _mm_shuffle_epi32(sums, 2))));
 #else
     return portable_sum_after_seal(frag, length);
@@ -77,7 +67,8 @@ template <std::size_t Count>
 // Whether a frag has begun to land, which is cheap enough to poll. True does not yet mean that the frag is
 // whole.
 [[gnu::always_inline]] inline bool is_landing(const std::byte* slot) {
-    return __atomic_load_n(reinterpret_cast<const std::uint32_t*>(slot), __ATOMIC_RELAXED) != 0;
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    return read_as<std::uint32_t>(slot) != 0;
 }
 
 // The frag's length once it is whole, else 0.
@@ -97,9 +88,8 @@ template <std::size_t Count>
 }
 
 [[gnu::always_inline]] inline void clear_slot(std::byte* slot, std::size_t length) {
-    std::memset(slot, 0, kLeastSealedBytes);
-    if (length > kLeastSealedBytes)
-        std::memset(slot + kLeastSealedBytes, 0, sealed_bytes(length) - kLeastSealedBytes);
+    clear_line(slot);
+    for (std::size_t done = kLineBytes; done < length; done += kLineBytes) clear_line(slot + done);
 }
 
 }  // namespace btl_rdma

@@ -23,10 +23,11 @@ class DeferredReceives {
     // A peer that adds to it while it is full is told to pause.
     [[nodiscard]] bool is_full() const { return bytes_ > kLimit; }
 
-    void add(Endpoint& endpoint, std::uint8_t tag, Bytes bytes) {
-        entries_.push_back({&endpoint, tag, {bytes.begin(), bytes.end()}});
-        bytes_ += sizeof(Entry) + bytes.size();
+    void add(Endpoint& endpoint, std::uint8_t tag, Pieces pieces) {
+        entries_.push_back({&endpoint, tag, joined(pieces)});
+        bytes_ += sizeof(Entry) + entries_.back().bytes.size();
     }
+    void add(Endpoint& endpoint, std::uint8_t tag, Bytes bytes) { add(endpoint, tag, Pieces(&bytes, 1)); }
     Entry take() {
         Entry entry = std::move(entries_.front());
         entries_.pop_front();

@@ -34,7 +34,7 @@ void DeviceTable::set_up_first(const Fabric& fabric) {
     for (const Port& port : fabric.ports) {
         if (!port.is_up || port.device->is_retired) continue;
         try {
-            SharedReceives* const srq = queues_of(*port.device).srq();
+            SharedReceives* const srq = queues_of(port).srq();
             if (srq != nullptr && !srq->stock()) receive_pools_.basic.trim();
             return;
         } catch (const Error& error) {
@@ -61,11 +61,12 @@ std::size_t DeviceTable::room_for_connections(const Fabric& fabric) const {
     return std::min(expected_peers_ * for_one, memory_.budget() / 4) + for_rounding;
 }
 
-DeviceQueues& DeviceTable::queues_of(const Device& device) {
+DeviceQueues& DeviceTable::queues_of(const Port& port) {
+    const Device& device = *port.device;
     std::unique_ptr<DeviceQueues>& queues = devices_.at(device.index).queues;
     if (queues) return *queues;
     try {
-        auto made = std::make_unique<DeviceQueues>(device, memory_, receive_pools_, expected_peers_);
+        auto made = std::make_unique<DeviceQueues>(port, memory_, receive_pools_, expected_peers_);
         memory_.use_device(device);
         return *(queues = std::move(made));
     } catch (const Error& error) {
@@ -81,8 +82,8 @@ std::unique_ptr<RcConnection> DeviceTable::create_connection(const ServiceGuard&
     std::unique_ptr<RcConnection> connection;
     while (!connection) {
         try {
-            connection = std::make_unique<RcConnection>(
-                endpoint, key, ends, queues_of(*ends.local_port->device), credit_slots_, receive_pools_);
+            connection = std::make_unique<RcConnection>(endpoint, key, ends, queues_of(*ends.local_port),
+                                                        credit_slots_, receive_pools_);
         } catch (const Error& error) {
             // A provider's queues may take more than was charged for them.
             if (error.error_number() != ENOMEM || !memory_.evict_for_queues()) throw;

@@ -80,7 +80,7 @@ class DeviceTable {
     };
 
     void set_up_first(const Fabric& fabric);
-    DeviceQueues& queues_of(const Device& device);
+    DeviceQueues& queues_of(const Port& port);
     [[nodiscard]] std::size_t room_for_connections(const Fabric& fabric) const;
     void arrange_polling();
 

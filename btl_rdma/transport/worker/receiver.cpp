@@ -9,7 +9,7 @@ void Receiver::retry_stalled(const Locked& /*proof*/) {
 }
 
 void Receiver::drain_without_callbacks(const ServiceGuard& proof) {
-    const auto defer = [this](Endpoint& endpoint, std::uint8_t tag, Bytes bytes) {
+    const auto defer = [this](Endpoint& endpoint, std::uint8_t tag, auto bytes) {
         deferred_receives_.add(endpoint, tag, bytes);
         deferred_.set_due(true);
         if (deferred_receives_.is_full() && endpoint.pause_peer()) paused_.push_back(&endpoint);

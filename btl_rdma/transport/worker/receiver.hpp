@@ -11,8 +11,8 @@ namespace btl_rdma {
 
 // The receive path: from the rings and the completion queues to the endpoints, and from there to a Sink.
 //
-// A Sink is called as `sink(endpoint, tag, bytes)` for each message. The polling members return how many
-// frags and completions they have taken.
+// A Sink is called as `sink(endpoint, tag, bytes)` for each message, or with Pieces for the bytes. The
+// polling members return how many frags and completions they have taken.
 class Receiver {
   public:
     Receiver(const Fabric& fabric, Memory& memory, std::uint32_t expected_peers, DeferredWork& deferred)
@@ -21,32 +21,28 @@ class Receiver {
     RingTable& rings() { return rings_; }
     DeviceTable& devices() { return devices_; }
 
-    // Takes one frag from the first ring in which one is landing. Returns where `poll_rings` is to go on, or
-    // null if that frag was whole and none has begun to land behind it.
+    // Takes the ring's next frag. True if it was whole and none has begun to land behind it.
     template <class Sink>
-    [[gnu::always_inline]] RingTable::Ring* poll_first_ring(const Locked& /*proof*/, Sink sink, int& events) {
-        RingTable::Ring* ring = rings_.begin();
-        for (; ring != rings_.end(); ++ring) {
-            if (!is_landing(ring->reader.next())) continue;
-            if (!read_frag(*ring, sink)) break;
-            ++events;
-            return is_landing(ring->reader.next()) ? ring : nullptr;
-        }
-        return ring;
+    [[gnu::always_inline]] bool take_lone_frag(Locked /*proof*/, RingTable::Ring& ring, Sink sink,
+                                               int& events) {
+        if (!read_frag(ring, sink)) return false;
+        events = 1;
+        return !is_landing(ring.reader.next());
     }
     template <class Sink>
     [[gnu::always_inline]] int poll_rings(const Locked& /*proof*/, RingTable::Ring* first, Sink sink,
                                           std::uint32_t most_from_each) {
         int events = 0;
-        for (RingTable::Ring* ring = first; ring != rings_.end(); ++ring) {
-            if (is_landing(ring->reader.next())) events += read_ring(*ring, sink, most_from_each);
-        }
+        for (RingTable::Ring* ring = first; (ring = RingTable::next_landing(ring)) != rings_.end(); ++ring)
+            events += read_ring(*ring, sink, most_from_each);
         return events;
     }
     template <class Sink>
-    [[gnu::always_inline]] int poll_cqs(const Locked& proof, Sink sink, std::uint32_t most_from_each) {
+    [[gnu::always_inline]] int poll_cqs(Locked proof, Sink sink, std::uint32_t most_from_each) {
         int events = 0;
-        devices_.poll_some([&](SharedCq& cq) { events += poll_cq(proof, cq, sink, most_from_each); });
+        devices_.poll_some([&](SharedCq& cq) {
+            if (cq.poller.may_have_completion()) events += poll_cq(proof, cq, sink, most_from_each);
+        });
         return events;
     }
     // Has every stalled endpoint try again to post.
@@ -60,7 +56,7 @@ class Receiver {
     [[gnu::noinline]] void deliver_deferred_receives(const Locked& /*proof*/, Sink sink) {
         while (!deferred_receives_.empty()) {
             const DeferredReceives::Entry entry = deferred_receives_.take();
-            sink(*entry.endpoint, entry.tag, entry.bytes);
+            sink(*entry.endpoint, entry.tag, Bytes(entry.bytes));
         }
         for (Endpoint* endpoint : paused_) endpoint->resume_peer();
         paused_.clear();
@@ -74,7 +70,7 @@ class Receiver {
         std::byte* const frag = ring.reader.next();
         const std::size_t length = landed_length(frag);
         if (length == 0 || !endpoint.rx().expects(*reinterpret_cast<const FragHeader*>(frag))) return false;
-        take_frag(endpoint, sink, {frag, length}, true);
+        take_frag(endpoint, sink, {frag, length}, nullptr);
         clear_slot(frag, length);
         ring.reader.advance(length);
         endpoint.on_consumed_from_ring(length);
@@ -94,35 +90,48 @@ class Receiver {
         sink(endpoint, tag, bytes);
     }
 
-    // The frag has come in its turn, and is as long as its header says.
+    // The frag has come in its turn, and is as long as its header says. `queue` is that of its receive
+    // buffer, or null in a ring. True if the buffer is kept, and so is not to be recycled.
     template <class Sink>
-    [[gnu::always_inline]] void take_frag(Endpoint& endpoint, Sink sink, Bytes frag, bool is_in_ring) {
+    [[gnu::always_inline]] bool take_frag(Endpoint& endpoint, Sink sink, Bytes frag, ReceiveQueue* queue) {
         const auto& header = *reinterpret_cast<const FragHeader*>(frag.data());
         endpoint.note_frag(header);
-        if (header.kind == static_cast<std::uint8_t>(FragKind::kMessage)) [[likely]] {
-            return deliver(endpoint, sink, header.tag, frag.subspan(kHeaderBytes));
+        if (header.kind != static_cast<std::uint8_t>(FragKind::kMessage)) [[unlikely]] {
+            return parse_frag(endpoint, sink, frag, queue);
         }
-        parse_frag(endpoint, sink, frag, is_in_ring);
+        deliver(endpoint, sink, header.tag, frag.subspan(kHeaderBytes));
+        return false;
     }
 
     template <class Sink>
-    [[gnu::noinline]] void parse_frag(Endpoint& endpoint, Sink sink, Bytes frag, bool is_in_ring) {
+    [[gnu::noinline]] bool parse_frag(Endpoint& endpoint, Sink sink, Bytes frag, ReceiveQueue* queue) {
+        bool is_kept = false;
         const bool is_valid = endpoint.parser().parse(
             frag, assembly_buffers_,
-            [&](std::uint8_t tag, Bytes bytes) { deliver(endpoint, sink, tag, bytes); },
+            [&](std::uint8_t tag, Pieces pieces) {
+                if (pieces.size() == 1) return deliver(endpoint, sink, tag, pieces.front());
+                endpoint.count_message(size_of(pieces));
+                sink(endpoint, tag, pieces);
+            },
             [&](FragKind kind, std::uint8_t tag, Bytes body) {
                 // A control frag of any other kind could take the ring away while it is being read.
-                return (!is_in_ring || kind == FragKind::kWindowReply) &&
+                return (queue != nullptr || kind == FragKind::kWindowReply) &&
                        endpoint.on_control(kind, tag, body);
+            },
+            [&] {
+                return is_kept =
+                           queue != nullptr && endpoint.kept_segments().keep(*queue, Frag::of(frag.data()));
             });
         if (!is_valid) endpoint.on_malformed_frag();
         if ((read_as<FragHeader>(frag.data()).kind & kAcknowledgeNow) != 0) endpoint.rx().force_ack();
+        if (!endpoint.parser().is_within_message()) endpoint.kept_segments().give_back();
+        return is_kept;
     }
 
     template <class Sink>
-    [[gnu::always_inline]] int poll_cq(const Locked& proof, SharedCq& cq, Sink sink, std::uint32_t most) {
+    [[gnu::noinline]] int poll_cq(Locked proof, SharedCq& cq, Sink sink, std::uint32_t most) {
         std::uint32_t count = 0;
-        for (ibv_wc completion; cq.poller.poll(completion);) {
+        for (Completion completion; cq.poller.poll(completion);) {
             take_completion(proof, cq.device_index, completion, sink);
             if (++count == most) break;
         }
@@ -130,19 +139,19 @@ class Receiver {
     }
 
     template <class Sink>
-    [[gnu::noinline]] void take_completion(Locked proof, std::uint8_t device, const ibv_wc& completion,
-                                           Sink sink) {
+    [[gnu::always_inline]] void take_completion(Locked proof, std::uint8_t device,
+                                                const Completion& completion, Sink sink) {
         const bool succeeded = completion.status == IBV_WC_SUCCESS;
         const Fault failure{Fault::Kind::kCompletion, completion.status};
-        if (RcConnection::is_send(completion.wr_id)) {
-            RcConnection& connection = RcConnection::of_send(completion.wr_id);
+        if (RcConnection::is_send(completion.id)) [[unlikely]] {
+            RcConnection& connection = RcConnection::of_send(completion.id);
             Endpoint& endpoint = Endpoint::of(connection.endpoint());
             if (connection.is_stopped()) return;  // its stripes are redone, whatever it reports now
-            return succeeded ? endpoint.on_send_completion(connection, completion.wr_id)
+            return succeeded ? endpoint.on_send_completion(connection, completion.id)
                              : endpoint.on_fault(connection, failure);
         }
-        Frag& frag = *reinterpret_cast<Frag*>(completion.wr_id);
-        RcConnection* connection = devices_.find(proof, device, completion.qp_num);
+        Frag& frag = *reinterpret_cast<Frag*>(completion.id);
+        RcConnection* connection = devices_.find(proof, device, completion.qp_number);
         if (connection == nullptr || !connection->is_primary()) {
             if (SharedReceives* srq = devices_.queues(device)->srq(); srq != nullptr && frag.srq != 0)
                 srq->queue().recycle(&frag);
@@ -150,8 +159,14 @@ class Receiver {
         }
         Endpoint& endpoint = Endpoint::of(connection->endpoint());
         const bool is_taken =
-            succeeded && !connection->is_stopped() && take_receive(endpoint, sink, frag, completion.byte_len);
-        if (!connection->recycle(frag, succeeded))
+            succeeded && !connection->is_stopped() && is_next(endpoint, sink, frag, completion.bytes);
+        bool is_kept = false;
+        if (is_taken && frag.header().length == completion.bytes) [[likely]] {
+            is_kept = take_frag(endpoint, sink, {frag.bytes(), completion.bytes}, &connection->receives());
+        } else if (is_taken) {
+            endpoint.on_malformed_frag();
+        }
+        if (!is_kept && !connection->recycle(frag, succeeded))
             endpoint.on_fault(*connection, {Fault::Kind::kRefusedPost, EIO});
         if (is_taken) return endpoint.on_consumed_receive_buffer(*connection);
         endpoint.on_fault(*connection, succeeded ? Fault{Fault::Kind::kOutOfSequence} : failure);
@@ -159,19 +174,13 @@ class Receiver {
 
     // False if the frag is not the next, even after all that went ahead of it through the ring.
     template <class Sink>
-    bool take_receive(Endpoint& endpoint, Sink sink, Frag& frag, std::size_t length) {
-        const FragHeader& header = frag.header();
+    [[gnu::always_inline]] bool is_next(Endpoint& endpoint, Sink sink, Frag& frag, std::size_t length) {
         if (length < kHeaderBytes || length > kFragBytes) return false;
-        if (!endpoint.rx().expects(header)) {
-            if (RingTable::Ring* ring = rings_.find(endpoint)) read_ring(*ring, sink, kMaxFragsInFlight);
-            if (!endpoint.rx().expects(header)) return false;
+        if (endpoint.rx().expects(frag.header())) [[likely]] {
+            return true;
         }
-        if (header.length == length) {
-            take_frag(endpoint, sink, {frag.bytes(), length}, false);
-        } else {
-            endpoint.on_malformed_frag();
-        }
-        return true;
+        if (RingTable::Ring* ring = rings_.find(endpoint)) read_ring(*ring, sink, kMaxFragsInFlight);
+        return endpoint.rx().expects(frag.header());
     }
 
     RingTable rings_;

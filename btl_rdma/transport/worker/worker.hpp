@@ -38,18 +38,25 @@ class Worker {
             const ProgressGuard<Mode> guard(lock_);
             if (!guard) return 0;
             int events = 0;
-            RingTable::Ring* ring = receiver_.rings().begin();
-            const bool is_sweep = sweeps_.count_call(guard);
-            if (!is_sweep && !deferred_.is_due()) [[likely]] {
+            const Locked proof = guard;
+            const Delivery<Mode, User> deliver{lock_, proof};
+            const bool is_sweep = sweeps_.count_call(proof);
+            if (is_sweep || deferred_.is_due()) [[unlikely]] {
+                events = poll<Mode, User>(proof, receiver_.rings().begin(), is_sweep, 0);
+            } else if (RingTable::Ring* ring = RingTable::next_landing(receiver_.rings().begin());
+                       ring == receiver_.rings().end()) [[unlikely]] {
+                events = receiver_.poll_cqs(proof, deliver, kBurst);
+            } else {
                 // A lone message from a ring is most likely what the caller waits for, so it returns at once.
-                ring = receiver_.poll_first_ring(guard, Delivery<Mode, User>{lock_, guard}, events);
-                if (ring == nullptr) return 1;
+                if (receiver_.take_lone_frag(proof, *ring, deliver, events)) [[likely]] {
+                    return 1;
+                }
+                events = poll<Mode, User>(proof, ring, false, events);
             }
-            events = poll<Mode, User>(guard, ring, is_sweep, events);
             if (!deferred_.is_due()) [[likely]] {
                 return events;
             }
-            rest = run_deferred_work<Mode, User>(guard, events);
+            rest = run_deferred_work<Mode, User>(proof, events);
         }
         return finish_unlocked<Mode, User>(rest, resolve);
     }
@@ -63,7 +70,7 @@ class Worker {
         BiasedLock& lock;
         [[no_unique_address]] Locked proof;
 
-        [[gnu::always_inline]] void operator()(Endpoint& endpoint, std::uint8_t tag, Bytes bytes) const {
+        [[gnu::always_inline]] void operator()(Endpoint& endpoint, std::uint8_t tag, auto bytes) const {
             if constexpr (Mode == Threading::kSingle) return User::on_message(endpoint.peer(), tag, bytes);
             lock.unlocked<Mode>(proof, [&] { User::on_message(endpoint.peer(), tag, bytes); });
         }
@@ -72,7 +79,7 @@ class Worker {
     // Polls the rings from `first` on. The completion queues are polled if that finds nothing, and in a
     // sweep.
     template <Threading Mode, class User>
-    [[gnu::always_inline]] int poll(Locked proof, RingTable::Ring* first, bool is_sweep, int events) {
+    [[gnu::noinline]] int poll(Locked proof, RingTable::Ring* first, bool is_sweep, int events) {
         const Delivery<Mode, User> deliver{lock_, proof};
         if (receiver_.has_deferred_receives()) [[unlikely]] {
             receiver_.deliver_deferred_receives(proof, deliver);
