@@ -77,7 +77,9 @@ class BiasedLock {
         ProgressGuard(const ProgressGuard&) = delete;
         ProgressGuard& operator=(const ProgressGuard&) = delete;
 
-        explicit operator bool() const { return is_held_; }
+        [[gnu::always_inline]] explicit operator bool() const { return is_held_; }
+        // Unlike a reference to the guard, this does not keep the guard in memory.
+        [[nodiscard, gnu::always_inline]] Locked proof() const { return {}; }
 
       private:
         BiasedLock& lock_;

@@ -14,8 +14,7 @@ libbtl_rdma_core_la_SOURCES += \
     btl_rdma/base/thread.hpp \
     btl_rdma/base/threading.hpp \
     btl_rdma/base/timer.hpp \
-    btl_rdma/base/unique_fd.hpp \
-    btl_rdma/base/vectors.hpp
+    btl_rdma/base/unique_fd.hpp
 
 test_unit_units_SOURCES += \
     test/unit/biased_lock_test.cpp \

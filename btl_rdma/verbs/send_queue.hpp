@@ -100,8 +100,8 @@ class SendQueue {
     std::optional<std::uint32_t> take_newest();
 
   private:
-    // A whole interval fits in the queue while the completion of the interval before is still to come.
-    [[nodiscard]] std::uint32_t signal_interval() const { return (depth_ - kReserved) / 2; }
+    // The last third of the queue takes what is posted while an interval's completion is still to come.
+    [[nodiscard]] std::uint32_t signal_interval() const { return (depth_ - kReserved) * 2 / 3; }
     static std::uint64_t bit_of(std::uint32_t slot) { return std::uint64_t{1} << slot % kSignalSlots; }
     std::uint32_t occupy_signal_slot();
     std::uint32_t free_signal_slot(std::uint32_t slot);

@@ -64,7 +64,7 @@ TEST_F(Posting, AnUrgentSendOf16BytesIsNotChainedToALoneWrite) {
 TEST_F(Posting, UnsignaledWritesLeaveRoomForASignaledRequest) {
     for (std::uint32_t left = queue.unsignaled_budget(); left > 0; --left)
         ASSERT_TRUE(queue.post_unsignaled_write({}, {}));
-    EXPECT_EQ(device.posted.size(), 62U);
+    EXPECT_EQ(device.posted.size(), 83U);
     EXPECT_EQ(std::ranges::count(device.posted, true, &RecordedQueuePair::Request::is_signaled), 0);
     EXPECT_EQ(queue.unsignaled_budget(), 0U);
     send();

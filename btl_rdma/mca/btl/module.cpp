@@ -86,13 +86,13 @@ struct OpenMpi {
 };
 
 template <Threading Mode>
-[[gnu::always_inline]] inline int progress() noexcept {
+int progress() noexcept {
     return transport().progress<Mode, OpenMpi<Mode>>();
 }
 
 template <Threading Mode>
 void install() {
-    mca_btl_rdma_component.btl_progress = widest<progress<Mode>>();
+    mca_btl_rdma_component.btl_progress = progress<Mode>;
     Sending<Mode>::install();
     RemoteAccess<Mode>::install();
 }

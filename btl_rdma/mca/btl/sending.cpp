@@ -170,10 +170,10 @@ template <Threading Mode>
 }
 
 template <Threading Mode>
-[[gnu::always_inline]] inline int send_immediately(
-    mca_btl_base_module_t* /*module*/, mca_btl_base_endpoint_t* endpoint, opal_convertor_t* convertor,
-    void* header, std::size_t header_size, std::size_t payload_size, std::uint8_t /*order*/,
-    std::uint32_t flags, mca_btl_base_tag_t tag, mca_btl_base_descriptor_t** descriptor) noexcept {
+int send_immediately(mca_btl_base_module_t* /*module*/, mca_btl_base_endpoint_t* endpoint,
+                     opal_convertor_t* convertor, void* header, std::size_t header_size,
+                     std::size_t payload_size, std::uint8_t /*order*/, std::uint32_t flags,
+                     mca_btl_base_tag_t tag, mca_btl_base_descriptor_t** descriptor) noexcept {
     // Without a payload the convertor is null or uninitialised.
     if (payload_size == 0 || is_plain(*convertor)) [[likely]] {
         const Message message{{static_cast<const std::byte*>(header), header_size},
@@ -196,7 +196,7 @@ void Sending<Mode>::install() {
     module.btl_free = release<Mode>;
     module.btl_prepare_src = prepare_source<Mode>;
     module.btl_send = send<Mode>;
-    module.btl_sendi = widest<send_immediately<Mode>>();
+    module.btl_sendi = send_immediately<Mode>;
 }
 
 template <Threading Mode>

@@ -330,6 +330,7 @@ void Endpoint::on_send_completion(RcConnection& connection, std::uint64_t id) {
             statistics_.totals().by_port[connection.port().index].rdma_bytes += stripe.bytes;
         note_use();
     });
+    sender_.extend_fast_send_budget();
     if (!is_alive) return;
     connection.note_heard();
     // A proof is no progress: connections that carry nothing else must be given up in the end.

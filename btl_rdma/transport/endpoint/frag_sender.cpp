@@ -1,6 +1,7 @@
 #include "btl_rdma/transport/endpoint/frag_sender.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace btl_rdma {
 namespace {
@@ -10,6 +11,18 @@ using Target = TxWindow::Target;
 constexpr std::size_t kPackedBodyBytes = kSegmentBytes - kHeaderBytes;
 
 }  // namespace
+
+template <std::size_t Lines>
+bool FragSender::post_lines(FragSender& sender, Frag& frag) {
+    const RingWrite write = sender.commit_to_ring<true>(frag, Lines * kLineBytes);
+    return sender.sends_->post_unsignaled_write(write.from, write.to);
+}
+
+constexpr decltype(FragSender::kPostsByLines) FragSender::kPostsByLines =
+    []<std::size_t... Index>(std::index_sequence<Index...>) {
+    return std::array<Post, sizeof...(Index)>{post_lines<Index + 1>...};
+}
+(std::make_index_sequence<kPostsByLines.size()>());
 
 void FragSender::renew_fast_send_budget() {
     fast_send_limit_ =

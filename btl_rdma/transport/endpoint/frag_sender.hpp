@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include "btl_rdma/transport/flow/deferred_queue.hpp"
@@ -40,8 +41,7 @@ class FragSender {
             return Result::kNotSent;
         }
         message.copy_short_to(frag->body());
-        const RingWrite write = commit_to_ring<true>(*frag, length);
-        return sends_->post_unsignaled_write(write.from, write.to) ? Result::kSent : Result::kPostRefused;
+        return kPostsByLines[(length - 1) / kLineBytes](*this, *frag) ? Result::kSent : Result::kPostRefused;
     }
     // The second takes a credit, for a frag that is too long for the ring, or a peer that has lent none.
     [[gnu::always_inline]] Result send_on_credit(const Message& message) {
@@ -59,6 +59,10 @@ class FragSender {
     // The endpoint allows so many inlined sends as need no further check, and clears that budget whenever
     // anything else happens.
     void renew_fast_send_budget();
+    // For when the send queue has more room, and nothing else has happened.
+    void extend_fast_send_budget() {
+        if (fast_send_limit_ != 0) renew_fast_send_budget();
+    }
     void clear_fast_send_budget() { fast_send_limit_ = 0; }
 
     // The queued send path. These add work requests to `batch`, and return false if the frag cannot leave
@@ -97,6 +101,13 @@ class FragSender {
         LocalSpan from;
         RemoteAddress to;
     };
+
+    // The rest of the inlined path. With the number of lines known, it has no loop and no length to work out.
+    // False if the device refused the frag.
+    template <std::size_t Lines>
+    static bool post_lines(FragSender& sender, Frag& frag);
+    using Post = bool (*)(FragSender&, Frag&);
+    static const std::array<Post, TxWindow::kRingPreferredBytes / kLineBytes> kPostsByLines;
 
     // A frag that lacks only its body, if the budget allows one. Null has no effect.
     [[gnu::always_inline]] Frag* take_spare(const Message& message, std::size_t length) {

@@ -3,8 +3,6 @@
 #include <cstddef>
 #include <cstring>
 
-#include "btl_rdma/base/vectors.hpp"
-
 namespace btl_rdma {
 
 // Copies between Unit and twice Unit bytes with two moves that may overlap.
@@ -21,8 +19,8 @@ template <std::size_t Unit>
         copy_ends<8>(to, from, size);
     } else if (size > 16) {
         if (size <= 32) return copy_ends<16>(to, from, size);
-        for (std::size_t done = 0; done < size - 32; done += 32) copy_half_line(to + done, from + done);
-        copy_half_line(to + size - 32, from + size - 32);
+        for (std::size_t done = 0; done < size - 32; done += 32) std::memcpy(to + done, from + done, 32);
+        std::memcpy(to + size - 32, from + size - 32, 32);
     } else if (size >= 4) {
         copy_ends<4>(to, from, size);
     } else if (size >= 2) {

@@ -14,13 +14,13 @@
 #include <emmintrin.h>
 #endif
 
-#include "btl_rdma/base/vectors.hpp"
 #include "btl_rdma/transport/wire/frag_format.hpp"
 
 namespace btl_rdma {
 
 // Frags are summed, written and cleared in whole cache lines. The adapter then never has to merge a write
 // with a line's old bytes, and clearing one frag does not contend with the landing of the next.
+constexpr std::size_t kLineBytes = 64;
 constexpr std::size_t sealed_bytes(std::size_t length) { return round_up(length, kLineBytes); }
 
 constexpr std::uint32_t kSealTotal = 0x00ffffff;
@@ -88,8 +88,9 @@ template <int Skipped>
 }
 
 [[gnu::always_inline]] inline void clear_slot(std::byte* slot, std::size_t length) {
-    clear_line(slot);
-    for (std::size_t done = kLineBytes; done < length; done += kLineBytes) clear_line(slot + done);
+    std::memset(slot, 0, kLineBytes);
+    for (std::size_t done = kLineBytes; done < length; done += kLineBytes)
+        std::memset(slot + done, 0, kLineBytes);
 }
 
 }  // namespace btl_rdma

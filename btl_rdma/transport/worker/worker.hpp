@@ -38,7 +38,7 @@ class Worker {
             const ProgressGuard<Mode> guard(lock_);
             if (!guard) return 0;
             int events = 0;
-            const Locked proof = guard;
+            const Locked proof = guard.proof();
             const Delivery<Mode, User> deliver{lock_, proof};
             const bool is_sweep = sweeps_.count_call(proof);
             if (is_sweep || deferred_.is_due()) [[unlikely]] {

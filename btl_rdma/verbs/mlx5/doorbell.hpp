@@ -6,7 +6,6 @@
 #include <cstring>
 #include <utility>
 
-#include "btl_rdma/base/vectors.hpp"
 #include "btl_rdma/verbs/mlx5/formats.hpp"
 
 namespace btl_rdma::mlx5 {
@@ -53,14 +52,14 @@ class BlueFlame {
         if (bytes > half_bytes_) [[unlikely]] {
             return ring(wqe);
         }
+        using Segment [[gnu::vector_size(kSegmentBytes), gnu::may_alias]] = std::uint64_t;
         std::byte* const half = take_half();
         flush_stores();
-#pragma GCC unroll 8
-        for (std::size_t done = 0; done < kMostWqeBytes; done += sizeof(HalfLine)) {
+#pragma GCC unroll 16
+        for (std::size_t done = 0; done < kMostWqeBytes; done += kSegmentBytes) {
             if (done % kBlockBytes == 0 && done != 0 && done == bytes) break;
             // memcpy might store in any order, or twice.
-            *reinterpret_cast<volatile HalfLine*>(half + done) =
-                *reinterpret_cast<const HalfLine*>(wqe + done);
+            *reinterpret_cast<volatile Segment*>(half + done) = *reinterpret_cast<const Segment*>(wqe + done);
         }
         flush_stores();
     }

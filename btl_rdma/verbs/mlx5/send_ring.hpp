@@ -53,7 +53,8 @@ class SendRing {
 #pragma GCC unroll 4
         for (std::size_t done = 0; done < kMostInWholeBlocks; done += kBlockBytes) {
             if (done != 0 && done >= from.length) break;
-            copy_line(wqe + kInlineStart + done, static_cast<const std::byte*>(from.address) + done);
+            std::memcpy(wqe + kInlineStart + done, static_cast<const std::byte*>(from.address) + done,
+                        kBlockBytes);
         }
         ring<Op>(wqe, kInlineStart + from.length, to);
         return true;

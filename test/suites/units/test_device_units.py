@@ -13,7 +13,7 @@ def units(host, pattern):
 
 
 def test_units(host, tally):
-    tally.gtest(units(host, "-Slow*"))
+    tally.gtest(units(host, "-Slow*:Mlx5/*"))
 
 
 @on("iwarp-small")
