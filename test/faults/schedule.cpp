@@ -20,12 +20,13 @@ using namespace std::chrono_literals;
 
 constexpr const char* kUsage =
     "usage: schedule [--seed=N] [--ranks=2|3] [--connector=NAME] [--max-connections=N] [--threads]\n"
-    "                [--verbose] [COMMAND]\n"
+    "                [--no-direct] [--verbose] [COMMAND]\n"
     "Run it with test/sim/run. The shell command runs once traffic is under way.";
 
 struct Options {
     Cast cast{1, 0, 2};
     TransportSettings transport;
+    bool allows_direct_path = true;
     bool is_verbose = false;
     const char* command = nullptr;
 };
@@ -34,7 +35,10 @@ class BoardRuntime final : public Runtime {
   public:
     BoardRuntime(const Board& board, const Options& options) : board_(board), options_(options) {}
 
-    void explain(const std::string& line) override { trace(line); }
+    // The tests read which data path a schedule has had.
+    void explain(const std::string& line) override {
+        if (options_.is_verbose || line.starts_with("data path")) warn(line);
+    }
     void trace(const std::string& line) override {
         if (options_.is_verbose) warn(line);
     }
@@ -62,11 +66,12 @@ std::uint32_t number_from(std::string_view text) {
 }
 
 Options parse_options(int argc, char** argv) {
-    const std::array<option, 7> known{{{"seed", required_argument, nullptr, 's'},
+    const std::array<option, 8> known{{{"seed", required_argument, nullptr, 's'},
                                        {"ranks", required_argument, nullptr, 'r'},
                                        {"connector", required_argument, nullptr, 'c'},
                                        {"max-connections", required_argument, nullptr, 'm'},
                                        {"threads", no_argument, nullptr, 't'},
+                                       {"no-direct", no_argument, nullptr, 'n'},
                                        {"verbose", no_argument, nullptr, 'v'},
                                        {}}};
     Options options;
@@ -76,6 +81,7 @@ Options parse_options(int argc, char** argv) {
         if (letter == 'c') options.transport.connect.cpc_include = optarg;
         if (letter == 'm') options.transport.max_connections = number_from(optarg);
         if (letter == 't') options.transport.threading = Threading::kMultiple;
+        if (letter == 'n') options.allows_direct_path = false;
         if (letter == 'v') options.is_verbose = true;
         if (letter == '?') fail(kUsage);
     }
@@ -94,6 +100,7 @@ void run_rank(Board& board, Options options) {
     setenv("BTL_RDMA_SIM_HOST", options.transport.host.c_str(), 1);
     BoardRuntime runtime(board, options);
     DiscoverySettings discovery;
+    discovery.allows_direct_path = options.allows_direct_path;
     discovery.objection = [&](const Port& port) {
         return connector_objection(options.transport.connect, port, runtime);
     };

@@ -45,7 +45,7 @@ bool may_fetch(const Qp& qp, uint16_t blocks) {
 }
 
 void spoil_loopback(const Qp& qp, Request& request) {
-    if (qp.attr.dest_qp_num != qp.number || qp.remote_port != qp.port) return;
+    if (!is_self_test(qp)) return;
     if (should_fail(Call::kLoopbackData, *qp.owner)) request.landed = true;
     if (should_fail(Call::kLoopbackDoorbell, *qp.owner)) qp.ring->deaf = true;
 }

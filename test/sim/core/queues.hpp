@@ -9,6 +9,10 @@ namespace btl_rdma::sim {
 Qp* find_qp(const Device& device, uint32_t number);
 inline ReceiveQueue& receives_of(Qp& qp) { return qp.srq ? qp.srq->receives : qp.receives; }
 inline bool is_iwarp(const Qp& qp) { return qp.device->link == Link::kIwarp; }
+// A ConnectX's queue pair that is connected to itself has faults of its own, and uses up none of the links'.
+inline bool is_self_test(const Qp& qp) {
+    return qp.ring && qp.attr.dest_qp_num == qp.number && qp.remote_port == qp.port;
+}
 
 // Raises the completion event for which the queue was armed.
 void notify(Cq& cq);

@@ -184,7 +184,7 @@ int modify_qp(Qp& qp, const ibv_qp_attr& attr, int mask) {
     else
         apply(qp, attr, mask);
     if (to == IBV_QPS_RTR) qp_became_ready(qp);
-    if (to == IBV_QPS_RTS && qp.type != IBV_QPT_UD) note_connection();
+    if (to == IBV_QPS_RTS && qp.type != IBV_QPT_UD && !is_self_test(qp)) note_connection();
     return 0;
 }
 

@@ -337,7 +337,8 @@ Outcome deliver(Qp& qp, Request& request, const Buffer& local) {
         broken(Rule::kIwarpOverrun, "a send from QP %#x found no receive at QP %#x", qp.number, peer->number);
         return {.status = IBV_WC_REM_OP_ERR, .peer = peer};
     }
-    if (qp.type == IBV_QPT_RC && fabric().breaks < options().max_breaks && chance(options().break_chance)) {
+    if (qp.type == IBV_QPT_RC && !is_self_test(qp) && fabric().breaks < options().max_breaks &&
+        chance(options().break_chance)) {
         return break_connection(qp, request, local, *peer);
     }
     const Nanoseconds start = request.link_free ? request.link_free : now();
