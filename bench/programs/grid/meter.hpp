@@ -3,8 +3,10 @@
 
 #include <valgrind/callgrind.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <ctime>
+#include <vector>
 
 namespace btl_rdma::bench {
 
@@ -29,10 +31,19 @@ class Meter {
 
     void zero() {
         nanoseconds_ = 0;
+        empty_spans_.clear();
         CALLGRIND_ZERO_STATS;
     }
     static void dump(const char* name) { CALLGRIND_DUMP_STATS_AT(name); }
-    [[nodiscard]] std::int64_t nanoseconds() const { return nanoseconds_; }
+
+    // To read the clock takes about as long as a send, so that is subtracted. The median is used, since an
+    // interrupt in one empty span could cancel all the calls' time.
+    [[nodiscard]] std::int64_t nanoseconds() {
+        if (empty_spans_.empty()) return 0;
+        const auto median = empty_spans_.begin() + std::ssize(empty_spans_) / 2;
+        std::ranges::nth_element(empty_spans_, median);
+        return nanoseconds_ - *median * std::ssize(empty_spans_);
+    }
 
   private:
     static std::int64_t processor_time() {
@@ -41,18 +52,19 @@ class Meter {
         return now.tv_sec * 1'000'000'000 + now.tv_nsec;
     }
 
-    // To read this clock takes about as long as a send, so an empty span is subtracted each time.
     template <class Calls>
     void time(const Calls& calls) {
         processor_time();  // the first reading after a sleep is slower
         const std::int64_t before = processor_time();
         const std::int64_t start = processor_time();
         calls();
-        nanoseconds_ += (processor_time() - start) - (start - before);
+        nanoseconds_ += processor_time() - start;
+        empty_spans_.push_back(start - before);
     }
 
     bool is_timed_;
     std::int64_t nanoseconds_ = 0;
+    std::vector<std::int64_t> empty_spans_;
 };
 
 }  // namespace btl_rdma::bench
