@@ -41,6 +41,8 @@ class DirectPath : public testing::TestWithParam<Receives> {
             index += (wqe.size() + mlx5::kBlockBytes - 1) / mlx5::kBlockBytes;
             const auto opcode = static_cast<mlx5::Opcode>(wqe[3]);
             const bool is_atomic = opcode == mlx5::Opcode::kFetchAdd || opcode == mlx5::Opcode::kCompareSwap;
+            // None of these requests has immediate data, so libmlx5 may leave old bytes in that field.
+            std::fill_n(&wqe[12], 4, 0);
             // An addition has nothing to compare with.
             if (opcode == mlx5::Opcode::kFetchAdd) std::fill_n(&wqe[40], 8, 0);
             const std::size_t data = opcode == mlx5::Opcode::kSend ? 16 : is_atomic ? 48 : 32;

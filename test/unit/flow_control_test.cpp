@@ -241,7 +241,8 @@ TEST_F(TwoWindows, AGrantAddsARingAndCreditsUntilItIsRevoked) {
     settle();
     EXPECT_EQ(other.rx.loan(), Loan::kNone);
     EXPECT_EQ(other.rx.credits(), kCreditsPrivateRq);
-    EXPECT_EQ(one.tx.sends_allowed(), 0U);
+    EXPECT_FALSE(one.tx.ring().has_straight_room_for(100));
+    EXPECT_EQ(one.tx.target_for(100, FragClass::kData), Target::kReceiveBuffer);
 }
 
 TEST_F(TwoWindows, WhatNoPeerCanMeanIsRefused) {

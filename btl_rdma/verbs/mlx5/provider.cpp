@@ -3,6 +3,8 @@
 #include <dlfcn.h>
 
 #include <bit>
+#include <cstdlib>
+#include <string_view>
 
 #include "btl_rdma/base/error.hpp"
 #include "btl_rdma/verbs/mlx5/doorbell.hpp"
@@ -39,6 +41,12 @@ void expose(mlx5dv_obj& object, mlx5dv_obj_type type) {
     check(functions().init_obj(&object, type), "asking libmlx5 for a queue's layout");
 }
 
+// Sites set this where BlueFlame does not work, and libmlx5 does not always pass it on.
+bool is_blue_flame_off() {
+    const char* const setting = std::getenv("MLX5_SHUT_UP_BF");
+    return setting != nullptr && std::string_view(setting) != "0";
+}
+
 void expect_known(bool is_known, const std::string& part) {
     if (!is_known) throw Error("libmlx5 has laid out the " + part + " in an unknown way");
 }
@@ -56,10 +64,11 @@ QpLayout layout_of(ibv_qp* queue_pair) {
     object.qp = {queue_pair, &found};
     expose(object, MLX5DV_OBJ_QP);
     expect_known(found.sq.stride == kBlockBytes, "send queue");
-    const std::uintptr_t half = found.bf.size;
-    expect_known(half == 0 || (std::has_single_bit(half) &&
-                               reinterpret_cast<std::uintptr_t>(found.bf.reg) % (2 * half) == 0),
-                 "BlueFlame register");
+    const std::uint32_t half = is_blue_flame_off() ? 0 : found.bf.size;
+    expect_known(
+        half == 0 || (std::has_single_bit(half) &&
+                      reinterpret_cast<std::uintptr_t>(found.bf.reg) % (std::uintptr_t{2} * half) == 0),
+        "BlueFlame register");
     expect_known(found.rq.wqe_cnt == 0 || found.rq.stride == sizeof(DataSegment), "receive queue");
     return {reinterpret_cast<QpRecord*>(found.dbrec),
             static_cast<std::byte*>(found.sq.buf),
@@ -67,7 +76,7 @@ QpLayout layout_of(ibv_qp* queue_pair) {
             static_cast<DataSegment*>(found.rq.buf),
             found.rq.wqe_cnt,
             static_cast<std::byte*>(found.bf.reg),
-            found.bf.size};
+            half};
 }
 
 SrqLayout layout_of(ibv_srq* queue) {

@@ -10,7 +10,7 @@ pytestmark = [places("connectx-roce/4 connectx/5", quick="connectx/4", full="con
               needs("mpi-programs tool-programs test/unit/sim_units")]
 
 VERBOSE = {"btl_base_verbose": 10}
-LOOPBACK_FAULTS = [("loopback_data:1-1000", "wrong bytes arrived"), ("loopback_doorbell:1", "a request did not complete")]
+LOOPBACK_FAULTS = [("loopback_data:1", "wrong bytes arrived"), ("loopback_doorbell:1", "a request did not complete")]
 
 
 def paths_of(job):
@@ -86,6 +86,6 @@ def test_the_info_tool_names_the_path(host):
 
 
 def test_the_info_tool_warns_of_a_failed_test(host):
-    result = info(host.with_fabric("--fail=loopback_data:1-1000"))
+    result = info(host.with_fabric("--fail=loopback_data:1"))
     assert result.ok
     assert result.said(r"^warning \[direct-path\]: sim.*: wrong bytes arrived")
