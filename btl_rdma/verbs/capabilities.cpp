@@ -24,6 +24,7 @@ Capabilities capabilities_of(ibv_transport_type transport, const ibv_device_attr
         capabilities.has_retry_limit = false;
         capabilities.acknowledges_writes = false;
         capabilities.responder_may_send_first = false;
+        capabilities.has_power_of_two_mtu = false;
         capabilities.read_sink_needs_remote_write = true;
         capabilities.connect_may_block = true;
         capabilities.queues_excess_reads =

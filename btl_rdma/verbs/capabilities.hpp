@@ -16,6 +16,8 @@ struct Capabilities {
     bool acknowledges_writes = true;
     // The end that accepted a connection may send before the other end has.
     bool responder_may_send_first = true;
+    // A packet carries a power of two of bytes, so a send just above a multiple of that takes one more.
+    bool has_power_of_two_mtu = true;
     // The local buffer of an RDMA read must be registered for remote writes.
     bool read_sink_needs_remote_write = false;
 
@@ -24,7 +26,8 @@ struct Capabilities {
 
     // The ways and defects of single drivers.
 
-    // The processor moves the bytes, so a rendezvous saves no copy.
+    // The processor moves the bytes, so a rendezvous saves no copy. While they arrive the program hardly
+    // runs, so its acknowledgements come late.
     bool is_software = false;
     // Reads beyond the agreed depth wait in the send queue without holding anything else up.
     bool queues_excess_reads = true;

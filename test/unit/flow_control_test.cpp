@@ -42,10 +42,10 @@ class End {
         ++messages_sent;
         return true;
     }
-    void lend_ring() {
+    void lend_ring(std::uint32_t credits = kCreditsWithRing) {
         if (rx.loan() != Loan::kNone) return;
         reader_ = RingReader(ring_->data());
-        rx.grant(kCreditsWithRing);
+        rx.grant(credits);
     }
     // Resends, control frags and acknowledgements.
     void post_pending() {
@@ -248,7 +248,7 @@ TEST_F(TwoWindows, AGrantAddsARingAndCreditsUntilItIsRevoked) {
 TEST_F(TwoWindows, WhatNoPeerCanMeanIsRefused) {
     End::connect(one, other, kCreditsSrq);
     EXPECT_FALSE(one.tx.accept({0, 0, kCreditsWithRing}));
-    EXPECT_FALSE(one.tx.accept({4096, 0, kCreditsBulk + 1}));
+    EXPECT_FALSE(one.tx.accept({4096, 0, kMostCredits + 1}));
     EXPECT_TRUE(one.tx.accept({4096, 0, kCreditsWithRing}));
     EXPECT_FALSE(one.tx.accept({8192, 0, kCreditsBulk}));
     ASSERT_TRUE(one.send_message(2000));
@@ -285,7 +285,7 @@ TEST_P(SeededLoss, EveryMessageArrivesOnceAndInOrder) {
             if (choice >= 55 && choice < 80) end.consume();
         }
         if (choice >= 80) end.post_pending();
-        if (choice >= 96) end.lend_ring();
+        if (choice >= 96) end.lend_ring(choice % 2 == 0 ? kCreditsWithRing : kMostCredits);
         if (choice == 95 && end.rx.loan() == Loan::kGranted) end.rx.revoke();
         if (random() % steps_between_losses == 0) connect();
     }

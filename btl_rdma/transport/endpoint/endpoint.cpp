@@ -380,7 +380,8 @@ void Endpoint::start(const ServiceGuard& proof, RcConnection& connection, const 
     deferred_.set_due(true);
     note_use();
     if (connection.is_primary()) {
-        sender_.attach(connection.sends(), connection.device_index(), connection.credit_slot());
+        sender_.attach(connection.sends(), connection.device_index(), connection.capabilities(),
+                       connection.credit_slot());
         // A farewell that has overtaken the end of the handshake still holds.
         if (!state_.is_peer_closing()) peer_has_left_ = false;
         carry_out(state_.on_started(connection.ends().epoch));

@@ -85,7 +85,7 @@ bool FragSender::send_segment(WrBatch& batch) {
     const Message& message = outgoing.message;
     const std::size_t left = message.size() - outgoing.bytes_taken;
     const bool is_last = left <= kMaxBodyBytes;
-    std::size_t size = is_last ? left : kSegmentBytes - kHeaderBytes;
+    std::size_t size = is_last ? left : most_segment_bytes_;
     const bool is_aligned = !is_last && outgoing.bytes_taken + size >= message.head.size() + kCutAlignment;
     if (is_aligned) size -= (outgoing.bytes_taken + size - message.head.size()) % kCutAlignment;
     Message part = message.part(outgoing.bytes_taken, size);
@@ -123,7 +123,11 @@ bool FragSender::send_packed(WrBatch& batch) {
     });
 }
 
-void FragSender::attach(SendQueue& sends, std::uint8_t device_index, const CreditSlot& credit_slot) {
+void FragSender::attach(SendQueue& sends, std::uint8_t device_index, const Capabilities& capabilities,
+                        const CreditSlot& credit_slot) {
+    // Where it costs no packet, a segment holds a full 8 KiB of payload, so a round size leaves no stub.
+    most_segment_bytes_ =
+        capabilities.has_power_of_two_mtu ? kSegmentBytes - kHeaderBytes : kSegmentBytes + kCutAlignment - 1;
     sends_ = &sends;
     device_index_ = device_index;
     tx_.start(credit_slot);

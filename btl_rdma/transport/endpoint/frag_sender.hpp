@@ -9,6 +9,7 @@
 #include "btl_rdma/transport/flow/tx_window.hpp"
 #include "btl_rdma/transport/queues/send_pools.hpp"
 #include "btl_rdma/transport/queues/statistics.hpp"
+#include "btl_rdma/verbs/capabilities.hpp"
 #include "btl_rdma/verbs/send_queue.hpp"
 
 namespace btl_rdma {
@@ -92,7 +93,8 @@ class FragSender {
 
     // From `attach` to `requeue`, frags go to this queue. The credit slot is where their acknowledgements
     // land.
-    void attach(SendQueue& sends, std::uint8_t device_index, const CreditSlot& credit_slot);
+    void attach(SendQueue& sends, std::uint8_t device_index, const Capabilities& capabilities,
+                const CreditSlot& credit_slot);
     void requeue();
     void fail_all();
 
@@ -139,6 +141,7 @@ class FragSender {
 
     std::uint64_t fast_send_limit_ = 0;  // the budget lasts until so many frags have been sent
     std::uint8_t device_index_ = 0;
+    std::uint16_t most_segment_bytes_ = 0;  // of a body
     SendQueue* sends_ = nullptr;
     SendPools& pools_;
     ConnectionCounters counters_;

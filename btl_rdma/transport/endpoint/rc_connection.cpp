@@ -86,7 +86,8 @@ void RcConnection::add_acknowledgement(WrBatch& batch, std::uint64_t count) {
 }
 
 std::uint32_t RcConnection::max_credits() const {
-    return private_rq_ ? reservation_.queues().private_rq_depth() : kCreditsBulk;
+    if (private_rq_) return reservation_.queues().private_rq_depth();
+    return capabilities().is_software ? kMostCredits : kCreditsBulk;
 }
 
 bool RcConnection::recycle(Frag& frag, bool succeeded) {

@@ -36,6 +36,7 @@ class alignas(2 * SendQueue::kNoSlot) RcConnection {
     [[nodiscard]] const ConnectionKey& key() const { return key_; }
     [[nodiscard]] const ConnectionEnds& ends() const { return ends_; }
     [[nodiscard]] const Port& port() const { return *ends_.local_port; }
+    [[nodiscard]] const Capabilities& capabilities() const { return port().device->capabilities; }
     [[nodiscard]] std::uint8_t device_index() const { return device_index_; }
     [[nodiscard]] bool is_primary() const { return key_.slot == 0; }
     [[nodiscard]] bool is_on(const Route& route) const {
@@ -101,7 +102,6 @@ class alignas(2 * SendQueue::kNoSlot) RcConnection {
     static constexpr std::uint64_t kSendBit = 1;
 
     bool has_become_ready();
-    [[nodiscard]] const Capabilities& capabilities() const { return port().device->capabilities; }
     [[nodiscard]] Rail::FenceWords fence_words() const;
     [[nodiscard]] LocalSpan span_of(const Le64& word) const;
 

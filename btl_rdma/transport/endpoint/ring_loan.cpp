@@ -17,9 +17,12 @@ void RingLoan::offer(RcConnection& primary) {
     if (rx_.loan() == Loan::kNone) {
         if (rings_.add(primary.endpoint())) rx_.grant(back_credits(primary, kCreditsWithRing));
     } else if (rx_.loan() == Loan::kGranted && rx_.credits() == kCreditsWithRing &&
-               rings_.has_room_for_bulk() && back_credits(primary, kCreditsBulk) == kCreditsBulk) {
+               rings_.has_room_for_bulk()) {
+        std::uint32_t credits = back_credits(primary, kMostCredits);
+        if (credits == kCreditsWithRing) credits = back_credits(primary, kCreditsBulk);
+        if (credits == kCreditsWithRing) return;
         rings_.find(primary.endpoint())->is_bulk = true;
-        rx_.grant(kCreditsBulk);
+        rx_.grant(credits);
     }
 }
 

@@ -10,9 +10,10 @@ namespace {
 
 // The last two of the frags that may be in flight are kept for urgent ones.
 constexpr std::uint32_t kMaxOrdinaryInFlight = kMaxFragsInFlight - 2;
+static_assert(kMostCredits <= kMaxOrdinaryInFlight);
 
 bool are_valid_credits(std::uint32_t credits) {
-    return credits >= kCreditsPrivateRq && credits <= kMaxOrdinaryInFlight / 2;
+    return credits >= kCreditsPrivateRq && credits <= kMostCredits;
 }
 
 bool outlives_connection(Frag& frag) { return frag.header().plain_kind() < FragKind::kNothing; }

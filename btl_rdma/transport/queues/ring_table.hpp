@@ -22,7 +22,7 @@ class RingTable {
         RingReader reader{never_empty.data(), 0};
         EndpointHandle* endpoint = nullptr;
         std::unique_ptr<PinnedBlock> block;
-        bool is_bulk = false;  // its peer has kCreditsBulk
+        bool is_bulk = false;  // its peer has kCreditsBulk or more
     };
 
     explicit RingTable(Memory& memory);

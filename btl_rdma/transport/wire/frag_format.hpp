@@ -88,7 +88,7 @@ static_assert(sizeof(FragHeader) == 16 && sizeof(RecordHeader) == 8 && sizeof(Gr
 constexpr std::size_t kHeaderBytes = sizeof(FragHeader);
 // A frag holds 8 KiB of payload with Open MPI's header.
 constexpr std::size_t kFragBytes = 8192 + 64;
-// Segments and batches fit a whole number of MTUs.
+// A frag of this size is a whole number of MTUs.
 constexpr std::size_t kSegmentBytes = 8192;
 constexpr std::size_t kMaxBodyBytes = kFragBytes - kHeaderBytes;
 constexpr std::size_t kMaxMessageBytes = 256 * 1024 + 256;

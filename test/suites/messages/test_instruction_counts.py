@@ -71,7 +71,7 @@ def test_what_crosses_the_bus_in_each_cell(parts, place):
 
 
 @on("ib")
-@pytest.mark.parametrize("verb, most", [("send_requests", 1.005), ("receive_requests", 0.005), ("completions", 0.018)])
+@pytest.mark.parametrize("verb, most", [("send_requests", 1.005), ("receive_requests", 0.005), ("completions", 0.014)])
 def test_verbs_for_each_message(parts, verb, most):
-    """A message takes one work request and no receive, and one in 63 completes."""
+    """A message takes one work request and no receive, and one in 84 completes."""
     assert parts["counts"]["verbs"]["btl/rdma"]["ping-pong"][verb] <= most
