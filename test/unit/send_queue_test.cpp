@@ -15,6 +15,7 @@ class Posting : public testing::Test {
         batch.ring_doorbell();
     }
 
+    std::array<std::byte, 4096> bytes{};
     RecordedQueuePair device;
     SendQueue queue{device.made, SendQueue::kMaxDepth, 1};
 };
@@ -24,8 +25,8 @@ TEST_F(Posting, ARequestThatIsSignalledForTheDriverFreesNothing) {
     WrBatch batch(queue);
     batch.read({nullptr, 8192, 0}, {}, SendQueue::Signal::kAlways);
     batch.ring_doorbell();
-    queue.post_unsignaled_send({nullptr, 4095, 0});
-    queue.post_unsignaled_send({nullptr, 4096, 0});
+    queue.post_unsignaled_send({bytes.data(), 4095, 0});
+    queue.post_unsignaled_send({bytes.data(), 4096, 0});
     ASSERT_EQ(device.posted.size(), 3U);
     EXPECT_FALSE(device.posted[1].is_signaled);
     EXPECT_TRUE(device.posted[2].is_signaled);
@@ -63,7 +64,7 @@ TEST_F(Posting, AnUrgentSendOf16BytesIsNotChainedToALoneWrite) {
 
 TEST_F(Posting, UnsignaledWritesLeaveRoomForASignaledRequest) {
     for (std::uint32_t left = queue.unsignaled_budget(); left > 0; --left)
-        ASSERT_TRUE(queue.post_unsignaled_write({}, {}));
+        ASSERT_TRUE(queue.post_unsignaled_write({bytes.data(), 64, 0}, {}));
     EXPECT_EQ(device.posted.size(), 83U);
     EXPECT_EQ(std::ranges::count(device.posted, true, &RecordedQueuePair::Request::is_signaled), 0);
     EXPECT_EQ(queue.unsignaled_budget(), 0U);
@@ -82,7 +83,7 @@ TEST_F(Posting, ABatchRingsOneDoorbell) {
 
 TEST_F(Posting, NothingIsPostedAfterARefusal) {
     device.refusal = ENOMEM;
-    EXPECT_FALSE(queue.post_unsignaled_write({}, {}));
+    EXPECT_FALSE(queue.post_unsignaled_write({bytes.data(), 64, 0}, {}));
     device.refusal = 0;
     send();
     EXPECT_EQ(queue.post_errno(), ENOMEM);

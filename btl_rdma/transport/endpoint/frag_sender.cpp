@@ -22,7 +22,7 @@ constexpr decltype(FragSender::kPostsByLines) FragSender::kPostsByLines =
     []<std::size_t... Index>(std::index_sequence<Index...>) {
     return std::array<Post, sizeof...(Index)>{post_lines<Index + 1>...};
 }
-(std::make_index_sequence<kPostsByLines.size()>());
+(std::make_index_sequence<std::tuple_size_v<decltype(kPostsByLines)>>());
 
 void FragSender::renew_fast_send_budget() {
     fast_send_limit_ =

@@ -38,7 +38,8 @@ const Functions& functions() {
 }
 
 void expose(mlx5dv_obj& object, mlx5dv_obj_type type) {
-    check(functions().init_obj(&object, type), "asking libmlx5 for a queue's layout");
+    const auto init_obj = functions().init_obj;
+    check(init_obj != nullptr ? init_obj(&object, type) : ENOSYS, "asking libmlx5 for a queue's layout");
 }
 
 // Sites set this where BlueFlame does not work, and libmlx5 does not always pass it on.

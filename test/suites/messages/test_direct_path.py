@@ -82,7 +82,8 @@ def test_the_plugin_does_not_need_libmlx5(host):
 def test_the_info_tool_names_the_path(host):
     assert info(host).said(r"^  data path direct \(mlx5\)$")
     assert json.loads(info(host, "--json").output)["ports"][0]["data_path"] == "direct"
-    assert info(host.with_env(OMPI_MCA_btl_rdma_direct="off")).said("^  data path provider, since btl_rdma_direct is off")
+    switched_off = host.with_env(OMPI_MCA_btl_rdma_direct="off")
+    assert info(switched_off).said("^  data path provider, since btl_rdma_direct is off")
 
 
 def test_the_info_tool_warns_of_a_failed_test(host):
