@@ -92,6 +92,9 @@ struct Events {
     static void on_message(Peer& /*peer*/, std::uint8_t /*tag*/, Bytes bytes) {
         value = read_as<std::uint64_t>(bytes.data());
     }
+    static void on_message(Peer& peer, std::uint8_t tag, Pieces pieces) {
+        on_message(peer, tag, pieces.front());
+    }
     static void on_sent(Outgoing& /*outgoing*/) { ++sent; }
     static void on_transferred(Transfer& /*transfer*/) {}
     static void on_peer_failed(Peer& /*peer*/) { _exit(1); }
