@@ -70,7 +70,12 @@ class BiasedLock {
     class ProgressGuard : public Locked {
       public:
         [[gnu::always_inline]] explicit ProgressGuard(BiasedLock& lock)
-            : lock_(lock), is_held_(lock.begin_progress<Mode>()) {}
+            : ProgressGuard(lock, [] { return false; }) {}
+        // With several threads, it is also false if `is_idle()`. That runs before the mutex is taken, so that
+        // idle calls hold up no sender, but when no other thread can poll.
+        template <class IsIdle>
+        [[gnu::always_inline]] ProgressGuard(BiasedLock& lock, const IsIdle& is_idle)
+            : lock_(lock), is_held_(lock.begin_progress<Mode>(is_idle)) {}
         [[gnu::always_inline]] ~ProgressGuard() {
             if (is_held_) lock_.end_progress<Mode>();
         }
@@ -158,13 +163,17 @@ class BiasedLock {
             app_inside_.store(was_inside, std::memory_order_release);
         }
     }
-    template <Threading Mode>
-    [[gnu::always_inline]] bool begin_progress() {
+    template <Threading Mode, class IsIdle>
+    [[gnu::always_inline]] bool begin_progress(const IsIdle& is_idle) {
         expect(Caller::kApplication, Mode);
         if (app_inside_.load(std::memory_order_acquire) != 0) return false;
         if constexpr (Mode == Threading::kMultiple) {
             if (service_waiting_.load(std::memory_order_relaxed)) return false;
             if (app_inside_.exchange(1, std::memory_order_acquire) != 0) return false;
+            if (is_idle()) {
+                app_inside_.store(0, std::memory_order_release);
+                return false;
+            }
             data_mutex_.lock();
         } else if (!announce()) [[unlikely]] {
             // Sleeping gives the service thread this processor, which may be its only one.

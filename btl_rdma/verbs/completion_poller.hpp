@@ -29,17 +29,14 @@ class CompletionPoller {
     // Null unless the path is direct.
     [[nodiscard]] mlx5::CompletionRing* direct() const { return direct_.get(); }
 
-    // False only if `poll` would find nothing. That cannot be told without asking the provider.
-    [[nodiscard, gnu::always_inline]] bool may_have_completion() const {
-        return !direct_ || direct_->is_ready();
-    }
+    // True only if `poll` would find nothing. It asks no provider, and so may be called while another thread
+    // posts.
+    [[nodiscard, gnu::always_inline]] bool is_known_empty() const { return direct_ && !direct_->is_ready(); }
     // A queue that fails also raises a device event.
+    [[gnu::always_inline]] bool has_completion() { return direct_ ? direct_->is_ready() : has_fetched(); }
     [[gnu::always_inline]] bool poll(Completion& completion) {
         if (direct_) return direct_->poll(completion);
-        if (left_ == 0) [[likely]] {
-            if (extended_ == nullptr ? !fetch() : ibv_start_poll(extended_, &no_options_) != 0) return false;
-            if (extended_ != nullptr) fetch_extended();
-        }
+        if (!has_fetched()) return false;
         completion = batch_[fetched_ - left_--];
         return true;
     }
@@ -53,6 +50,13 @@ class CompletionPoller {
   private:
     static constexpr std::uint32_t kBatch = 16;
 
+    [[gnu::always_inline]] bool has_fetched() {
+        if (left_ != 0) return true;
+        if (extended_ == nullptr) return fetch();
+        if (ibv_start_poll(extended_, &no_options_) != 0) return false;
+        fetch_extended();
+        return true;
+    }
     bool fetch();
     void fetch_extended();
 

@@ -107,10 +107,11 @@ class SendQueue {
     std::uint32_t free_signal_slot(std::uint32_t slot);
 
     template <ibv_wr_opcode Opcode>
+    static constexpr auto kDirect = Opcode == IBV_WR_SEND ? mlx5::Opcode::kSend : mlx5::Opcode::kWrite;
+    template <ibv_wr_opcode Opcode>
     [[gnu::always_inline]] bool post_unsignaled(const LocalSpan& from, const RemoteAddress& to) {
-        constexpr auto kDirect = Opcode == IBV_WR_SEND ? mlx5::Opcode::kSend : mlx5::Opcode::kWrite;
-        ++unsignaled_;
-        if (direct_ != nullptr && direct_->try_post<kDirect>(from, to)) [[likely]] {
+        if (direct_ != nullptr && direct_->try_post_inline<kDirect<Opcode>>(from, to)) [[likely]] {
+            ++unsignaled_;
             return true;
         }
         return post_single<Opcode>(from.address, from.length, from.lkey, to);
@@ -118,6 +119,10 @@ class SendQueue {
     template <ibv_wr_opcode Opcode>
     [[gnu::noinline]] bool post_single(const void* address, std::uint32_t length, std::uint32_t lkey,
                                        RemoteAddress to) {
+        ++unsignaled_;
+        if (length > inline_bytes_ && direct_ != nullptr &&
+            direct_->try_post_pointer<kDirect<Opcode>>({address, length, lkey}, to))
+            return true;
 #if BTL_RDMA_HAVE_WR_API
         if (ibv_qp_ex* const queue = extended_; queue != nullptr && length <= inline_bytes_) {
             ibv_wr_start(queue);

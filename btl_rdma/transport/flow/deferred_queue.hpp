@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+
 #include "btl_rdma/base/fifo.hpp"
 
 namespace btl_rdma {
@@ -16,7 +18,7 @@ class DeferredQueue {
 
     void push(T& item) {
         items_.push_back(&item);
-        has_deferred_work_ = true;
+        std::atomic_ref(has_deferred_work_).store(true, std::memory_order_relaxed);
     }
     T& pop() { return *items_.pop_front(); }
     void move_all_to(Fifo<T>& other) { other.prepend(items_); }

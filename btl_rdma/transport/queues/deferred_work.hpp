@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <optional>
@@ -17,7 +18,9 @@ namespace btl_rdma {
 class DeferredWork {
   public:
     [[nodiscard]] bool is_due() const { return is_due_; }
-    void set_due(bool is_due) { is_due_ = is_due; }
+    // The same without the lock, so it may be out of date.
+    bool seems_due() { return std::atomic_ref(is_due_).load(std::memory_order_relaxed); }
+    void set_due(bool is_due) { std::atomic_ref(is_due_).store(is_due, std::memory_order_relaxed); }
 
     // Operations that have finished, for the user to get back.
     DeferredQueue<Outgoing>& sent() { return sent_; }
@@ -40,7 +43,7 @@ class DeferredWork {
     // time slice. So an idle `progress` yields during a handshake, unless that drags on.
     void begin_handshake() {
         handshake_due_ = Clock::now() + std::chrono::milliseconds(100);
-        is_due_ = true;
+        set_due(true);
     }
     void end_handshake() { handshake_due_.reset(); }
     bool is_in_handshake() {
@@ -56,7 +59,7 @@ class DeferredWork {
   private:
     void add(std::vector<EndpointHandle*>& list, EndpointHandle& endpoint) {
         list.push_back(&endpoint);
-        is_due_ = true;
+        set_due(true);
     }
 
     bool is_due_ = false;

@@ -54,6 +54,17 @@ class DeviceTable {
             poll(*cq);
         }
     }
+    // Whether the queues that `poll_some` would poll are known to be empty. The one in turn has then had its
+    // turn.
+    [[gnu::always_inline]] bool are_known_empty() {
+        for (const SharedCq* cq = polled_always_; cq != nullptr; cq = cq->next_polled) {
+            if (!cq->poller.is_known_empty()) return false;
+        }
+        if (polled_in_turn_ == nullptr) return true;
+        if (!polled_in_turn_->poller.is_known_empty()) return false;
+        polled_in_turn_ = polled_in_turn_->next_polled;
+        return true;
+    }
     template <class Poll>
     void poll_all(const Poll& poll) {
         for (const Entry& entry : devices_) {

@@ -40,10 +40,14 @@ class Receiver {
     template <class Sink>
     [[gnu::always_inline]] int poll_cqs(Locked proof, Sink sink, std::uint32_t most_from_each) {
         int events = 0;
-        devices_.poll_some([&](SharedCq& cq) {
-            if (cq.poller.may_have_completion()) events += poll_cq(proof, cq, sink, most_from_each);
+        devices_.poll_some([&](SharedCq & cq) __attribute__((always_inline)) {
+            if (cq.poller.has_completion()) events += poll_cq(proof, cq, sink, most_from_each);
         });
         return events;
+    }
+    // True only if polling would find nothing. It reads only what belongs to the thread that polls.
+    [[gnu::always_inline]] bool is_known_idle() {
+        return devices_.are_known_empty() && RingTable::next_landing(rings_.begin()) == rings_.end();
     }
     // Has every stalled endpoint try again to post.
     void retry_stalled(const Locked& proof);

@@ -22,6 +22,12 @@ class SweepCounter {
         sweeps_.store(sweeps() + 1, std::memory_order_relaxed);
         return true;
     }
+    // Counts a call that has nothing to do, unless it is to be a sweep. For the thread that polls.
+    [[gnu::always_inline]] bool count_idle_call() {
+        if (calls_until_sweep_ == 0) return false;
+        --calls_until_sweep_;
+        return true;
+    }
     [[nodiscard]] std::uint32_t calls(const Locked& /*proof*/) const {
         return sweeps() * kCallsPerSweep - calls_until_sweep_;
     }

@@ -35,7 +35,10 @@ class Worker {
     [[gnu::always_inline]] int progress(Resolve resolve) {
         AfterUnlock rest;
         {
-            const ProgressGuard<Mode> guard(lock_);
+            const ProgressGuard<Mode> guard(
+                lock_, [this]() __attribute__((always_inline)) {
+                    return receiver_.is_known_idle() && !deferred_.seems_due() && sweeps_.count_idle_call();
+                });
             if (!guard) return 0;
             int events = 0;
             const Locked proof = guard.proof();

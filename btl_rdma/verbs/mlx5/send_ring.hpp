@@ -1,7 +1,6 @@
 // Writes a queue pair's send WQEs and rings for them. The caller keeps count of the room.
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <cstring>
 #include <new>
@@ -23,33 +22,31 @@ class SendRing {
 
     // The ids of all requests are this one, but for the low byte of those that are signalled.
     void set_id(std::uint64_t id) { id_ = id; }
-    // `try_post` puts up to so many bytes inline.
-    void set_inline_bytes(std::uint32_t bytes) {
-        inline_bytes_ = bytes;
-        inline_in_blocks_ = std::min<std::uint32_t>(bytes, kMostInWholeBlocks);
-    }
+    void set_inline_bytes(std::uint32_t bytes) { inline_bytes_ = bytes; }
 
     // Posts a chain of requests with one doorbell. Each has one scatter entry, which is not empty.
     void post(const ibv_send_wr* request);
 
-    // Posts one send or write, unsignalled. Inline data is read in whole blocks. False, with nothing done, if
-    // the WQE might wrap round, or the last of those blocks might run into the next WQE.
+    // These two post one send or write, unsignalled. False, with nothing done, if the WQE might wrap round.
     template <Opcode Op>
-    [[gnu::always_inline]] bool try_post(const LocalSpan& from, const RemoteAddress& to) {
-        constexpr std::size_t kHeadBytes = Op == Opcode::kSend ? kSegmentBytes : 2 * kSegmentBytes;
-        constexpr std::size_t kInlineStart = kHeadBytes + kInlineHeaderBytes;
+    [[gnu::always_inline]] bool try_post_pointer(const LocalSpan& from, const RemoteAddress& to) {
         std::byte* const wqe = next_;
-        if (wqe >= last_wqe_) [[unlikely]] {
+        if (wqe >= last_wqe_) return false;
+        put(wqe + kHeadBytes<Op>,
+            DataSegment::of(reinterpret_cast<std::uintptr_t>(from.address), from.length, from.lkey));
+        ring<Op>(wqe, kHeadBytes<Op> + kSegmentBytes, to);
+        return true;
+    }
+    // This copies whole blocks, and so also refuses data whose last block might run into the next WQE.
+    template <Opcode Op>
+    [[gnu::always_inline]] bool try_post_inline(const LocalSpan& from, const RemoteAddress& to) {
+        constexpr std::size_t kInlineStart = kHeadBytes<Op> + kInlineHeaderBytes;
+        std::byte* const wqe = next_;
+        if (from.length > kMostInWholeBlocks || from.length > inline_bytes_ || wqe >= last_wqe_)
+            [[unlikely]] {
             return false;
         }
-        if (from.length > inline_in_blocks_) [[unlikely]] {
-            if (from.length <= inline_bytes_) return false;
-            put(wqe + kHeadBytes,
-                DataSegment::of(reinterpret_cast<std::uintptr_t>(from.address), from.length, from.lkey));
-            ring<Op>(wqe, kHeadBytes + kSegmentBytes, to);
-            return true;
-        }
-        put(wqe + kHeadBytes, htobe32(from.length | kInlineBit));
+        put(wqe + kHeadBytes<Op>, htobe32(from.length | kInlineBit));
 #pragma GCC unroll 4
         for (std::size_t done = 0; done < kMostInWholeBlocks; done += kBlockBytes) {
             if (done != 0 && done >= from.length) break;
@@ -67,6 +64,8 @@ class SendRing {
 
   private:
     static constexpr std::size_t kMostInWholeBlocks = kMostWqeBytes - kBlockBytes;
+    template <Opcode Op>
+    static constexpr std::size_t kHeadBytes = Op == Opcode::kSend ? kSegmentBytes : 2 * kSegmentBytes;
 
     template <class Segment>
     [[gnu::always_inline]] static void put(std::byte* to, const Segment& segment) {
@@ -112,7 +111,6 @@ class SendRing {
     __be16* record_;
     BlueFlame& blue_flame_;
     std::uint16_t index_ = 0;  // counts blocks, and wraps as the adapter's does
-    std::uint32_t inline_in_blocks_ = 0;
     std::uint32_t inline_bytes_ = 0;
     std::byte* blocks_;
     std::uint32_t block_mask_;

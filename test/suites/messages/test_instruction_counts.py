@@ -15,17 +15,17 @@ pytestmark = [places("connectx/4 ib/4", full="connectx/5"), needs("bench-program
 RECORDED = parse_rows("""
 | The worst cell of | 0 B | 4 B | 24 B | 100 B | 256 B | 1000 B | 2000 B | idle |
 | --- | --- | --- | --- | --- | --- | --- | --- | --- |
-| connectx, single, pair | 606 | 617 | 656 | 734 | 820 | 1414 | 1600 | 130 |
-| connectx, single, halo | 641 | 652 | 691 | 763 | 851 | 1544 | 1471 | 165 |
-| connectx, multiple, pair | 663 | 674 | 712 | 796 | 881 | 1475 | 1670 | 146 |
-| connectx, multiple, halo | 698 | 706 | 747 | 831 | 911 | 1600 | 1527 | 181 |
+| connectx, single, pair | 322 | 333 | 333 | 482 | 585 | 735 | 735 | 62 |
+| connectx, single, halo | 357 | 372 | 376 | 519 | 614 | 848 | 837 | 88 |
+| connectx, multiple, pair | 403 | 414 | 414 | 565 | 668 | 819 | 819 | 71 |
+| connectx, multiple, halo | 451 | 465 | 467 | 614 | 706 | 907 | 902 | 97 |
 | connectx, doorbells | 1 | 1 | 1 | 1 | 1 | 1 | 1 |  |
-| connectx, bytes to the adapter | 128 | 128 | 128 | 192 | 64 | 64 | 64 |  |
-| connectx, DMA reads | 0 | 0 | 0 | 0 | 1 | 1 | 2 |  |
-| connectx, DMA writes | 1.016 | 1.016 | 1.016 | 1.016 | 1.018 | 1.016 | 2.016 |  |
-| connectx, completions | 0.016 | 0.016 | 0.016 | 0.016 | 0.018 | 0.016 | 1.016 |  |
-| ib, single, pair | 321 | 332 | 371 | 425 | 518 | 1112 | 994 | 85 |
-| ib, single, halo | 354 | 365 | 405 | 459 | 543 | 1242 | 942 | 120 |
+| connectx, bytes to the adapter | 128 | 128 | 128 | 256 | 64 | 64 | 64 |  |
+| connectx, DMA reads | 0 | 0 | 0 | 0 | 1 | 2 | 2 |  |
+| connectx, DMA writes | 1.012 | 1.016 | 1.016 | 1.012 | 1.012 | 2.016 | 2.012 |  |
+| connectx, completions | 0.012 | 0.016 | 0.016 | 0.012 | 0.012 | 1.016 | 1.012 |  |
+| ib, single, pair | 296 | 306 | 306 | 426 | 552 | 719 | 719 | 66 |
+| ib, single, halo | 325 | 338 | 340 | 451 | 576 | 768 | 760 | 92 |
 """)
 # Compilers differ by so much, and a periodic event may fall just inside a cell or just outside.
 SPARE_INSTRUCTIONS = 1.05
