@@ -46,7 +46,7 @@ class Place:
         return min(8, len(os.sched_getaffinity(0))) if self.is_simulated else 1
 
     def rounds(self, cell: Cell) -> int:
-        """Whole periods: the plugin and UCX signal about one send in 64 on each connection."""
+        """Enough for the periodic costs: each stack signals one send in 64 to 84 on each connection."""
         if self.quick or self.is_emulated:
             return 64 if cell.pattern == HALO else 128
         return 128 if cell.pattern == HALO else 512

@@ -56,10 +56,11 @@ void messages(Pause pause, const char* evidence, std::size_t size, std::size_t i
             job.leads()
                 ? MPI_Isend(data, count, MPI_BYTE, job.partner(), 0, MPI_COMM_WORLD, &requests[index])
                 : MPI_Irecv(data, count, MPI_BYTE, job.partner(), 0, MPI_COMM_WORLD, &requests[index]);
-            // Nor may a full send queue stop the warm-up short, so it polls. The tag is one that nobody
-            // sends.
+            // Nor may a full send queue stop it short, so half of the rounds poll for a tag that nobody
+            // sends. The others keep all their descriptors out at once.
             int found = 0;
-            if (scale > 1) MPI_Iprobe(job.partner(), 1, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
+            if (scale > 1 && seed % 2 == 0)
+                MPI_Iprobe(job.partner(), 1, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
         }
         MPI_Waitall(static_cast<int>(requests.size()), requests.data(), MPI_STATUSES_IGNORE);
         verify(buffer.data(), requests.size() * size, seed);
