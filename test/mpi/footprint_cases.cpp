@@ -1,8 +1,12 @@
 // What a job takes of its devices, as the simulated fabric counts it.
+#include <infiniband/verbs.h>
+
+#include <atomic>
 #include <cinttypes>
 #include <cstdio>
 
 #include "test/mpi/fabric_counts.hpp"
+#include "test/mpi/next_definition.hpp"
 #include "test/mpi/window.hpp"
 
 namespace btl_rdma::test {
@@ -37,6 +41,11 @@ constexpr int kLeastRanks = 16;
 constexpr std::size_t kBurstMessageBytes = 1000;
 constexpr std::size_t kBufferBytes = 8 * kKiB;
 
+// The device is to say when fewer than so many buffers are left in the shared receive queue. The plugin
+// raises this mark to the queue's new size only once all the buffers are posted. The pinned bytes cannot tell
+// that, since they also rise while the queue is still growing.
+std::atomic<std::uint32_t> low_water_mark;
+
 void send_burst(int first) {
     for (int number = first; number < first + kBurst; ++number)
         Message(kBurstMessageBytes, 100 * job.rank + number).send(0);
@@ -51,9 +60,10 @@ bool holds_within(int seconds, const Condition& condition) {
 // The first bursts make the queue grow. Then all send again, and access the window, while its owner computes.
 void compute_through_bursts() {
     const std::uint64_t at_rest = read_counter("pinned_bytes");
-    const std::uint64_t for_credits = (job.size - 1) * kBurst * kBufferBytes;
-    check(holds_within(60, [&] { return read_counter("pinned_bytes") >= for_credits; }),
-          "the queue did not grow");
+    const std::uint32_t for_credits = (job.size - 1) * kBurst;
+    check(holds_within(60, [&] { return low_water_mark >= for_credits; }), "the queue did not grow");
+    check(read_counter("pinned_bytes") >= for_credits * kBufferBytes,
+          "its buffers are not counted as pinned");
     const std::uint64_t waits = fabric_count("rnr_waits");
     give_signal();
     for (int rank = 1; rank < job.size; ++rank) await_signal_outside_mpi(rank);
@@ -113,3 +123,9 @@ const Case shrinks(
 
 }  // namespace
 }  // namespace btl_rdma::test
+
+int ibv_modify_srq(ibv_srq* srq, ibv_srq_attr* srq_attr, int srq_attr_mask) {
+    static auto* const next = btl_rdma::test::next_definition<decltype(ibv_modify_srq)>("ibv_modify_srq");
+    if ((srq_attr_mask & IBV_SRQ_LIMIT) != 0) btl_rdma::test::low_water_mark = srq_attr->srq_limit;
+    return next(srq, srq_attr, srq_attr_mask);
+}
