@@ -30,6 +30,7 @@ inline auto named_counts(const Device& device) {
                                       {"registered_bytes", counts.registered_bytes},
                                       {"queue_pairs", counts.queue_pairs},
                                       {"most_queue_pairs", counts.most_queue_pairs},
+                                      {"requests", counts.requests},
                                       {"atomics", counts.atomics},
                                       {"doorbells", counts.doorbells},
                                       {"mmio_bytes", counts.mmio_bytes},

@@ -34,6 +34,7 @@ struct DeviceCounts {
     uint64_t registered_bytes;
     uint64_t queue_pairs;
     uint64_t most_queue_pairs;
+    uint64_t requests;
     uint64_t atomics;
     // What crosses the bus of a ConnectX.
     uint64_t doorbells;

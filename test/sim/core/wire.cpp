@@ -319,6 +319,7 @@ void count_dma(const Qp& qp, const Request& request, const Buffer& local, const 
 // The bytes have landed already, so that the time of the copy is part of their time on the link.
 Outcome pace(Qp& qp, Request& request, Qp& peer, Nanoseconds start) {
     const bool read = request.wr.opcode == IBV_WR_RDMA_READ;
+    ++qp.device->counts.requests;
     if (is_atomic(request.wr.opcode)) ++qp.device->counts.atomics;
     request.landed = true;
     request.not_before = occupy_link(read ? peer : qp, read ? qp : peer, request.length, start);

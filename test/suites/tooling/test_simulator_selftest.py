@@ -191,8 +191,8 @@ def test_fabric_counts_prints_the_counts_so_far(host):
     assert counts["hosts"]["n1"] == {
         "ports": {"simib0:1": {"sent_bytes": 1028, "received_bytes": 300}},
         "devices": {"simib0": {"opens": 2, "registrations": 1, "registered_bytes": 65536, "queue_pairs": 0,
-                               "most_queue_pairs": 1, "atomics": 1, "doorbells": 0, "mmio_bytes": 0, "dma_reads": 0,
-                               "dma_writes": 0, "completions": 0}},
+                               "most_queue_pairs": 1, "requests": 4, "atomics": 1, "doorbells": 0, "mmio_bytes": 0,
+                               "dma_reads": 0, "dma_writes": 0, "completions": 0}},
         "rnr_waits": 0, "fork_inits": 0}
     assert (counts["sa_queries"], counts["sa_path_records"]) == (1, 1)
 
