@@ -6,7 +6,7 @@ import json
 from collections.abc import Callable
 from pathlib import Path
 
-from harness import bus, counts, processor_time, report, scale, times
+from harness import bus, counts, processor_time, protocols, report, scale, times
 from harness.grid import LEVELS
 from harness.place import Place
 
@@ -14,12 +14,17 @@ PARTS: dict[str, Callable[[Place], object]] = {
     "counts": counts.counts,
     "bus": bus.bus,
     "processor": processor_time.processor_time,
+    "rendezvous": protocols.rendezvous,
+    "backlog": protocols.backlog,
+    "local-counts": protocols.local_counts,
+    "local": times.local,
     "messages": times.messages,
     "first": times.first,
     "windows": times.windows,
     "rails": times.rails,
     "scale": scale.scale,
 }
+MODEL_PARTS = ("bus", "rendezvous", "backlog", "local-counts")
 
 
 def parts_for(place: Place, wanted: str) -> list[str]:
@@ -27,10 +32,10 @@ def parts_for(place: Place, wanted: str) -> list[str]:
     for name in set(names) - set(PARTS):
         raise SystemExit(f"there is no part {name}; allowed are {', '.join(PARTS)}")
     if place.fabric == "connectx":  # the adapter's time says nothing, but none of it is spent inside the calls
-        return [name for name in names if name in ("counts", "bus", "processor")]
+        return [name for name in names if name in ("counts", "processor", "local", *MODEL_PARTS)]
     if place.is_simulated:  # it says nothing of time
         return [name for name in names if name in ("counts", "scale")]
-    return [name for name in names if name != "bus" and (name != "rails" or place.is_emulated)]
+    return [name for name in names if name not in MODEL_PARTS and (name != "rails" or place.is_emulated)]
 
 
 def levels_from(words: str, quick: bool) -> tuple[str, ...]:

@@ -16,7 +16,7 @@ class JobFailed(Exception):
 
 
 class CostJob:
-    """Rank 0 is alone on its host. `counter` is a command under which that rank runs."""
+    """Rank 0 is alone on its host, unless the job is local. `counter` is a command under which that rank runs."""
 
     def __init__(
         self,
@@ -28,10 +28,13 @@ class CostJob:
         counter: Sequence[str] = (),
         simulator_options: Sequence[str] = (),
         is_timed: bool = False,
+        is_local: bool = False,
     ) -> None:
         command = [*place.simulator(*simulator_options), "timeout", "1800" if place.is_emulated else "600"]
         command += [*place.launcher(), "--bind-to", "none", *options.split(), "--mca", "mpi_yield_when_idle", "0"]
-        command += ["-H", f"{place.hosts[0]}:1,{place.hosts[1]}:{neighbours}", "-n", str(neighbours + 1)]
+        first, second = place.hosts
+        hosts = f"{first}:{neighbours + 1}" if is_local else f"{first}:1,{second}:{neighbours}"
+        command += ["-H", hosts, "-n", str(neighbours + 1)]
         # Not as two applications, on which the mpirun of 5.0.7 crashes.
         script = f'if [ "$OMPI_COMM_WORLD_RANK" = 0 ]; then exec {shlex.join(counter)} "$@"; fi; exec "$@"'
         command += ["sh", "-c", script, "sh", place.program("cost"), place.cue_address(), level]

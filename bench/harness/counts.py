@@ -12,7 +12,7 @@ from harness import callgrind, grid
 from harness.cost_job import CostJob, JobFailed
 from harness.grid import Cell
 from harness.jobs import Job
-from harness.place import PLUGIN, UCX, Place
+from harness.place import OWN_STACKS, UCX, Place
 
 IDLE_PEERS = 64
 IDLE_CALLS = 4096
@@ -61,18 +61,22 @@ class Count:
             job.take(Cell(self.level, "idle", self.neighbours), IDLE_CALLS)
 
     def _read(self, place: Place, directory: Path) -> None:
+        self.profiles = read_job(place, self.stack, self.level, directory)
         dumps = callgrind.named_dumps(directory)
-        if place.fabric == "connectx" and self.stack.startswith(UCX):
-            prefix = place.other_ucx if self.stack != UCX else None
-            require_rc_mlx5([path for path, _ in dumps.values()], prefix)
-        for name, (path, repetitions) in dumps.items():
-            costs = callgrind.read_dump(path.read_text())
-            self.profiles[f"{self.level}/{name}"] = callgrind.profile(costs, repetitions)
-            if place.keeps_dumps:
-                kept = place.out / "dumps" / f"{place.fabric}-{place.version}" / self.stack.replace("/", "-")
-                callgrind.keep_dump(path, kept / self.level / name)
         if messages := sum(count for name, (_, count) in dumps.items() if not name.startswith("idle")):
             self.other_threads = round(callgrind.other_threads(directory) / messages, 1)
+
+
+def read_job(place: Place, stack: str, group: str, directory: Path) -> callgrind.Profiles:
+    """The calling thread's profile of each cell, as GROUP/CELL."""
+    dumps = callgrind.named_dumps(directory)
+    if place.fabric == "connectx" and stack.startswith(UCX):
+        require_rc_mlx5([path for path, _ in dumps.values()], place.other_ucx if stack != UCX else None)
+    if place.keeps_dumps:
+        kept = place.out / "dumps" / f"{place.fabric}-{place.version}" / stack.replace("/", "-") / group
+        for name, (path, _) in dumps.items():
+            callgrind.keep_dump(path, kept / name)
+    return {f"{group}/{name}": profile for name, profile in callgrind.read_profiles(directory).items()}
 
 
 def require_rc_mlx5(dumps: list[Path], prefix: Path | None) -> None:
@@ -95,7 +99,8 @@ def plan(place: Place) -> list[Count]:
         return jobs
     exchanges = [Cell("single", "blocking", size) for size in EXCHANGE_SIZES]
     jobs += [Count(stack, "single", 1, exchanges) for stack in place.stacks() if stack not in place.grid_stacks()]
-    return jobs + [Count(PLUGIN, "single", IDLE_PEERS, [])] * (place.fabric in ("rxe", "ib"))
+    # An emulated host has one processor, on which so many ranks take too long to start.
+    return jobs + [Count(stack, "single", IDLE_PEERS, []) for stack in OWN_STACKS if place.fabric == "ib"]
 
 
 def short_names(profiles: callgrind.Profiles) -> callgrind.Profiles:

@@ -8,6 +8,7 @@ PAIR_PATTERNS = ("blocking", "nonblocking", "unexpected", "wildcard")
 HALO = "halo"
 PATTERNS = (*PAIR_PATTERNS, HALO)
 LEVELS = ("single", "funneled", "multiple")
+UNLOCKED_LEVELS = LEVELS[:2]
 NEIGHBOURS = 6
 # Blocking messages that are counted besides, with one thread. They are in no mean.
 FURTHER_SIZES = (8, 16, 48)

@@ -8,7 +8,7 @@ from harness.callgrind import Profiles
 from harness.grid import Cell
 from harness.grid_summary import bus_excesses, instruction_ratios, small_blocking_keys, summarise, time_ratio
 from harness.markdown import table
-from harness.place import PLUGIN
+from harness.place import OWN_STACKS
 from harness.samples import Round
 
 PATTERN_TITLES = dict(zip(grid.PATTERNS, ("Blocking", "Non-blocking", "Unexpected", "Wildcard", "Halo")))
@@ -23,9 +23,16 @@ def levels_in(keys: Collection[str]) -> list[str]:
     return [level for level in grid.LEVELS if all(key in keys for key in keys_of(level))]
 
 
+def pairings(stacks: Collection[str]) -> list[tuple[str, str]]:
+    """Each of the plugin's stacks with each peer."""
+    return [(own, peer) for own in OWN_STACKS if own in stacks for peer in stacks if peer not in OWN_STACKS]
+
+
 def groups_of(levels: list[str]) -> dict[str, list[str]]:
-    """The cells of each thread level, and then those of all."""
+    """The cells of each thread level, then those of the two that need no locks, and then all."""
     groups = {level: keys_of(level) for level in levels}
+    if set(grid.UNLOCKED_LEVELS) <= set(levels):
+        groups[" and ".join(grid.UNLOCKED_LEVELS)] = keys_of(*grid.UNLOCKED_LEVELS)
     return groups | ({"all": keys_of(*levels)} if len(levels) == len(grid.LEVELS) else {})
 
 
@@ -49,7 +56,7 @@ def failures_text(failures: dict[str, str]) -> str:
 def instruction_summary(ratios: dict[str, float]) -> str:
     rows = [["Threads", "Geometric mean", "Worst cell", "Worst blocking, up to 24 B", "Idle progress call"]]
     for group, keys in groups_of(levels_in(ratios)).items():
-        levels = grid.LEVELS if group == "all" else [group]
+        levels = grid.LEVELS if group == "all" else group.split(" and ")
         whole = summarise(ratios, keys)
         small = summarise(ratios, [key for level in levels for key in small_blocking_keys(level)])
         idle = summarise(ratios, [f"{level}/idle-1" for level in levels])
@@ -59,13 +66,14 @@ def instruction_summary(ratios: dict[str, float]) -> str:
     return "\n" + table(rows)
 
 
-def instructions_against(plugin: Profiles, peer: Profiles, name: str) -> str:
+def instructions_against(stacks: dict[str, Profiles], own: str, name: str) -> str:
+    plugin, peer = stacks[own], stacks[name]
     ratios = instruction_ratios(plugin, peer)
 
     def text_of(key: str) -> str:
         return f"{plugin[key]['total']:,.0f} / {peer[key]['total']:,.0f} = {ratios[key]:.2f}"
 
-    text = f"\nInstructions of a send plus a receive, {PLUGIN} over {name}:\n" + instruction_summary(ratios)
+    text = f"\nInstructions of a send plus a receive, {own} over {name}:\n" + instruction_summary(ratios)
     return text + "".join(grid_table(level, text_of) for level in levels_in(ratios))
 
 
@@ -76,12 +84,12 @@ def instructions_alone(profiles: Profiles, name: str) -> str:
 
 def instructions_text(counts: dict[str, Any]) -> str:
     stacks = {name: profiles for name, profiles in counts["instructions"].items() if levels_in(profiles)}
-    if PLUGIN in stacks and len(stacks) > 1:
-        text = "".join(instructions_against(stacks[PLUGIN], stacks[name], name) for name in stacks if name != PLUGIN)
+    if pairings(stacks):
+        text = "".join(instructions_against(stacks, own, peer) for own, peer in pairings(stacks))
     else:
         text = "".join(instructions_alone(profiles, name) for name, profiles in stacks.items())
     if others := [f"{name} {count:,.1f}" for name, count in counts.get("other_threads", {}).items()]:
-        text += f"\nOther threads ran on their timers, and add for each message at most: {', '.join(others)}.\n"
+        text += f"\nOther threads add for each message at most: {', '.join(others)}.\n"
     return text + failures_text(counts.get("failures", {}))
 
 
@@ -99,30 +107,31 @@ def bus_text(result: dict[str, Any]) -> str:
     for level in grid.LEVELS:
         if stacks and all(level in levels_in(counts) for counts in stacks.values()):
             text += bus_table(level, stacks)
-    for peer in [name for name in stacks if name != PLUGIN and PLUGIN in stacks]:
+    for own, peer in pairings(stacks):
         rows = [
-            [cell_title(key), BUS_TITLES[name], f"{stacks[PLUGIN][key][name]:g}", f"{stacks[peer][key][name]:g}"]
-            for key, name in bus_excesses(stacks[PLUGIN], stacks[peer])
+            [cell_title(key), BUS_TITLES[name], f"{stacks[own][key][name]:g}", f"{stacks[peer][key][name]:g}"]
+            for key, name in bus_excesses(stacks[own], stacks[peer])
         ]
-        text += f"\n{'These cells need' if rows else 'No cell needs'} more doorbells, DMA reads or completions than"
-        text += f" {peer}:\n\n" + table([["Cell", "Count", PLUGIN, peer], *rows]) if rows else f" {peer}.\n"
+        text += f"\nWith {own}, {'these cells need' if rows else 'no cell needs'}"
+        text += " more doorbells, DMA reads or completions than"
+        text += f" {peer}:\n\n" + table([["Cell", "Count", own, peer], *rows]) if rows else f" {peer}.\n"
     return text + failures_text(result["failures"])
 
 
-def processor_time_against(passes: dict[str, list[Round]], peer: str) -> str:
+def processor_time_against(passes: dict[str, list[Round]], own: str, peer: str) -> str:
     def text_of(*keys: str) -> str:
-        ratio = time_ratio([passes[key] for key in keys], peer)
+        ratio = time_ratio([passes[key] for key in keys], peer, own)
         return "{:.2f} ({:.2f}–{:.2f})".format(*ratio) if ratio else ""
 
     rows = [["Threads", "Geometric mean", "Worst cell"]]
     for group, keys in groups_of(levels_in(passes)).items():
-        worst = max(keys, key=lambda key: time_ratio([passes[key]], peer) or (0,))
+        worst = max(keys, key=lambda key: time_ratio([passes[key]], peer, own) or (0,))
         rows.append([group, text_of(*keys), f"{text_of(worst)} ({cell_title(worst)})"])
-    text = f"\nProcessor time inside the MPI calls, {PLUGIN} over {peer}, with its 95% interval:\n\n" + table(rows)
+    text = f"\nProcessor time inside the MPI calls, {own} over {peer}, with its 95% interval:\n\n" + table(rows)
     return text + "".join(grid_table(level, text_of) for level in levels_in(passes))
 
 
 def processor_time_text(result: dict[str, Any]) -> str:
     stacks = list(dict.fromkeys(name for passes in result["passes"].values() for name in passes[0]))
-    peers = [name for name in stacks if name != PLUGIN and PLUGIN in stacks]
-    return "".join(processor_time_against(result["passes"], peer) for peer in peers) + failures_text(result["failures"])
+    text = "".join(processor_time_against(result["passes"], own, peer) for own, peer in pairings(stacks))
+    return text + failures_text(result["failures"])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from harness import grid
 from harness.callgrind import Profiles
-from harness.place import PLUGIN
+from harness.place import BTL
 from harness.samples import Round, interval
 
 SMALL_SIZES = [size for size in sorted(grid.SIZES + grid.FURTHER_SIZES) if size <= 24]
@@ -44,7 +44,7 @@ def bus_excesses(plugin: Profiles, peer: Profiles) -> list[tuple[str, str]]:
     return [(key, name) for key in shared for name in DECISIVE_BUS_COUNTS if plugin[key][name] > peer[key][name]]
 
 
-def time_ratio(cells: list[list[Round]], peer: str) -> tuple[float, float, float] | None:
+def time_ratio(cells: list[list[Round]], peer: str, own: str = BTL) -> tuple[float, float, float] | None:
     """The geometric mean over these cells, and its 95% interval.
 
     A pass over them is one sample, because cells that are timed together share their noise. With the clock's own
@@ -52,7 +52,7 @@ def time_ratio(cells: list[list[Round]], peer: str) -> tuple[float, float, float
     """
     samples = []
     for one_pass in zip(*cells):
-        pairs = [(times[PLUGIN], times.get(peer, 0)) for times in one_pass]
-        if logs := [math.log(own / other) for own, other in pairs if own > 0 and other > 0]:
+        pairs = [(times.get(own, 0), times.get(peer, 0)) for times in one_pass]
+        if logs := [math.log(ours / theirs) for ours, theirs in pairs if ours > 0 and theirs > 0]:
             samples.append(statistics.fmean(logs))
     return interval(samples) if len(samples) > 1 else None

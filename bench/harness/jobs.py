@@ -73,13 +73,19 @@ class Job:
 
 @contextmanager
 def running(
-    place: Place, stacks: dict[str, str], failures: dict[str, str], ranks_per_host: int = 1, threads: bool = False
+    place: Place,
+    stacks: dict[str, str],
+    failures: dict[str, str],
+    ranks_per_host: int = 1,
+    threads: bool = False,
+    is_local: bool = False,
 ) -> Iterator[dict[str, Job]]:
     """Starts a job for each stack, and at the end notes those that dropped out."""
     jobs: dict[str, Job] = {}
     try:
         for name, options in stacks.items():
-            jobs[name] = Job(name, place, place.mpirun(options, ranks_per_host), 2 * ranks_per_host, threads)
+            launcher = place.local_mpirun(options) if is_local else place.mpirun(options, ranks_per_host)
+            jobs[name] = Job(name, place, launcher, 2 * ranks_per_host, threads)
         yield jobs
     finally:
         for job in jobs.values():

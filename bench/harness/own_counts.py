@@ -5,10 +5,10 @@ from typing import Any
 from harness import bus, grid
 from harness.grid_report import BUS_TITLES, levels_in
 from harness.markdown import table
-from harness.place import PLUGIN
+from harness.place import BTL, PML
 
 # The provider is in, since the plugin chooses whether to post through it.
-OWN_LIBRARIES = ("mca_btl_rdma", "libmlx5")
+OWN_LIBRARIES = ("mca_pml_rdma", "mca_btl_rdma", "libmlx5")
 PATTERN_GROUPS = {"pair": grid.PAIR_PATTERNS, "halo": (grid.HALO,)}
 COLUMNS = [*(f"{size} B" for size in grid.SIZES), "idle"]
 
@@ -43,9 +43,12 @@ def bus_rows(counts: dict[str, dict[str, float]]) -> Rows:
 
 
 def own_rows(fabric: str, parts: dict[str, Any]) -> Rows:
-    rows = instruction_rows(parts["counts"]["instructions"].get(PLUGIN, {})) if "counts" in parts else {}
-    rows |= bus_rows(parts["bus"]["counts"].get(PLUGIN, {})) if "bus" in parts else {}
-    return {f"{fabric}, {name}": figures for name, figures in rows.items()}
+    named: Rows = {}
+    for stack, prefix in ((BTL, fabric), (PML, f"{fabric}, {PML}")):
+        rows = instruction_rows(parts["counts"]["instructions"].get(stack, {})) if "counts" in parts else {}
+        rows |= bus_rows(parts["bus"]["counts"].get(stack, {})) if "bus" in parts else {}
+        named |= {f"{prefix}, {name}": figures for name, figures in rows.items()}
+    return named
 
 
 def rows_text(rows: Rows) -> str:

@@ -10,7 +10,10 @@ from pathlib import Path
 
 from harness.grid import HALO, LEVELS, Cell
 
-PLUGIN = "btl/rdma"
+PML = "pml/rdma"
+BTL = "btl/rdma"  # under ob1
+OWN_STACKS = (PML, BTL)
+OB1 = "pml/ob1"  # the peer within one host
 UCX = "pml/ucx"
 SOURCE = Path(__file__).resolve().parents[2]
 
@@ -70,7 +73,7 @@ class Place:
         return ["env", f"BTL_RDMA_BUILD={self.build}", str(SOURCE / "test/sim/run"), *options, profile or self.fabric]
 
     def stacks(self, windows: bool = False) -> dict[str, str]:
-        """Each stack's options for mpirun. The plugin is first, and the only one that is not tuned."""
+        """Each stack's options for mpirun. The plugin's two are first, and the only ones that are not tuned."""
         ob1 = "--mca pml ob1 --mca btl self,"
         ucx = f"-x UCX_NET_DEVICES={self.device}:1"
         ofi = f"-x FI_VERBS_DEVICE_NAME={self.device}"
@@ -83,10 +86,7 @@ class Place:
         if self.fabric == "connectx":
             ucx, transports = "", "rc_x"  # rc_mlx5, with ud_mlx5 only to connect
         osc = " --mca osc rdma" if windows else ""
-        stacks = {PLUGIN: f"{ob1}rdma{osc}"}
-        if self.fabric == "cluster":
-            stacks[PLUGIN] += f" --mca btl_rdma_if_include {self.device}"
-            stacks[PLUGIN] += f" --mca mca_base_component_path {self.build}/components:SYS_DEFAULT"
+        stacks = {PML: self._own_options("rdma") + osc, BTL: self._own_options("ob1") + osc}
         if self.fabric == "ib":
             return stacks | {"btl/openib": f"{ob1}openib --mca btl_openib_allow_ib 1{osc}"}
         if self.fabric != "siw":  # UCX has no iWARP
@@ -108,6 +108,18 @@ class Place:
         stacks["btl/ofi"] = f"{ob1}ofi --mca btl_ofi_mode 2 --mca opal_common_ofi_provider_include verbs {ofi}{osc}"
         return stacks
 
+    def local_stacks(self) -> dict[str, str]:
+        """For ranks that share a host. The transport is loaded, and shared memory carries the messages."""
+        btls = "self,vader,rdma" if self.version.startswith("4") else "self,sm,rdma"
+        return {PML: self._own_options("rdma", btls), OB1: self._own_options("ob1", btls)}
+
+    def _own_options(self, pml: str, btls: str = "self,rdma") -> str:
+        options = f"--mca pml {pml} --mca btl {btls}"
+        if self.fabric == "cluster":
+            options += f" --mca btl_rdma_if_include {self.device}"
+            options += f" --mca mca_base_component_path {self.build}/components:SYS_DEFAULT"
+        return options
+
     def _other_ucx_stack(self, options: str) -> dict[str, str]:
         if self.other_ucx is None:
             return {}
@@ -116,15 +128,22 @@ class Place:
         return {f"{UCX}-{version}": f"{options} -x LD_LIBRARY_PATH={self.other_ucx}/lib"}
 
     def grid_stacks(self) -> dict[str, str]:
-        """Those that were chosen, or else the plugin and UCX, or the first peer where UCX does not run."""
+        """Those that were chosen, or else the plugin's and UCX, or the first peer where UCX does not run."""
         stacks = self.stacks()
         for name in set(self.chosen_stacks) - set(stacks):
             raise SystemExit(f"there is no stack {name} on {self.fabric}; allowed are {', '.join(stacks)}")
-        usual = [name for index, name in enumerate(stacks) if index < 2 or name.startswith(UCX)]
+        usual = [name for index, name in enumerate(stacks) if index <= len(OWN_STACKS) or name.startswith(UCX)]
         return {name: stacks[name] for name in self.chosen_stacks or usual}
 
     def launcher(self) -> list[str]:
         return ["mpirun", "--allow-run-as-root"] if os.geteuid() == 0 else ["mpirun"]
+
+    def local_mpirun(self, options: str) -> list[str]:
+        """Two ranks on the first host, which poll without yielding unless they share a processor."""
+        yields = int(len(os.sched_getaffinity(0)) == 1)
+        binding = "core" if self.fabric == "cluster" else "none"
+        options += f" --bind-to {binding} --mca mpi_yield_when_idle {yields}"
+        return [*self.simulator(), *self.launcher(), "-H", f"{self.hosts[0]}:2", *options.split()]
 
     def mpirun(self, options: str, ranks_per_host: int = 1) -> list[str]:
         """Ranks are dealt to the hosts in turn."""

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from matplotlib.figure import Figure  # type: ignore
 
-from harness.place import PLUGIN
+from harness.place import BTL, PML
 from harness.samples import Round
 
-COLOURS = {PLUGIN: "C3", "pml/ucx": "C0", "btl/uct": "C9", "mtl/ofi": "C2", "btl/ofi": "C8"}
+COLOURS = {PML: "C1", BTL: "C3", "pml/ucx": "C0", "btl/uct": "C9", "mtl/ofi": "C2", "btl/ofi": "C8"}
 
 
 def plot_sizes(places: dict[str, dict[str, list[Round]]], path: Path) -> None:

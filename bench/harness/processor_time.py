@@ -13,6 +13,7 @@ from harness.samples import LEAST_PAIRS, Round
 
 @dataclass
 class ProcessorTime:
+    is_quick: bool
     passes: dict[str, list[Round]] = field(default_factory=dict)  # by cell; a pass gives each stack one turn
     failures: dict[str, str] = field(default_factory=dict)
 
@@ -36,7 +37,7 @@ def time_cells(place: Place, cells: list[Cell]) -> dict[str, list[Round]]:
 
 
 def processor_time(place: Place) -> ProcessorTime:
-    result = ProcessorTime()
+    result = ProcessorTime(place.quick)
     for cells in grid.by_job(place.levels):
         name = f"{cells[0].level}, neighbours: {grid.neighbours(cells[0])}"
         try:

@@ -8,9 +8,10 @@ from typing import Any
 from harness.grid_report import bus_text, instructions_text, processor_time_text
 from harness.markdown import table
 from harness.own_counts import own_counts_text
-from harness.place import PLUGIN
-from harness.samples import Ratio, Round, ratios
-from harness.verdict import verdict_text
+from harness.place import OWN_STACKS
+from harness.protocols import backlog_text, local_counts_text, rendezvous_text
+from harness.samples import Ratio, Round, own_stacks_in, ratios
+from harness.verdict import verdicts_text
 
 TITLES = {
     "latency": "latency",
@@ -21,10 +22,11 @@ TITLES = {
     "raw-latency": "latency, against raw verbs",
     "threads": "stream from four threads",
     "rails": "two shaped rails against one",
+    "pml-rails": "two shaped rails against one",
 }
-STREAMS = ("stream", "fresh", "raw", "threads", "rails")
+STREAMS = ("stream", "fresh", "raw", "threads", "rails", "pml-rails")
 # Where the goal is other than level.
-GOALS = {"stream:8:1024": 3.0, "raw:1048576:4": 0.9, "rails:8388608:1": 1.8}
+GOALS = {"stream:8:1024": 3.0, "raw:1048576:4": 0.9, "rails:8388608:1": 1.8, "pml-rails:8388608:1": 1.8}
 
 
 def size_text(size: int) -> str:
@@ -58,16 +60,23 @@ def verdict(measure: str, ratio: Ratio) -> str:
     return "ahead" if ratio.low > 1 else "level" if ratio.high >= 1 else "BEHIND"
 
 
+def against_the_best(measure: str, rounds: list[Round], own: str) -> list[str]:
+    for best in ratios(rounds, own)[:1]:
+        return [f"{best.mean:.2f} ({best.low:.2f} to {best.high:.2f})", str(best.pairs), verdict(measure, best)]
+    return [""] * 3
+
+
 def timings_text(timings: dict[str, Any]) -> str:
-    stacks = sorted({name for rounds in timings["rounds"].values() for times in rounds for name in times} - {PLUGIN})
-    rows = [["Measure", "Unit", PLUGIN, *stacks, "Against the best (95%)", "Pairs", ""]]
+    every_round = [times for rounds in timings["rounds"].values() for times in rounds]
+    own_stacks = own_stacks_in(every_round)
+    stacks = own_stacks + sorted({name for times in every_round for name in times} - set(OWN_STACKS))
+    rows = [["Measure", "Unit", *stacks]]
+    rows[0] += [title for own in own_stacks for title in (f"{own} against the best (95%)", "Pairs", "")]
     for measure, rounds in timings["rounds"].items():
         kind, size, window = measure.split(":")
         title = f"{size_text(int(size))} {TITLES.get(kind, kind)}" + (f", window {window}" if window != "1" else "")
-        row = [title, value_of(measure, 1)[1], *(cell(measure, rounds, stack) for stack in [PLUGIN, *stacks])]
-        for best in ratios(rounds)[:1]:
-            row += [f"{best.mean:.2f} ({best.low:.2f} to {best.high:.2f})", str(best.pairs), verdict(measure, best)]
-        rows.append(row + [""] * (len(rows[0]) - len(row)))
+        row = [title, value_of(measure, 1)[1], *(cell(measure, rounds, stack) for stack in stacks)]
+        rows.append(row + [text for own in own_stacks for text in against_the_best(measure, rounds, own)])
     return table(rows) + "".join(f"\n{name} dropped out; {why}\n" for name, why in timings["failures"].items())
 
 
@@ -103,6 +112,7 @@ def write_report(out: Path) -> str:
     text += "In the grid a ratio is of costs, and below 1 favours the plugin. Elsewhere it is of speeds, and above 1\n"
     text += "does. Times are medians, ± half the interquartile range.\n"
     writers = {"counts": counts_text, "bus": bus_text, "processor": processor_time_text, "scale": figures_text}
+    writers |= {"rendezvous": rendezvous_text, "backlog": backlog_text, "local-counts": local_counts_text}
     for place, parts in results.items():
         text += f"\n## {place}\n"
         for name, result in parts.items():
@@ -113,8 +123,8 @@ def write_report(out: Path) -> str:
         text += "\n![Latency and bandwidth by size](sizes.png)\n"
     text += own_counts_text(results)
     for place, parts in results.items():
-        if place.startswith("connectx,"):
-            text += f"\n## Verdict on {place}\n\n{verdict_text(parts)}"
+        if verdicts := verdicts_text(place.partition(",")[0], parts):
+            text += f"\n## Verdict on {place}\n\n{verdicts}"
     (out / "results.json").write_text(json.dumps(results, indent=1))
     (out / "report.md").write_text(text)
     return text

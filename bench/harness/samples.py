@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from harness.place import PLUGIN
+from harness.place import BTL, OWN_STACKS
 
 LEAST_PAIRS = 15
 MOST_PAIRS = 90
@@ -13,6 +13,10 @@ PRECISION = 1.15
 
 # One time in seconds for each stack that took part.
 Round = dict[str, float]
+
+
+class OwnJobFailed(SystemExit):
+    """Ends the run, unless a part catches it."""
 
 
 @dataclass(frozen=True)
@@ -42,29 +46,39 @@ def interval(logs: list[float]) -> tuple[float, float, float]:
     return math.exp(mean), math.exp(mean - margin), math.exp(mean + margin)
 
 
-def ratios(rounds: list[Round]) -> list[Ratio]:
-    """The best peer's comes first."""
+def own_stacks_in(rounds: list[Round]) -> list[str]:
+    return [own for own in OWN_STACKS if any(own in times for times in rounds)]
+
+
+def ratios(rounds: list[Round], own: str = BTL) -> list[Ratio]:
+    """Against each peer, and the best one's comes first."""
     found = []
-    for peer in {name for times in rounds for name in times} - {PLUGIN}:
-        logs = [math.log(times[peer] / times[PLUGIN]) for times in rounds if peer in times]
+    for peer in {name for times in rounds for name in times} - set(OWN_STACKS):
+        logs = [math.log(times[peer] / times[own]) for times in rounds if peer in times and own in times]
         if len(logs) < 2:
             continue
         found.append(Ratio(peer, *interval(logs), len(logs)))
     return sorted(found, key=lambda ratio: ratio.mean)
 
 
-def alternate(stacks: list[str], take: Callable[[str], float | None], quick: bool) -> list[Round]:
-    """Times all stacks in rotating order; then the plugin and its best peer, until their ratio is precise."""
+def undecided(rounds: list[Round]) -> list[str]:
+    """The plugin's stacks whose ratio to the best peer is not yet precise, and that peer."""
+    best = [(own, ratio) for own in own_stacks_in(rounds) for ratio in ratios(rounds, own)[:1]]
+    return list(dict.fromkeys(name for own, ratio in best if not ratio.is_precise for name in (own, ratio.peer)))
+
+
+def alternate(
+    stacks: list[str], take: Callable[[str], float | None], quick: bool, least: int = LEAST_PAIRS
+) -> list[Round]:
+    """Times all stacks in rotating order; then the plugin's and their best peer, until each ratio is precise."""
     rounds: list[Round] = []
     while len(rounds) < (5 if quick else MOST_PAIRS):
-        if len(rounds) >= LEAST_PAIRS:
-            best = ratios(rounds)[:1]
-            if not best or best[0].is_precise:
-                break
-            stacks = [PLUGIN, best[0].peer]
+        if len(rounds) >= least and not (stacks := undecided(rounds)):
+            break
         turn = len(rounds) % len(stacks)
         times = {stack: take(stack) for stack in stacks[turn:] + stacks[:turn]}
-        if times[PLUGIN] is None:
-            raise SystemExit("the plugin's job failed")
+        for own in OWN_STACKS:
+            if own in times and times[own] is None:
+                raise OwnJobFailed(f"the job of {own} failed")
         rounds.append({stack: time for stack, time in times.items() if time is not None})
     return rounds

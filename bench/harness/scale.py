@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from harness import callgrind
-from harness.place import PLUGIN, Place
+from harness.place import OWN_STACKS, Place
 
 Figures = dict[str, float]
 
@@ -51,7 +51,7 @@ def scale(place: Place) -> dict[str, Figures]:
         return runs
     runs["200 peers"] = crowd(place, 200, "")
     for stack, options in place.stacks().items():
-        if stack == PLUGIN or (stack in ("pml/ucx", "mtl/ofi") and place.fabric != "siw"):
+        if stack in OWN_STACKS or (stack in ("pml/ucx", "mtl/ofi") and place.fabric != "siw"):
             # libfabric's completion queue must fit the job and the device.
             options = options.replace("FI_UNIVERSE_SIZE=8", "FI_UNIVERSE_SIZE=15") + " --mca mpi_yield_when_idle 1"
             runs[f"{stack}, 16 ranks"] = figures_from(place.mpirun(options, 8) + [place.program("footprint")])

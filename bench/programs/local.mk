@@ -4,6 +4,8 @@ CLEANFILES += $(EXTRA_PROGRAMS)
 
 bench_programs_cost_SOURCES = \
     bench/programs/cost.cpp \
+    bench/programs/grid/backlog.cpp \
+    bench/programs/grid/backlog.hpp \
     bench/programs/grid/cell.cpp \
     bench/programs/grid/cell.hpp \
     bench/programs/grid/cue_line.cpp \
@@ -17,7 +19,9 @@ bench_programs_cost_SOURCES = \
     bench/programs/grid/meter.hpp \
     bench/programs/grid/neighbour.cpp \
     bench/programs/grid/neighbour.hpp \
-    bench/programs/grid/open_mpi.hpp
+    bench/programs/grid/open_mpi.hpp \
+    bench/programs/grid/rendezvous.cpp \
+    bench/programs/grid/rendezvous.hpp
 bench_programs_cost_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CPPFLAGS)
 bench_programs_cost_CXXFLAGS = $(TEST_CXXFLAGS) -O2
 bench_programs_cost_LDADD = $(MPI_LIBS) -ldl

@@ -11,8 +11,9 @@ namespace btl_rdma::bench {
 namespace {
 
 // In the order of Pattern.
-constexpr std::array<std::string_view, 6> kPatternNames{"blocking", "nonblocking", "unexpected",
-                                                        "wildcard", "halo",        "idle"};
+constexpr auto kPatternNames = std::to_array<std::string_view>(
+    {"blocking", "nonblocking", "unexpected", "wildcard", "halo", "idle", "rendezvous", "posted_distinct",
+     "posted_alike", "unexpected_distinct", "unexpected_alike"});
 constexpr unsigned kStarts = 1021;
 
 // Payloads are cut from one table, since to compute each would be slow under callgrind.
@@ -44,7 +45,7 @@ Cell parse_cell(const std::string& line) {
     const auto index = std::ranges::find(kPatternNames, pattern) - kPatternNames.begin();
     require(words && index < std::ssize(kPatternNames), "a cell is PATTERN SIZE ROUNDS");
     require(cell.size >= 0 && cell.size <= kLargestSize && cell.rounds > 0,
-            "a cell has up to 16 KiB, and at least one round");
+            "a cell has a size of up to 16,384, and at least one round");
     cell.pattern = static_cast<Pattern>(index);
     return cell;
 }

@@ -7,7 +7,20 @@
 
 namespace btl_rdma::bench {
 
-enum class Pattern : std::uint8_t { kBlocking, kNonBlocking, kUnexpected, kWildcard, kHalo, kIdle };
+enum class Pattern : std::uint8_t {
+    kBlocking,
+    kNonBlocking,
+    kUnexpected,
+    kWildcard,
+    kHalo,
+    kIdle,
+    kRendezvous,  // its size is in KiB
+    // The size of these is the number of other receives or messages, with a tag each or with one for all.
+    kPostedDistinct,
+    kPostedAlike,
+    kUnexpectedDistinct,
+    kUnexpectedAlike,
+};
 
 constexpr int kLargestSize = 16384;
 constexpr int kTag = 1;
@@ -21,6 +34,7 @@ struct Cell {
     [[nodiscard]] bool uses_requests() const {
         return pattern == Pattern::kNonBlocking || pattern == Pattern::kHalo;
     }
+    [[nodiscard]] bool has_backlog() const { return pattern >= Pattern::kPostedDistinct; }
     // These come before the rounds that are measured.
     [[nodiscard]] int warm_up_rounds() const { return (rounds + 7) / 8; }
 };

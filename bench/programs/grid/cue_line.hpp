@@ -13,7 +13,7 @@ namespace btl_rdma::bench {
 
 enum class Cue : std::uint8_t {
     kSent,     // a message has left for you
-    kMissing,  // yours has not come, so your stack is holding it back
+    kMissing,  // yours has not come, so it is your turn to send it or to let your stack do so
 };
 
 class CueLine {

@@ -13,7 +13,8 @@
 namespace btl_rdma::bench {
 namespace {
 
-constexpr std::array kBusCounts{"doorbells", "mmio_bytes", "dma_reads", "dma_writes", "completions"};
+constexpr std::array kBusCounts{"doorbells",   "mmio_bytes", "dma_reads",    "dma_writes",
+                                "completions", "requests",   "registrations"};
 
 // The fourth field of the file is "RUNNABLE/ALL".
 bool is_only_runnable_thread() {

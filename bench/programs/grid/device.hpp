@@ -18,7 +18,7 @@ class Device {
     void wait_until_sent() const;
     // After a cue, returns once what left before it can be polled.
     void wait_until_delivered() const;
-    // What has crossed this host's bus. Only the model of ConnectX counts that.
+    // This host's requests and registrations, and what has crossed its bus. Only a simulated fabric counts.
     [[nodiscard]] Counts bus_counts() const;
 
   private:

@@ -3,6 +3,9 @@
 #include <sstream>
 #include <utility>
 
+#include "bench/programs/grid/backlog.hpp"
+#include "bench/programs/grid/rendezvous.hpp"
+
 namespace btl_rdma::bench {
 namespace {
 
@@ -26,27 +29,52 @@ Leader::Leader(std::vector<CueLine> lines, const Device& device, bool is_timed)
 }
 
 std::string Leader::measure(const Cell& cell) {
+    if (cell.pattern == Pattern::kRendezvous) return "{" + measure_rendezvous(cell) + "}";
+    return "{" + (cell.has_backlog() ? measure_backlog(cell) : measure_grid(cell)) + "}";
+}
+
+std::string Leader::measure_grid(const Cell& cell) {
     const bool is_idle = cell.pattern == Pattern::kIdle;
     const std::size_t neighbours = cell.pattern == Pattern::kHalo ? links_.size() : 1;
     const std::span links(links_.data(), is_idle ? 0 : neighbours);
     for (const Link& link : links) link.line.announce(cell);
+    return figures(cell, neighbours, [&](int rounds) { run(cell, links, rounds); });
+}
 
-    run(cell, links, cell.warm_up_rounds());
+std::string Leader::measure_rendezvous(const Cell& cell) {
+    const Link& link = links_.front();
+    link.line.announce(cell);
+    Rendezvous rendezvous(cell, link.line, device_, meter_, link.rank);
+    int tests = 0;
+    const std::string members = figures(cell, 1, [&](int rounds) { tests = rendezvous.run(rounds); });
+    return members + R"(, "tests": )" + std::to_string(static_cast<double>(tests) / cell.rounds);
+}
+
+std::string Leader::measure_backlog(const Cell& cell) {
+    const Link& link = links_.front();
+    link.line.announce(cell);
+    BacklogReceiver receiver(cell, link.line, device_, meter_);
+    const std::string members = figures(cell, 1, [&](int rounds) { receiver.run(rounds); });
+    receiver.drain();
+    return members;
+}
+
+std::string Leader::figures(const Cell& cell, std::size_t messages, const std::function<void(int)>& run) {
+    run(cell.warm_up_rounds());
     const Device::Counts before = device_.bus_counts();
     meter_.zero();
-    run(cell, links, cell.rounds);
-    const std::size_t repetitions = cell.rounds * neighbours;
+    run(cell.rounds);
+    const std::size_t repetitions = cell.rounds * messages;
     Meter::dump((cell.name() + " " + std::to_string(repetitions)).c_str());
 
     const auto each = [&](auto total) {
         return static_cast<double>(total) / static_cast<double>(repetitions);
     };
     std::ostringstream json;
-    json << R"({"nanoseconds": )" << each(meter_.nanoseconds());
+    json << R"("nanoseconds": )" << each(meter_.nanoseconds());
     for (const auto& [name, count] : device_.bus_counts()) {
         json << R"(, ")" << name << R"(": )" << each(count - before.at(name));
     }
-    json << '}';
     return json.str();
 }
 

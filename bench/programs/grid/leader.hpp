@@ -3,6 +3,7 @@
 
 #include <mpi.h>
 
+#include <functional>
 #include <span>
 #include <string>
 #include <vector>
@@ -20,7 +21,8 @@ class Leader {
   public:
     Leader(std::vector<CueLine> lines, const Device& device, bool is_timed);
 
-    // Returns JSON, with the figures of one send plus one receive, or of one idle call.
+    // Returns JSON, with the figures of one send plus one receive, of one idle call, or of one receive
+    // beside a backlog.
     std::string measure(const Cell& cell);
 
   private:
@@ -31,6 +33,12 @@ class Leader {
         int rank = 0;
         unsigned number = 0;
     };
+
+    // `run` takes a number of rounds, of which each has so many `messages`. Returns the members of the JSON.
+    std::string figures(const Cell& cell, std::size_t messages, const std::function<void(int)>& run);
+    std::string measure_grid(const Cell& cell);
+    std::string measure_rendezvous(const Cell& cell);
+    std::string measure_backlog(const Cell& cell);
 
     void run(const Cell& cell, std::span<Link> links, int rounds);
     void take_round(const Cell& cell, std::span<Link> links);

@@ -1,7 +1,9 @@
 #include "bench/programs/grid/neighbour.hpp"
 
+#include "bench/programs/grid/backlog.hpp"
 #include "bench/programs/grid/greeting.hpp"
 #include "bench/programs/grid/open_mpi.hpp"
+#include "bench/programs/grid/rendezvous.hpp"
 
 namespace btl_rdma::bench {
 namespace {
@@ -76,7 +78,15 @@ class Neighbour {
 void follow_leader(const CueLine& line, const Device& device, int rank) {
     Neighbour neighbour(line, device, rank);
     while (const std::optional<Cell> cell = line.next_cell()) {
-        for (int round = -cell->warm_up_rounds(); round < cell->rounds; ++round) neighbour.take_round(*cell);
+        const int rounds = cell->warm_up_rounds() + cell->rounds;
+        if (cell->pattern == Pattern::kRendezvous) {
+            Meter unread(false);
+            Rendezvous(*cell, line, device, unread, 0).run(rounds);
+        } else if (cell->has_backlog()) {
+            send_beside_backlog(*cell, line, device, rounds);
+        } else {
+            for (int round = 0; round < rounds; ++round) neighbour.take_round(*cell);
+        }
     }
 }
 

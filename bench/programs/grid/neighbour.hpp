@@ -6,7 +6,7 @@
 
 namespace btl_rdma::bench {
 
-// Answers each of rank 0's messages with one of the same size, until it hangs up.
+// Plays its part in each of rank 0's cells, until that rank hangs up.
 void follow_leader(const CueLine& line, const Device& device, int rank);
 
 }  // namespace btl_rdma::bench
