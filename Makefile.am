@@ -12,11 +12,11 @@ noinst_PROGRAMS =
 EXTRA_PROGRAMS =
 noinst_HEADERS =
 dist_man_MANS =
-noinst_LTLIBRARIES = libbtl_rdma_core.la mca_btl_rdma.la
+noinst_LTLIBRARIES = libbtl_rdma_core.la mca_btl_rdma.la mca_pml_rdma.la
 check_PROGRAMS =
 check_LTLIBRARIES =
 check_DATA =
-CLEANFILES = $(staged_plugin)
+CLEANFILES = $(staged_plugin) $(staged_pml)
 EXTRA_DIST = autogen.sh LICENSE config/exports.map config/opal_threads.h
 
 distclean-local:
@@ -26,28 +26,38 @@ distclean-local:
 libbtl_rdma_core_la_SOURCES =
 libbtl_rdma_core_la_LIBADD = $(RDMACM_LIBS) $(UMAD_LIBS) $(VERBS_LIBS) $(LIBNL_LIBS) $(HWLOC_LIBS)
 
-# The plugin. -z nodelete keeps its code mapped for hooks and threads that outlast Open MPI's dlclose.
+# The two components. -z nodelete keeps their code mapped for hooks and threads that outlast Open MPI's dlclose.
+COMPONENT_LDFLAGS = -module -avoid-version -shared -rpath $(componentdir) $(NO_UNDEFINED_LDFLAGS) \
+    -Wl,-z,nodelete -Wl,--version-script=$(srcdir)/config/exports.map
 mca_btl_rdma_la_SOURCES =
 mca_btl_rdma_la_CPPFLAGS = $(AM_CPPFLAGS) $(OPAL_CPPFLAGS)
 mca_btl_rdma_la_LIBADD = libbtl_rdma_core.la $(OPAL_LIBS)
-mca_btl_rdma_la_LDFLAGS = -module -avoid-version -shared -rpath $(componentdir) $(NO_UNDEFINED_LDFLAGS) \
-    -Wl,-z,nodelete -Wl,--version-script=$(srcdir)/config/exports.map
+mca_btl_rdma_la_LDFLAGS = $(COMPONENT_LDFLAGS)
 EXTRA_mca_btl_rdma_la_DEPENDENCIES = config/exports.map
+mca_pml_rdma_la_SOURCES =
+mca_pml_rdma_la_CPPFLAGS = $(mca_btl_rdma_la_CPPFLAGS) $(MPI_CPPFLAGS)
+mca_pml_rdma_la_LIBADD = libbtl_rdma_matching.la $(PML_LIBS)
+mca_pml_rdma_la_LDFLAGS = $(COMPONENT_LDFLAGS)
+EXTRA_mca_pml_rdma_la_DEPENDENCIES = config/exports.map
 
-# A directory that holds the plugin alone, for mca_base_component_path. The rename spares running jobs.
+# A directory that holds the components alone, for mca_base_component_path. The rename spares running jobs.
 staged_plugin = components/mca_btl_rdma.so
+staged_pml = components/mca_pml_rdma.so
+stage = $(MKDIR_P) components && cp .libs/$(@F) components/.$(@F) && mv components/.$(@F) $@
 all-local: plugin
-plugin: $(staged_plugin)
+plugin: $(staged_plugin) $(staged_pml)
 .PHONY: plugin
 $(staged_plugin): mca_btl_rdma.la
-	$(AM_V_GEN)$(MKDIR_P) components && cp .libs/mca_btl_rdma.so components/.new && mv components/.new $@
+	$(AM_V_GEN)$(stage)
+$(staged_pml): mca_pml_rdma.la
+	$(AM_V_GEN)$(stage)
 
-# Installed without libtool, which would add a .la file.
-install-exec-local: $(staged_plugin)
+# Installed without libtool, which would add .la files.
+install-exec-local: plugin
 	$(MKDIR_P) "$(DESTDIR)$(componentdir)"
-	$(INSTALL_PROGRAM) $(staged_plugin) "$(DESTDIR)$(componentdir)/mca_btl_rdma.so"
+	$(INSTALL_PROGRAM) $(staged_plugin) $(staged_pml) "$(DESTDIR)$(componentdir)"
 uninstall-local:
-	rm -f "$(DESTDIR)$(componentdir)/mca_btl_rdma.so"
+	rm -f "$(DESTDIR)$(componentdir)/mca_btl_rdma.so" "$(DESTDIR)$(componentdir)/mca_pml_rdma.so"
 AM_DISTCHECK_CONFIGURE_FLAGS = --with-component-dir='$${libdir}/openmpi'
 
 # Unit tests: units needs no device; sim_units runs on each profile of the simulated fabric.
@@ -56,7 +66,7 @@ check_PROGRAMS += test/unit/units test/unit/sim_units
 endif
 test_unit_units_SOURCES =
 test_unit_units_CXXFLAGS = $(TEST_CXXFLAGS) $(GTEST_CFLAGS)
-test_unit_units_LDADD = libbtl_rdma_core.la $(GTEST_LIBS)
+test_unit_units_LDADD = libbtl_rdma_matching.la libbtl_rdma_core.la $(GTEST_LIBS)
 test_unit_sim_units_SOURCES =
 test_unit_sim_units_CXXFLAGS = $(test_unit_units_CXXFLAGS)
 test_unit_sim_units_LDADD = $(test_unit_units_LDADD)
@@ -66,6 +76,7 @@ include btl_rdma/verbs/local.mk
 include btl_rdma/fabric/local.mk
 include btl_rdma/memory/local.mk
 include btl_rdma/transport/local.mk
+include btl_rdma/matching/local.mk
 include btl_rdma/parameters/local.mk
 include btl_rdma/mca/local.mk
 include connect/local.mk

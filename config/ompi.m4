@@ -15,12 +15,12 @@ AC_DEFUN([BTL_RDMA_COMPLETE_OMPI_HEADERS], [
 ])
 
 # Finds Open MPI and its development headers. Sets OMPI_SERIES and componentdir,
-# OPAL_CPPFLAGS and OPAL_LIBS for the plugin, and MPI_CPPFLAGS and MPI_LIBS for MPI programs.
+# OPAL_CPPFLAGS and OPAL_LIBS for the BTL, PML_LIBS for the PML, and MPI_CPPFLAGS and MPI_LIBS for MPI programs.
 AC_DEFUN([BTL_RDMA_CHECK_OMPI], [
     AC_ARG_WITH([ompi], [AS_HELP_STRING([--with-ompi=PREFIX],
         [build for the Open MPI under PREFIX (default: the one on PATH)])])
     AC_ARG_WITH([component-dir], [AS_HELP_STRING([--with-component-dir=DIR],
-        [install mca_btl_rdma.so in DIR (default: Open MPI's component directory)])])
+        [install the components in DIR (default: Open MPI's component directory)])])
 
     AS_CASE([$with_ompi],
         [no], [AC_MSG_ERROR([the plugin cannot be built without Open MPI])],
@@ -56,6 +56,9 @@ AC_DEFUN([BTL_RDMA_CHECK_OMPI], [
     OPAL_LIBS="-L$ompi_libdir -lopen-pal"
     MPI_LIBS="-L$ompi_libdir -lmpi"
     AS_CASE([$ompi_libdir], [/usr/lib*], [], [MPI_LIBS="$MPI_LIBS -Wl,-rpath,$ompi_libdir"])
+    # In 4.1 the MPI layer's headers call the run-time environment, which is a library of its own.
+    PML_LIBS="$MPI_LIBS -lopen-pal"
+    AS_IF([test $OMPI_SERIES = 4], [PML_LIBS="$PML_LIBS -lopen-rte"])
     export PKG_CONFIG_PATH="${PKG_CONFIG_PATH:+$PKG_CONFIG_PATH:}$ompi_libdir/pkgconfig"
 
     BTL_RDMA_TRY_LINK([opal], [Open MPI's development headers], [$OPAL_CPPFLAGS], [$OPAL_LIBS],
@@ -69,5 +72,6 @@ AC_DEFUN([BTL_RDMA_CHECK_OMPI], [
     AC_SUBST([OPAL_LIBS])
     AC_SUBST([MPI_CPPFLAGS])
     AC_SUBST([MPI_LIBS])
+    AC_SUBST([PML_LIBS])
     AC_SUBST([componentdir])
 ])

@@ -25,6 +25,7 @@ LAYERS = (
     "btl_rdma/transport/worker",
     "btl_rdma/transport/service",
     "btl_rdma/transport",
+    "btl_rdma/matching/**",
     "btl_rdma/parameters/**",
     "btl_rdma/mca/**",
     "tools/**",

@@ -16,6 +16,10 @@ constexpr std::chrono::microseconds kFirstWait{50}, kLongestWait{1600};
 
 bool membarrier(int command) { return syscall(SYS_membarrier, command, 0, 0) == 0; }
 
+Threading single_if_possible() {
+    return membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) ? Threading::kSingle : Threading::kMultiple;
+}
+
 void abort_if(bool is_broken, const char* rule) {
     if (!is_broken) return;
     std::fprintf(stderr, "btl_rdma: %s\n", rule);
@@ -25,9 +29,9 @@ void abort_if(bool is_broken, const char* rule) {
 }  // namespace
 
 BiasedLock::BiasedLock(Threading wanted)
-    : threading_(wanted == Threading::kSingle && membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED)
-                     ? Threading::kSingle
-                     : Threading::kMultiple) {}
+    : threading_(wanted == Threading::kSingle ? single_if_possible() : wanted) {}
+
+void BiasedLock::narrow_to_one_thread(const OnServiceThread& /*proof*/) { threading_ = single_if_possible(); }
 
 void BiasedLock::abort_unless_called_by(Caller caller, Threading mode) const {
     const bool is_service = service_thread_ == std::this_thread::get_id();

@@ -40,6 +40,9 @@ class BiasedLock {
         explicit OnServiceThread(const BiasedLock& lock) { lock.expect(Caller::kService, lock.threading_); }
     };
 
+    // Makes the lock kSingle where it can be. Every other thread that uses it must be waiting for this call.
+    void narrow_to_one_thread(const OnServiceThread& proof);
+
     // The caller holds the lock, on whichever thread. Only the guards below can make one.
     class Locked {
         friend class BiasedLock;

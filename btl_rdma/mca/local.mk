@@ -2,7 +2,6 @@ mca_btl_rdma_la_SOURCES += \
     btl_rdma/mca/accelerator.cpp \
     btl_rdma/mca/accelerator.hpp \
     btl_rdma/mca/btl/component.cpp \
-    btl_rdma/mca/btl/free_list.hpp \
     btl_rdma/mca/btl/handles.cpp \
     btl_rdma/mca/btl/handles.hpp \
     btl_rdma/mca/btl/module.cpp \
@@ -11,13 +10,16 @@ mca_btl_rdma_la_SOURCES += \
     btl_rdma/mca/btl/remote_access.hpp \
     btl_rdma/mca/btl/sending.cpp \
     btl_rdma/mca/btl/sending.hpp \
+    btl_rdma/mca/btl/sharing.cpp \
     btl_rdma/mca/btl/windows.cpp \
     btl_rdma/mca/btl/windows.hpp \
     btl_rdma/mca/compat/open_mpi.hpp \
     btl_rdma/mca/compat/region_lookup.cpp \
     btl_rdma/mca/compat/region_lookup.hpp \
+    btl_rdma/mca/compat/series.hpp \
     btl_rdma/mca/fallback.cpp \
     btl_rdma/mca/fallback.hpp \
+    btl_rdma/mca/free_list.hpp \
     btl_rdma/mca/memory_hooks.cpp \
     btl_rdma/mca/memory_hooks.hpp \
     btl_rdma/mca/params/openib_notice.cpp \
@@ -35,4 +37,36 @@ mca_btl_rdma_la_SOURCES += \
     btl_rdma/mca/report/variables.cpp \
     btl_rdma/mca/report/variables.hpp \
     btl_rdma/mca/runtime.cpp \
-    btl_rdma/mca/runtime.hpp
+    btl_rdma/mca/runtime.hpp \
+    btl_rdma/mca/shared_transport.hpp
+
+# The first five keep no state, so the PML may have copies of its own.
+mca_pml_rdma_la_SOURCES += \
+    btl_rdma/base/biased_lock.cpp \
+    btl_rdma/fabric/name_list.cpp \
+    btl_rdma/mca/accelerator.cpp \
+    btl_rdma/parameters/number.cpp \
+    btl_rdma/parameters/text.cpp \
+    btl_rdma/mca/compat/open_mpi_pml.hpp \
+    btl_rdma/mca/pml/arrival.hpp \
+    btl_rdma/mca/pml/btl_route.cpp \
+    btl_rdma/mca/pml/btl_route.hpp \
+    btl_rdma/mca/pml/calls.hpp \
+    btl_rdma/mca/pml/component.cpp \
+    btl_rdma/mca/pml/datatypes.cpp \
+    btl_rdma/mca/pml/datatypes.hpp \
+    btl_rdma/mca/pml/direct_route.cpp \
+    btl_rdma/mca/pml/direct_route.hpp \
+    btl_rdma/mca/pml/host.cpp \
+    btl_rdma/mca/pml/host.hpp \
+    btl_rdma/mca/pml/message.hpp \
+    btl_rdma/mca/pml/module.cpp \
+    btl_rdma/mca/pml/module.hpp \
+    btl_rdma/mca/pml/probes.cpp \
+    btl_rdma/mca/pml/receives.cpp \
+    btl_rdma/mca/pml/request.cpp \
+    btl_rdma/mca/pml/request.hpp \
+    btl_rdma/mca/pml/route.hpp \
+    btl_rdma/mca/pml/sends.cpp \
+    btl_rdma/mca/pml/state.cpp \
+    btl_rdma/mca/pml/state.hpp

@@ -63,6 +63,8 @@ libbtl_rdma_core_la_SOURCES += \
     btl_rdma/transport/rma/transfer_queue.hpp \
     btl_rdma/transport/rma/window_request.cpp \
     btl_rdma/transport/rma/window_request.hpp \
+    btl_rdma/transport/service/assistance.cpp \
+    btl_rdma/transport/service/assistance.hpp \
     btl_rdma/transport/service/async_progress.cpp \
     btl_rdma/transport/service/async_progress.hpp \
     btl_rdma/transport/service/connection_manager.cpp \
@@ -91,6 +93,7 @@ libbtl_rdma_core_la_SOURCES += \
     btl_rdma/transport/wire/frag_parser.hpp \
     btl_rdma/transport/wire/private_data.hpp \
     btl_rdma/transport/wire/seal.hpp \
+    btl_rdma/transport/worker/assistant.hpp \
     btl_rdma/transport/worker/deferred_receives.hpp \
     btl_rdma/transport/worker/device_table.cpp \
     btl_rdma/transport/worker/device_table.hpp \

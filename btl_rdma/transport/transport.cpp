@@ -78,6 +78,12 @@ void Transport::remove_peer(Peer& peer) {
     });
 }
 
+void Transport::give_up(Peer& peer, const std::string& reason) {
+    worker_.lock().with([&](const Locked& proof) {
+        if (Endpoint* endpoint = EndpointTable::find(proof, peer)) endpoint->fail_permanently(reason);
+    });
+}
+
 void Transport::transfer_on_host(Peer& peer, Transfer& transfer) {
     try {
         if (transfer.length != 0)

@@ -80,6 +80,25 @@ class Transport {
         EndpointTable::find(guard, peer)->submit(transfer);
     }
 
+    // Takes the peer for dead. Its work fails, and no buffer of that work is read any more.
+    void give_up(Peer& peer, const std::string& reason);
+
+    // For a user with an Assistant. `set_assistant` is that of Service, and may change `threading`.
+    void set_assistant(Assistant* assistant, bool has_one_thread) {
+        service_.set_assistant(assistant, has_one_thread);
+    }
+    // Call this after an application thread has made the assistant busy.
+    void keep_watch() { service_.keep_watch(); }
+    // With kSingle, an AppGuard on this lock keeps the assistant out.
+    BiasedLock& lock() { return worker_.lock(); }
+    // The assistant's own `send` and `submit`, for another process. A transfer's peer is resolved.
+    bool send(const ServiceGuard& proof, Peer& peer, const Message& message, Outgoing* waiter) {
+        return worker_.endpoints().find_or_add(proof, peer).send(message, waiter);
+    }
+    static void submit(const ServiceGuard& proof, Peer& peer, Transfer& transfer) {
+        EndpointTable::find(proof, peer)->submit(transfer);
+    }
+
     // Returns the number of events. It reports to these static members of User, which may call the transport:
     //   on_message(Peer&, tag, Bytes), the same with up to kMostPieces Pieces,
     //   on_sent(Outgoing&), on_transferred(Transfer&), on_peer_failed(Peer&)

@@ -1,8 +1,8 @@
-#include <cctype>
 #include <cstdlib>
 #include <string>
 
 #include "btl_rdma/mca/btl/module.hpp"
+#include "btl_rdma/mca/compat/series.hpp"
 #include "btl_rdma/mca/fallback.hpp"
 #include "btl_rdma/mca/params/parameters.hpp"
 #include "btl_rdma/mca/plugin.hpp"
@@ -12,18 +12,11 @@
 namespace btl_rdma {
 namespace {
 
-// The loader does not compare the BTL interface's version, and the series differ in every structure.
-bool is_in_own_series() {
-    const std::string version = opal_version_string;
-    const bool is_version = version.size() > 1 && std::isdigit(version[0]) != 0 && version[1] == '.';
-    if (!is_version || version.starts_with(kOpenMpiSeries)) return true;
-    say(std::string("this plugin was built for Open MPI ") + kOpenMpiSeries + ", but the job runs " +
-        version + ". It is not used; build it again for that version.");
-    return false;
-}
-
 int register_component() noexcept {
-    if (!is_in_own_series()) return OPAL_ERR_NOT_AVAILABLE;
+    if (const std::optional<std::string> complaint = wrong_series()) {
+        say(*complaint);
+        return OPAL_ERR_NOT_AVAILABLE;
+    }
     reset_module();
     register_parameters();
     reset_fallback_warning();

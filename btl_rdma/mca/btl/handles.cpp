@@ -13,7 +13,7 @@ constexpr std::size_t kLeastDeferredBytes = 512 * 1024;
 constexpr std::uint32_t kRendezvousSinkFlags = MCA_BTL_REG_FLAG_LOCAL_WRITE | MCA_BTL_REG_FLAG_REMOTE_WRITE;
 
 const Keys unpinned;  // it names neither a window nor a registration
-bool allows_rendezvous_by_read = true;
+bool may_read_messages = true;
 
 mca_btl_base_registration_handle_t* handle_of(const Keys* keys) {
     return reinterpret_cast<mca_btl_base_registration_handle_t*>(const_cast<Keys*>(keys));
@@ -34,7 +34,7 @@ mca_btl_base_registration_handle_t* register_memory(mca_btl_base_module_t* /*btl
                                                     mca_btl_base_endpoint_t* endpoint, void* address,
                                                     std::size_t size, std::uint32_t flags) noexcept {
     if ((flags & MCA_BTL_REG_FLAG_REMOTE_ATOMIC) != 0) return handle_of(open_window(address, size));
-    if (flags == MCA_BTL_REG_FLAG_REMOTE_READ && !allows_rendezvous_by_read) return nullptr;
+    if (flags == MCA_BTL_REG_FLAG_REMOTE_READ && !may_read_messages) return nullptr;
     const bool is_for_one_peer = endpoint != nullptr && endpoint != MCA_BTL_ENDPOINT_ANY;
     const DeviceSet devices =
         is_for_one_peer ? transport().devices_for(peer_of(endpoint)).for_transfer(size) : kAllDevices;
@@ -76,6 +76,7 @@ bool address_to(const mca_btl_base_registration_handle_t* handle, Transfer& tran
     return transfer.window.exists() || transfer.window.slot != 0;
 }
 
-void allow_rendezvous_by_read(bool is_allowed) { allows_rendezvous_by_read = is_allowed; }
+void allow_rendezvous_by_read(bool is_allowed) { may_read_messages = is_allowed; }
+bool allows_rendezvous_by_read() { return may_read_messages; }
 
 }  // namespace btl_rdma

@@ -16,7 +16,8 @@ const Keys* local_keys_of(const mca_btl_base_registration_handle_t* handle);
 // Copies a peer's handle into the transfer. False if the peer could not pin its buffer.
 bool address_to(const mca_btl_base_registration_handle_t* handle, Transfer& transfer);
 
-// Whether ob1 may have a receiver read a message. Windows can be read either way.
+// Whether a PML may have a receiver read a message. Windows can be read either way.
 void allow_rendezvous_by_read(bool is_allowed);
+bool allows_rendezvous_by_read();
 
 }  // namespace btl_rdma

@@ -16,6 +16,7 @@
 #include "btl_rdma/mca/plugin.hpp"
 #include "btl_rdma/mca/report/report.hpp"
 #include "btl_rdma/mca/runtime.hpp"
+#include "btl_rdma/mca/shared_transport.hpp"
 
 namespace btl_rdma {
 
@@ -85,14 +86,43 @@ struct OpenMpi {
     }
 };
 
+PmlUpcalls pml;
+
+// ob1 has a `progress` of its own, and so does not pay for these tests.
 template <Threading Mode>
+struct OwnPml : OpenMpi<Mode> {
+    [[gnu::always_inline]] static void on_message(Peer& peer, std::uint8_t tag, Bytes bytes) {
+        if (tag == static_cast<std::uint8_t>(matching::Kind::kEager)) [[likely]] {
+            return pml.on_eager(bytes.data(), bytes.size());
+        }
+        on_other_message(peer, tag, bytes);
+    }
+    [[gnu::noinline]] static void on_other_message(Peer& peer, std::uint8_t tag, Bytes bytes) {
+        matching::is_matching_tag(tag) ? pml.on_message(tag, {&bytes, 1})
+                                       : OpenMpi<Mode>::on_message(peer, tag, bytes);
+    }
+    static void on_message(Peer& peer, std::uint8_t tag, Pieces pieces) {
+        matching::is_matching_tag(tag) ? pml.on_message(tag, pieces)
+                                       : OpenMpi<Mode>::on_message(peer, tag, pieces);
+    }
+    static void on_sent(Outgoing& outgoing) {
+        matching::is_matching_tag(outgoing.message.tag) ? pml.on_sent(outgoing)
+                                                        : OpenMpi<Mode>::on_sent(outgoing);
+    }
+    static void on_transferred(Transfer& transfer) {
+        matching::is_matching_tag(transfer.tag) ? pml.on_transferred(transfer)
+                                                : OpenMpi<Mode>::on_transferred(transfer);
+    }
+};
+
+template <Threading Mode, template <Threading> class User>
 int progress() noexcept {
-    return transport().progress<Mode, OpenMpi<Mode>>();
+    return transport().progress<Mode, User<Mode>>();
 }
 
-template <Threading Mode>
+template <Threading Mode, template <Threading> class User = OpenMpi>
 void install() {
-    mca_btl_rdma_component.btl_progress = progress<Mode>;
+    mca_btl_rdma_component.btl_progress = progress<Mode, User>;
     Sending<Mode>::install();
     RemoteAccess<Mode>::install();
 }
@@ -173,6 +203,12 @@ void end_job(const std::string& reason) {
     report_error(reason, current_counters());
     report_failure(nullptr);
     _exit(EXIT_FAILURE);
+}
+
+void serve_pml(const PmlUpcalls& upcalls, Threading threading) {
+    pml = upcalls;
+    threading == Threading::kSingle ? install<Threading::kSingle, OwnPml>()
+                                    : install<Threading::kMultiple, OwnPml>();
 }
 
 void reset_module() {

@@ -14,6 +14,10 @@ void reset_module();
 // Suits the sizes that nobody has set to the links and to what can be pinned.
 void fit_module(const Fabric& fabric, std::size_t pinnable_bytes, Threading threading);
 
+// From now on `progress` gives the plugin's own PML what has its tags.
+struct PmlUpcalls;
+void serve_pml(const PmlUpcalls& upcalls, Threading threading);
+
 // Also where Open MPI would let the job go on.
 [[noreturn]] void end_job(const std::string& reason);
 

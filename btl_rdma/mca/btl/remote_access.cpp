@@ -1,9 +1,9 @@
 #include "btl_rdma/mca/btl/remote_access.hpp"
 
-#include "btl_rdma/mca/btl/free_list.hpp"
 #include "btl_rdma/mca/btl/handles.hpp"
 #include "btl_rdma/mca/btl/module.hpp"
 #include "btl_rdma/mca/compat/region_lookup.hpp"
+#include "btl_rdma/mca/free_list.hpp"
 #include "btl_rdma/mca/plugin.hpp"
 
 namespace btl_rdma {

@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include "btl_rdma/mca/btl/free_list.hpp"
 #include "btl_rdma/mca/btl/module.hpp"
+#include "btl_rdma/mca/free_list.hpp"
 #include "btl_rdma/mca/plugin.hpp"
 
 namespace btl_rdma {

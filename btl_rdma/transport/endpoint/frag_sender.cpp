@@ -10,6 +10,8 @@ using Target = TxWindow::Target;
 
 constexpr std::size_t kPackedBodyBytes = kSegmentBytes - kHeaderBytes;
 
+FragClass class_for(bool is_urgent) { return is_urgent ? FragClass::kUrgent : FragClass::kData; }
+
 }  // namespace
 
 template <std::size_t Lines>
@@ -42,7 +44,8 @@ void FragSender::post(WrBatch& batch, Frag& frag, Target target, FragClass frag_
 }
 
 bool FragSender::send_message(WrBatch& batch, const Message& message) {
-    if (message.size() > kMaxBodyBytes || !send_copy(batch, FragKind::kMessage, FragClass::kData, message))
+    if (message.size() > kMaxBodyBytes ||
+        !send_copy(batch, FragKind::kMessage, class_for(message.is_urgent), message))
         return false;
     counters_.count_sent(message.size());
     return true;
@@ -102,12 +105,16 @@ bool FragSender::send_segment(WrBatch& batch) {
 
 bool FragSender::send_packed(WrBatch& batch) {
     // Without this early test, a stalled endpoint would walk its waiting messages on every poll.
-    if (target_for(kSegmentBytes, FragClass::kData) == Target::kNone) return false;
+    if (target_for(kSegmentBytes, class_for(waiting_.front()->message.is_urgent)) == Target::kNone)
+        return false;
+    bool is_urgent = false;
     std::size_t size = 0;
     const Outgoing* end = waiting_.front();
-    for (; end != nullptr && size + record_bytes(end->message.size()) <= kPackedBodyBytes; end = end->next)
+    for (; end != nullptr && size + record_bytes(end->message.size()) <= kPackedBodyBytes; end = end->next) {
         size += record_bytes(end->message.size());
-    return send_frag(batch, FragKind::kBatch, FragClass::kData, size, [&](std::byte* to) {
+        is_urgent = is_urgent || end->message.is_urgent;
+    }
+    return send_frag(batch, FragKind::kBatch, class_for(is_urgent), size, [&](std::byte* to) {
         while (waiting_.front() != end) {
             Outgoing& outgoing = *waiting_.pop_front();
             const Message& message = outgoing.message;

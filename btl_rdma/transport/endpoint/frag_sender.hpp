@@ -50,8 +50,9 @@ class FragSender {
         const bool suits =
             length > TxWindow::kRingPreferredBytes ? length <= kFragBytes : !tx_.ring().exists();
         // While the pools are short, the queued path has frags acknowledged at once.
-        Frag* const frag =
-            suits && tx_.has_ordinary_credit() && !pools_.is_short() ? take_spare(message, length) : nullptr;
+        Frag* const frag = suits && !message.is_urgent && tx_.has_ordinary_credit() && !pools_.is_short()
+                               ? take_spare(message, length)
+                               : nullptr;
         if (frag == nullptr) return Result::kNotSent;
         message.copy_to(frag->body());
         return sends_->post_unsignaled_send(commit_to_receive_buffer(*frag, length)) ? Result::kSent

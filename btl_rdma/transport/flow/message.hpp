@@ -15,6 +15,7 @@ struct Message {
     Bytes head;
     Bytes tail;
     std::uint8_t tag = 0;
+    bool is_urgent = false;  // it wakes the peer's service thread; not for `send_fast`, nor above one frag
 
     [[nodiscard]] std::size_t size() const { return head.size() + tail.size(); }
 

@@ -17,6 +17,11 @@ namespace btl_rdma {
 constexpr unsigned kGetSinkAccess = kReadSink | kRelaxedOrder;
 constexpr unsigned kPutSourceAccess = kLocalRead | kRelaxedOrder;
 
+// Several chunks fit in the budget at once.
+inline std::size_t most_chunk_bytes(const Memory& memory) {
+    return std::clamp<std::size_t>(memory.budget() / 8, kBounceBytes, 16 << 20);
+}
+
 // A put or a get while the pipeline has it. The user owns it, and sets only the first two members.
 struct PipelinedTransfer {
     Transfer rest;  // what has not been submitted yet
@@ -44,7 +49,7 @@ class RegistrationPipeline {
 
     template <Threading Mode, class User>
     void start(PipelinedTransfer& whole) {
-        whole.chunk_bytes = std::min(kFirstChunkBytes, most_chunk_bytes());
+        whole.chunk_bytes = std::min(kFirstChunkBytes, most_chunk_bytes(memory_));
         go_on<Mode, User>(whole, LockFor<Mode>(whole.mutex));
     }
 
@@ -62,9 +67,6 @@ class RegistrationPipeline {
   private:
     static constexpr std::size_t kFirstChunkBytes = 256 * 1024;
 
-    [[nodiscard]] std::size_t most_chunk_bytes() const {
-        return std::clamp<std::size_t>(memory_.budget() / 8, kBounceBytes, 16 << 20);
-    }
     static void advance(Transfer& rest, std::size_t bytes) {
         rest.local += bytes;
         rest.remote += bytes;
@@ -100,7 +102,7 @@ class RegistrationPipeline {
             if (!User::submit(whole, chunk)) return memory_.release(chunk.local_keys);
             ++whole.chunks_in_flight;
             advance(rest, chunk.length);
-            if (4 * whole.chunk_bytes <= most_chunk_bytes()) whole.chunk_bytes *= 4;
+            if (4 * whole.chunk_bytes <= most_chunk_bytes(memory_)) whole.chunk_bytes *= 4;
         }
     }
 

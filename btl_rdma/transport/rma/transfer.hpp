@@ -12,6 +12,7 @@ enum class TransferKind : std::uint8_t { kPut, kGet, kFetchAdd, kCompareSwap };
 // A put, a get or an atomic. The transport's user owns it, and gets it back once through `progress`.
 struct Transfer {
     TransferKind kind = TransferKind::kPut;
+    std::uint8_t tag = 0;              // tells the user's own kinds of transfer apart
     std::byte* local = nullptr;        // for an atomic, where the old value goes
     const Keys* local_keys = nullptr;  // null if it is served, or an atomic whose old value is not wanted
     std::uint64_t remote = 0;

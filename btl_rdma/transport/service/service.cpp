@@ -16,7 +16,8 @@ Service::Service(const Fabric& fabric, Memory& memory, const TransportSettings& 
           std::abort();
       })),
       reporter_(*thread_, runtime, worker.statistics()),
-      progress_(*thread_, lock_, worker.receiver(), worker.deferred(), worker.sweeps()),
+      assistance_(*thread_, lock_, worker.receiver(), worker.deferred(), worker.sweeps()),
+      progress_(*thread_, lock_, worker.receiver(), worker.deferred(), worker.sweeps(), assistance_),
       limits_(settings, worker.endpoints(), worker.receiver(), worker.send_pools(), progress_),
       housekeeping_(*thread_, lock_, memory, worker.endpoints(), worker.receiver(), worker.send_pools(),
                     worker.sweeps(), progress_, limits_),
@@ -34,6 +35,17 @@ void Service::stop() noexcept {
     lock_.become_service_thread();
     const PipeSignalShield shield;  // this thread, unlike the one that has ended, takes signals
     manager_.disconnect_all(OnServiceThread(lock_));
+}
+
+void Service::set_assistant(Assistant* assistant, bool has_one_thread) {
+    const auto task = std::make_shared<std::packaged_task<void()>>([=, this] {
+        const OnServiceThread proof(lock_);
+        assistance_.set_assistant(proof, assistant);
+        if (has_one_thread) lock_.narrow_to_one_thread(proof);
+    });
+    std::future<void> done = task->get_future();
+    thread_->post([task] { (*task)(); });
+    done.get();
 }
 
 bool Service::shed_memory(Clock::time_point deadline) {

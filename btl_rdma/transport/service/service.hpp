@@ -24,6 +24,11 @@ class Service {
     // Has the service thread take a step of ResourceLimits::shed_memory, and waits for it until the deadline
     // at most. True if more may come back. The caller must not hold the lock.
     bool shed_memory(Clock::time_point deadline);
+    // Waits until the service thread has taken the assistant, or has dismissed it for null. With
+    // `has_one_thread`, the lock becomes kSingle where it can. The caller must not hold the lock. Throws
+    // Error.
+    void set_assistant(Assistant* assistant, bool has_one_thread);
+    void keep_watch() { assistance_.keep_watch(); }
 
   private:
     // Ends the thread, and then the connections that are left.
@@ -32,6 +37,7 @@ class Service {
     BiasedLock& lock_;
     std::unique_ptr<ServiceThread> thread_;
     Reporter reporter_;
+    Assistance assistance_;
     AsyncProgress progress_;
     ResourceLimits limits_;
     Housekeeping housekeeping_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
@@ -10,7 +11,8 @@
 
 namespace btl_rdma {
 
-// Messages that the service thread had to take off the wire. It may run no callback, so they wait here.
+// Messages that the service thread had to take off the wire. It may run no callback, so they wait here,
+// unless the Assistant takes them.
 class DeferredReceives {
   public:
     struct Entry {
@@ -31,14 +33,33 @@ class DeferredReceives {
     Entry take() {
         Entry entry = std::move(entries_.front());
         entries_.pop_front();
+        if (declined_ != 0) --declined_;
         bytes_ -= sizeof(Entry) + entry.bytes.size();
         return entry;
+    }
+
+    [[nodiscard]] bool has_unoffered() const { return declined_ < entries_.size(); }
+    // Offers each entry once, in order, and drops those for which `take` returns true. True if there were
+    // any.
+    template <class Take>
+    bool offer(const Take& take) {
+        const auto kept_end = std::remove_if(entries_.begin() + static_cast<std::ptrdiff_t>(declined_),
+                                             entries_.end(), [&](const Entry& entry) {
+                                                 if (!take(entry)) return false;
+                                                 bytes_ -= sizeof(Entry) + entry.bytes.size();
+                                                 return true;
+                                             });
+        const bool is_any_taken = kept_end != entries_.end();
+        entries_.erase(kept_end, entries_.end());
+        declined_ = entries_.size();
+        return is_any_taken;
     }
 
   private:
     static constexpr std::size_t kLimit = 4 << 20;
 
     std::size_t bytes_ = 0;
+    std::size_t declined_ = 0;  // so many of the first entries
     std::deque<Entry> entries_;
 };
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "btl_rdma/transport/endpoint/endpoint.hpp"
+#include "btl_rdma/transport/worker/assistant.hpp"
 #include "btl_rdma/transport/worker/deferred_receives.hpp"
 #include "btl_rdma/transport/worker/device_table.hpp"
 
@@ -62,11 +63,15 @@ class Receiver {
             const DeferredReceives::Entry entry = deferred_receives_.take();
             sink(*entry.endpoint, entry.tag, Bytes(entry.bytes));
         }
-        for (Endpoint* endpoint : paused_) endpoint->resume_peer();
-        paused_.clear();
+        resume_peers();
     }
+    [[nodiscard]] bool has_receives_to_offer() const { return deferred_receives_.has_unoffered(); }
+    // True if the assistant has taken any.
+    bool offer_deferred_receives(const ServiceGuard& proof, Assistant& assistant);
 
   private:
+    void resume_peers();
+
     // False unless the ring's next frag is whole and in its turn.
     template <class Sink>
     [[gnu::always_inline]] bool read_frag(RingTable::Ring& ring, Sink sink) {

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <utility>
 
 #include "btl_rdma/base/biased_lock.hpp"
 
@@ -33,6 +34,12 @@ class SweepCounter {
     }
     // Any thread may call this.
     [[nodiscard]] std::uint32_t sweeps() const { return sweeps_.load(std::memory_order_relaxed); }
+    // Whether the completion queues have been polled since `mark` was set, which this does again. One sweep
+    // may have been under way then, so it takes two. Any thread may call this.
+    bool prove_a_poll_since(std::uint32_t& mark) const {
+        const std::uint32_t now = sweeps();
+        return now - std::exchange(mark, now) >= 2;
+    }
 
   private:
     std::int32_t calls_until_sweep_ = 0;

@@ -1,0 +1,23 @@
+# MPI's matching rules and send protocols. They never see Open MPI's headers, and only the PML links them.
+noinst_LTLIBRARIES += libbtl_rdma_matching.la
+libbtl_rdma_matching_la_SOURCES = \
+    btl_rdma/matching/arrivals.cpp \
+    btl_rdma/matching/block_pool.hpp \
+    btl_rdma/matching/context.hpp \
+    btl_rdma/matching/context_table.hpp \
+    btl_rdma/matching/engine.cpp \
+    btl_rdma/matching/engine.hpp \
+    btl_rdma/matching/formats.hpp \
+    btl_rdma/matching/handle_table.hpp \
+    btl_rdma/matching/held_store.hpp \
+    btl_rdma/matching/host.hpp \
+    btl_rdma/matching/keyed_queues.hpp \
+    btl_rdma/matching/link.hpp \
+    btl_rdma/matching/matcher.cpp \
+    btl_rdma/matching/matcher.hpp \
+    btl_rdma/matching/operations.hpp \
+    btl_rdma/matching/outbox.hpp \
+    btl_rdma/matching/receiver.cpp \
+    btl_rdma/matching/receiver.hpp \
+    btl_rdma/matching/sender.cpp \
+    btl_rdma/matching/sender.hpp

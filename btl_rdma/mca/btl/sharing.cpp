@@ -1,0 +1,99 @@
+// The BTL's side of shared_transport.hpp.
+#include "btl_rdma/mca/btl/handles.hpp"
+#include "btl_rdma/mca/btl/module.hpp"
+#include "btl_rdma/mca/plugin.hpp"
+#include "btl_rdma/mca/shared_transport.hpp"
+
+namespace btl_rdma {
+namespace {
+
+using matching::Envelope;
+
+constexpr auto kEagerTag = static_cast<std::uint8_t>(matching::Kind::kEager);
+constexpr std::uint32_t kRoute = 1;
+
+template <Threading Mode>
+[[gnu::noinline]] bool send_by_receive_buffer(Peer& peer, Envelope envelope, Bytes payload) {
+    return transport().send<Mode>(peer, {bytes_of(envelope), payload, kEagerTag}, nullptr);
+}
+
+template <Threading Mode>
+bool send_now(void* target, Envelope envelope, const std::byte* payload, std::size_t size) noexcept {
+    Peer& peer = *static_cast<Peer*>(target);
+    return transport().send_fast<Mode>(peer, {bytes_of(envelope), {payload, size}, kEagerTag}) ||
+           send_by_receive_buffer<Mode>(peer, envelope, {payload, size});
+}
+
+bool is_single() { return transport().threading() == Threading::kSingle; }
+
+class Sharing final : public SharedTransport {
+  public:
+    void set_assistant(Assistant* assistant, bool has_one_thread) override {
+        transport().set_assistant(assistant, has_one_thread);
+    }
+    void attach(const PmlUpcalls& upcalls) override { serve_pml(upcalls, transport().threading()); }
+    void detach() override {
+        transport().set_assistant(nullptr, false);
+        attach({[](const std::byte*, std::size_t) noexcept {}, [](std::uint8_t, Pieces) noexcept {},
+                [](Outgoing&) noexcept {}, [](Transfer&) noexcept {}});
+    }
+
+    BiasedLock& lock() override { return transport().lock(); }
+    [[nodiscard]] Progress progress() const override { return mca_btl_rdma_component.btl_progress; }
+    void keep_watch() override { transport().keep_watch(); }
+
+    void describe(matching::Link& link, Peer& peer) const override {
+        link.send_now = is_single() ? send_now<Threading::kSingle> : send_now<Threading::kMultiple>;
+        link.target = &peer;
+        link.most_eager_bytes = std::min(module.btl_eager_limit, kMaxMessageBytes);
+        link.most_now_bytes =
+            std::clamp(link.most_eager_bytes, sizeof(Envelope), kMaxBodyBytes) - sizeof(Envelope);
+        link.most_piece_bytes = std::clamp(module.btl_max_send_size, kSegmentBytes / 8, kMaxMessageBytes);
+        link.most_fetch_bytes = most_chunk_bytes(memory());
+        link.route = kRoute;
+        link.is_direct = !peer.name.is_loopback();
+    }
+    void prepare(Peer& peer) override { transport().devices_for(peer); }
+
+    bool send(Peer& peer, Outgoing& outgoing, const ServiceGuard* service) override {
+        const Message message = outgoing.message;
+        if (service != nullptr) return transport().send(*service, peer, message, &outgoing);
+        return is_single() ? transport().send<Threading::kSingle>(peer, message, &outgoing)
+                           : transport().send<Threading::kMultiple>(peer, message, &outgoing);
+    }
+
+    const Keys* register_source(Peer& peer, Bytes bytes) override {
+        if (!allows_rendezvous_by_read()) return nullptr;
+        return memory().acquire(bytes.data(), bytes.size(), kRemoteRead | kRelaxedOrder,
+                                peer.devices.for_transfer(bytes.size()));
+    }
+
+    bool fetch(Peer& peer, matching::Fetch& fetch, const ServiceGuard* service) override {
+        // A read needs the peer's modex entry, which the service thread cannot fetch.
+        if ((service != nullptr && !peer.is_resolved) || fetch.key_bytes != kPublishedKeyBytes ||
+            !address_to(reinterpret_cast<const mca_btl_base_registration_handle_t*>(fetch.keys()), fetch))
+            return false;
+        const DeviceSet devices = transport().devices_for(peer).for_transfer(fetch.length);
+        fetch.local_keys = memory().acquire(fetch.local, fetch.length, kGetSinkAccess, devices);
+        if (fetch.local_keys == nullptr) return false;
+        if (service != nullptr) {
+            Transport::submit(*service, peer, fetch);
+        } else {
+            is_single() ? transport().submit<Threading::kSingle>(peer, fetch)
+                        : transport().submit<Threading::kMultiple>(peer, fetch);
+        }
+        return true;
+    }
+
+    void release(const Keys* keys) override { memory().release(keys); }
+    void give_up(Peer& peer, const std::string& reason) override { transport().give_up(peer, reason); }
+};
+
+constinit Sharing sharing;
+
+}  // namespace
+}  // namespace btl_rdma
+
+btl_rdma::SharedTransport* mca_btl_rdma_shared_transport(const char* stamp) {
+    return btl_rdma::is_running() && stamp == btl_rdma::build_stamp() ? &btl_rdma::sharing : nullptr;
+}

@@ -1,0 +1,13 @@
+// MPI's point-to-point calls, compiled for each threading mode.
+#pragma once
+
+#include "btl_rdma/base/threading.hpp"
+#include "btl_rdma/mca/compat/open_mpi_pml.hpp"
+
+namespace btl_rdma::pml {
+
+void install_sends(mca_pml_base_module_t& module, Threading threading);
+void install_receives(mca_pml_base_module_t& module, Threading threading);
+void install_probes(mca_pml_base_module_t& module, Threading threading);
+
+}  // namespace btl_rdma::pml

@@ -1,0 +1,84 @@
+#include <cstdlib>
+#include <stdexcept>
+#include <string>
+
+#include "btl_rdma/mca/compat/series.hpp"
+#include "btl_rdma/mca/pml/message.hpp"
+#include "btl_rdma/mca/pml/module.hpp"
+#include "btl_rdma/parameters/number.hpp"
+#include "btl_rdma/parameters/text.hpp"
+
+extern "C" {
+[[gnu::visibility("default")]] extern mca_pml_base_component_t mca_pml_rdma_component;
+}
+
+namespace btl_rdma::pml {
+namespace {
+
+// Above ob1, so that "--mca pml rdma,ob1" runs with ob1 only where this component is not installed. Open MPI
+// does not consider it at all unless it is named.
+constexpr int kPriority = 30;
+constexpr NamedNumber kUnlimited[]{{"unlimited", kNoLimit}, {"-1", kNoLimit}};
+constexpr NumberFormat kLimitFormat{Quantity::kBytes, 64 * 1024, kNoLimit, kUnlimited};
+constexpr const char* kDefaultLimit = "128 MiB";
+
+// It is a text, so that it is read like the BTL's sizes.
+char* limit_text = nullptr;
+
+int register_component() noexcept {
+    if (wrong_series()) return OPAL_ERR_NOT_AVAILABLE;  // the BTL says so
+    limit_text = const_cast<char*>(kDefaultLimit);      // Open MPI makes its own copy
+    mca_base_component_var_register(&mca_pml_rdma_component.pmlm_version, "unexpected_limit",
+                                    "The memory that a process may fill with messages that it has not asked "
+                                    "for yet. Above it, senders keep "
+                                    "their messages until they are received",
+                                    MCA_BASE_VAR_TYPE_STRING, nullptr, 0, {}, OPAL_INFO_LVL_4,
+                                    MCA_BASE_VAR_SCOPE_READONLY, &limit_text);
+    return OPAL_SUCCESS;
+}
+
+int open_component() noexcept { return mca_base_framework_open(&ompi_bml_base_framework, {}); }
+int close_component() noexcept { return mca_base_framework_close(&ompi_bml_base_framework); }
+
+mca_pml_base_module_t* initialize(int* priority, bool has_progress_threads, bool has_threads) noexcept try {
+    const std::string_view text = without_comment(limit_text != nullptr ? limit_text : kDefaultLimit);
+    const std::optional<std::int64_t> limit = kLimitFormat.parse(text);
+    if (!limit) {
+        throw std::runtime_error("pml_rdma_unexpected_limit is \"" + printable(text) + "\"; allowed is " +
+                                 kLimitFormat.allowed_in_place_of(text));
+    }
+    if (mca_bml_base_init(has_progress_threads, has_threads) != OMPI_SUCCESS) return nullptr;
+    start(has_threads, static_cast<std::size_t>(*limit));
+    *priority = kPriority;
+    return make_module();
+} catch (const std::exception& error) {
+    destroy_state();
+    say(std::string(error.what()) + ". The PML is not used.");
+    return nullptr;
+}
+
+int finalize() noexcept {
+    opal_progress_unregister(progress);
+    destroy_state();
+    spare_requests.clear();
+    spare_messages.clear();
+    return mca_bml.bml_finalize != nullptr ? mca_bml.bml_finalize() : OMPI_SUCCESS;
+}
+
+}  // namespace
+}  // namespace btl_rdma::pml
+
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
+mca_pml_base_component_t mca_pml_rdma_component = {
+    .pmlm_version =
+        {
+            BTL_RDMA_PML_VERSION,
+            .mca_component_name = "rdma",
+            MCA_BASE_MAKE_VERSION(component, OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION, OMPI_RELEASE_VERSION),
+            .mca_open_component = btl_rdma::pml::open_component,
+            .mca_close_component = btl_rdma::pml::close_component,
+            .mca_register_component_params = btl_rdma::pml::register_component,
+        },
+    .pmlm_init = btl_rdma::pml::initialize,
+    .pmlm_finalize = btl_rdma::pml::finalize,
+};
