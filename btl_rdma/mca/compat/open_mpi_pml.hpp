@@ -8,11 +8,17 @@
 #include "btl_rdma/matching/context.hpp"
 #include "btl_rdma/mca/compat/open_mpi.hpp"
 
+// Inline functions in these headers pass a void* for a void**, which only C allows.
 #if BTL_RDMA_OMPI_SERIES == 4
-// As 4.1 defines it, this passes a void* for a void**, which only C allows.
 #undef OPAL_ATOMIC_COMPARE_EXCHANGE_STRONG_PTR
 #define OPAL_ATOMIC_COMPARE_EXCHANGE_STRONG_PTR(place, expected, value) \
     opal_thread_compare_exchange_strong_ptr((volatile intptr_t*)(place), expected, value)
+#else
+extern "C" {
+#include "opal/class/opal_hash_table.h"
+}
+#define opal_hash_table_get_value_ptr(table, key, size, value) \
+    opal_hash_table_get_value_ptr(table, key, size, (void**)(value))
 #endif
 
 extern "C" {
@@ -25,7 +31,6 @@ extern "C" {
 #include "ompi/mca/pml/pml.h"
 #include "ompi/message/message.h"
 #include "ompi/runtime/mpiruntime.h"
-#include "ompi_config.h"
 #if BTL_RDMA_OMPI_SERIES != 4
 #include "opal/mca/accelerator/accelerator.h"
 #endif
