@@ -78,6 +78,31 @@ void flood(Pause pause) { messages(pause, "credit_stalls", 1000, 1000); }
 void rendezvous(Pause pause) { messages(pause, "bytes_got", 160 * kKiB, 2); }
 void large_rendezvous(Pause pause) { messages(pause, "bytes_got", kLargeSize, 1); }
 
+// Wildcards, synchronous and persistent sends, and a matched probe of a message that was unexpected.
+void every_call(Pause pause) {
+    constexpr int kSize = 100;
+    std::array<std::byte, kSize> out{}, in{};
+    std::array<MPI_Request, 2> persistent{};
+    MPI_Recv_init(in.data(), kSize, MPI_BYTE, MPI_ANY_SOURCE, 1, MPI_COMM_WORLD, persistent.data());
+    MPI_Ssend_init(out.data(), kSize, MPI_BYTE, job.partner(), 1, MPI_COMM_WORLD, &persistent[1]);
+    std::uint64_t seed = 0;
+    expect_no_calls(pause, "messages_sent", [&](std::size_t /*scale*/) {
+        fill(out.data(), kSize, ++seed);
+        MPI_Startall(persistent.size(), persistent.data());
+        MPI_Waitall(persistent.size(), persistent.data(), MPI_STATUSES_IGNORE);
+        verify(in.data(), kSize, seed);
+
+        fill(out.data(), kSize, ++seed);
+        MPI_Send(out.data(), kSize, MPI_BYTE, job.partner(), 2, MPI_COMM_WORLD);
+        MPI_Message message;
+        MPI_Mprobe(job.partner(), MPI_ANY_TAG, MPI_COMM_WORLD, &message, MPI_STATUS_IGNORE);
+        MPI_Mrecv(in.data(), kSize, MPI_BYTE, &message, MPI_STATUS_IGNORE);
+        verify(in.data(), kSize, seed);
+        end_turn();
+    });
+    for (MPI_Request& request : persistent) MPI_Request_free(&request);
+}
+
 constexpr std::array<std::size_t, 3> kTransferSizes{8, 64 * kKiB, kLargeSize};
 
 void puts(Pause pause) {
@@ -161,6 +186,7 @@ const WarmAndIdle<eager> eager_cases("warm/eager", "idle/eager");
 const WarmAndIdle<flood> flood_cases("warm/flood", "idle/flood");
 const WarmAndIdle<rendezvous> rendezvous_cases("warm/rendezvous", "idle/rendezvous");
 const WarmAndIdle<large_rendezvous> large_cases("warm/large_rendezvous", "idle/large_rendezvous");
+const Case call_case("warm/every_call", [] { every_call(Pause::kNone); });
 const WarmAndIdle<puts> put_cases("warm/puts", "idle/puts");
 const WarmAndIdle<gets> get_cases("warm/gets", "idle/gets");
 const WarmAndIdle<atomics> atomic_cases("warm/atomics", "idle/atomics");

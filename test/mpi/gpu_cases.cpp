@@ -2,6 +2,8 @@
 #include <dlfcn.h>
 
 #include "test/accelerator/standin.hpp"
+#include "test/mpi/pair.hpp"
+#include "test/mpi/parcel.hpp"
 #include "test/mpi/window_exercise.hpp"
 
 namespace btl_rdma::test {
@@ -36,6 +38,43 @@ void send_every_size(bool from_gpu, bool to_gpu) {
 const Case to_gpu("gpu/messages_from_host", [] { send_every_size(false, true); });
 const Case to_host("gpu/messages_to_host", [] { send_every_size(true, false); });
 const Case between("gpu/messages_between_gpus", [] { send_every_size(true, true); });
+
+Parcel parcel(bool is_on_gpu, std::size_t size, Shape shape, std::size_t index = 0) {
+    const Buffer own = buffer(is_on_gpu, kHalf, index);
+    return {size, shape, own.address, own.view};
+}
+
+void send_shapes(bool is_on_gpu, Shape shape) {
+    const Pair pair;
+    for (const Timing timing : kTimings) {
+        for (const std::size_t size : kSizesOfEachProtocol) {
+            Parcel own = parcel(is_on_gpu, size, shape);
+            deliver(pair, own, timing, size);
+        }
+    }
+}
+
+const Case shapes("gpu/messages_with_gaps", [] {
+    send_shapes(true, Shape::kVector);
+    send_shapes(job.leads(), job.leads() ? Shape::kSpaced : Shape::kBytes);
+    send_shapes(!job.leads(), job.leads() ? Shape::kBytes : Shape::kSpaced);
+});
+
+const Case early("gpu/messages_posted_or_unexpected", [] {
+    send_shapes(true, Shape::kBytes);
+    send_shapes(true, Shape::kShifted);
+});
+
+const Case to_self("gpu/messages_to_oneself", [] {
+    ping_pong(1);
+    for (const std::size_t size : kSizesOfEachProtocol) {
+        Parcel out = parcel(true, size, Shape::kBytes, 0), in = parcel(true, size, Shape::kBytes, 1);
+        out.fill(size);
+        MPI_Request request = out.start(MPI_Isend, job.rank, 0, MPI_COMM_WORLD);
+        in.expect(in.receive(job.rank, 0, MPI_COMM_WORLD), {job.rank, 0, size, size});
+        wait(request);
+    }
+});
 
 void access_window(bool target_is_on_gpu, bool origin_is_on_gpu) {
     exercise_window(buffer(target_is_on_gpu, kMiB, 0), buffer(origin_is_on_gpu, kMiB, 1));

@@ -18,9 +18,10 @@ constexpr std::size_t kRendezvousSize = 256 * kKiB;
 struct Job {
     int rank = 0;
     int size = 1;
-    bool full = false;               // take the long form of each case
-    bool control = false;            // another transport carries the job: check payloads, but no counters
-    bool by_write = false;           // large messages should go by RDMA write, not read
+    bool full = false;      // take the long form of each case
+    bool control = false;   // another transport carries the job: check payloads, but no counters
+    bool by_write = false;  // RDMA reads are off, so ob1 writes large messages and pml/rdma copies them
+    bool own_pml = false;   // the PML is rdma
     bool next_wire_version = false;  // rank 1 publishes a wire version that is one too high
     bool threads = false;            // the job runs under MPI_THREAD_MULTIPLE
     std::string signals;             // an empty directory that all hosts share
@@ -119,7 +120,7 @@ class Counter {
 };
 std::uint64_t read_counter(const char* name);
 
-// Checks that contiguous data moved by the RDMA operation that the job is set up for.
+// Checks that contiguous data moved in the way that the job is set up for.
 class RdmaMeter {
   public:
     void expect(std::uint64_t bytes_sent, std::uint64_t bytes_received) const;
@@ -127,9 +128,11 @@ class RdmaMeter {
   private:
     Counter got_{"bytes_got"};
     Counter put_{"bytes_put"};
+    Counter sent_{"bytes_sent"};
 };
 
 // The values of the plugin's parameters whose names end in _limit, _size or _length.
 std::vector<std::size_t> size_parameters();
+std::size_t size_parameter(const char* name);
 
 }  // namespace btl_rdma::test

@@ -29,15 +29,18 @@ inline long heap_kib() {
     return static_cast<long>((heap.uordblks + heap.hblkhd) / 1024);
 }
 
-// By the kernel's account, so always 0 on the simulated fabric.
-inline long pinned_kib() {
+inline long status_kib(const char* field) {
     std::ifstream status("/proc/self/status");
     std::string word;
-    while (status >> word && word != "VmPin:") {
+    while (status >> word && word != field) {
     }
     long kib = -1;
     status >> kib;
     return kib;
 }
+
+inline long resident_kib() { return status_kib("VmRSS:"); }
+// By the kernel's account, so always 0 on the simulated fabric.
+inline long pinned_kib() { return status_kib("VmPin:"); }
 
 }  // namespace btl_rdma::test

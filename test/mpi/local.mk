@@ -4,6 +4,9 @@ test_mpi_cases_SOURCES = \
     test/mpi/main.cpp \
     test/mpi/counters.cpp \
     test/mpi/next_definition.hpp \
+    test/mpi/pair.hpp \
+    test/mpi/parcel.hpp \
+    test/mpi/parcel.cpp \
     test/mpi/payload.cpp \
     test/mpi/published_modex.cpp \
     test/mpi/queue_pairs.hpp \
@@ -17,6 +20,14 @@ test_mpi_cases_SOURCES = \
     test/mpi/fabric_counts.hpp \
     test/mpi/footprint_cases.cpp \
     test/mpi/gpu_cases.cpp \
+    test/mpi/interruption_cases.cpp \
+    test/mpi/matching_cases.cpp \
+    test/mpi/overlap_cases.cpp \
+    test/mpi/probe_cases.cpp \
+    test/mpi/request_cases.cpp \
+    test/mpi/send_mode_cases.cpp \
+    test/mpi/shape_cases.cpp \
+    test/mpi/unexpected_cases.cpp \
     test/mpi/mapping_cases.cpp \
     test/mpi/memory_cases.cpp \
     test/mpi/profiler_cases.cpp \

@@ -27,13 +27,14 @@ namespace {
 constexpr int kFailuresShown = 5;
 constexpr const char* kUsage =
     "usage: cases [--list] [--full] [--control] [--write] [--next-wire-version]\n"
-    "             [--threads] [--signals DIR] [--limit SECONDS] PATTERN...\n";
+    "             [--funneled | --threads] [--signals DIR] [--limit SECONDS] PATTERN...\n";
 
 const char* running = "MPI_Init";
 int cases_begun = 0;
 std::atomic<int> failures = 0;
 unsigned time_limit = 120;
 bool list_only = false;
+int thread_level = MPI_THREAD_SINGLE;
 
 std::vector<const Case*>& all_cases() {
     static std::vector<const Case*> cases;
@@ -53,27 +54,32 @@ double positive(const char* text) {
 }
 
 void parse_options(int argc, char** argv) {
-    const std::array<option, 9> options{{{"list", no_argument, nullptr, 'l'},
-                                         {"full", no_argument, nullptr, 'f'},
-                                         {"control", no_argument, nullptr, 'c'},
-                                         {"write", no_argument, nullptr, 'w'},
-                                         {"next-wire-version", no_argument, nullptr, 'n'},
-                                         {"threads", no_argument, nullptr, 'm'},
-                                         {"signals", required_argument, nullptr, 's'},
-                                         {"limit", required_argument, nullptr, 't'},
-                                         {}}};
+    const std::array<option, 10> options{{{"list", no_argument, nullptr, 'l'},
+                                          {"full", no_argument, nullptr, 'f'},
+                                          {"control", no_argument, nullptr, 'c'},
+                                          {"write", no_argument, nullptr, 'w'},
+                                          {"next-wire-version", no_argument, nullptr, 'n'},
+                                          {"funneled", no_argument, nullptr, 'u'},
+                                          {"threads", no_argument, nullptr, 'm'},
+                                          {"signals", required_argument, nullptr, 's'},
+                                          {"limit", required_argument, nullptr, 't'},
+                                          {}}};
     for (int letter = 0; (letter = getopt_long(argc, argv, "", options.data(), nullptr)) != -1;) {
         if (letter == 'l') list_only = true;
         if (letter == 'f') job.full = true;
         if (letter == 'c') job.control = true;
         if (letter == 'w') job.by_write = true;
         if (letter == 'n') job.next_wire_version = true;
-        if (letter == 'm') job.threads = true;
+        if (letter == 'u') thread_level = MPI_THREAD_FUNNELED;
+        if (letter == 'm') thread_level = MPI_THREAD_MULTIPLE;
         if (letter == 's') job.signals = optarg;
         if (letter == 't') time_limit = std::max(1U, static_cast<unsigned>(positive(optarg)));
         if (letter == '?') refuse("unknown option");
     }
     if (optind == argc) refuse("no case named");
+    job.threads = thread_level == MPI_THREAD_MULTIPLE;
+    const char* pml = std::getenv("OMPI_MCA_pml");
+    job.own_pml = pml != nullptr && pml == std::string_view("rdma");
 }
 
 bool in_group(const Case& test, std::string_view group) {
@@ -171,7 +177,7 @@ int run_job(int argc, char** argv) {
     std::signal(SIGALRM, on_time_limit);
     enter("MPI_Init");
     int level = MPI_THREAD_SINGLE;
-    MPI_Init_thread(nullptr, nullptr, job.threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &level);
+    MPI_Init_thread(nullptr, nullptr, thread_level, &level);
     start_tool_interface();
     MPI_Comm_rank(MPI_COMM_WORLD, &job.rank);
     MPI_Comm_size(MPI_COMM_WORLD, &job.size);

@@ -5,6 +5,6 @@
 /^  [A-Z].* of size [0-9]+ at / { seeks_accessor = 1; next }
 seeks_accessor && !/\(libtsan/ {
     seeks_accessor = 0
-    if (/\((libmpi|libopen-|libpmix|mca_)[^ ]*\)/ && !/\(mca_btl_rdma/) is_open_mpis = 1
+    if (/\((libmpi|libopen-|libpmix|mca_)[^ ]*\)/ && !/\(mca_(btl|pml)_rdma/) is_open_mpis = 1
 }
 /^SUMMARY: / && !is_open_mpis { printf "%s", report }

@@ -27,7 +27,7 @@ struct Library {
     }
 };
 
-constinit Library plugin, c_library, cxx_library;
+constinit Library btl, pml, c_library, cxx_library;
 constinit PluginCalls counted;
 constinit thread_local bool is_counting = false;
 
@@ -38,7 +38,8 @@ int note_library(dl_phdr_info* info, std::size_t /*size*/, void* /*data*/) {
         if (segment.p_type == PT_LOAD) library.end = library.base + segment.p_vaddr + segment.p_memsz;
     }
     const std::string_view path = info->dlpi_name, name = path.substr(path.rfind('/') + 1);
-    if (name == "mca_btl_rdma.so") plugin = library;
+    if (name == "mca_btl_rdma.so") btl = library;
+    if (name == "mca_pml_rdma.so") pml = library;
     if (name.starts_with("libc.so")) c_library = library;
     if (name.starts_with("libstdc++.so")) cxx_library = library;
     return 0;
@@ -61,7 +62,7 @@ void note(Calls& calls, const void* caller) {
     if (!is_counting) return;
     caller = first_caller_outside_runtime(caller);
     // The byte before a return address belongs to the call.
-    if (plugin.contains(caller)) calls.add(reinterpret_cast<std::uintptr_t>(caller) - 1 - plugin.base);
+    if (btl.contains(caller) || pml.contains(caller)) calls.add(reinterpret_cast<std::uintptr_t>(caller) - 1);
 }
 
 void note_allocation(const void* caller) { note(counted.allocations, caller); }
@@ -86,14 +87,17 @@ void Calls::add(std::uintptr_t site) {
 std::string Calls::list_sites() const {
     std::ostringstream text;
     for (const std::uintptr_t site : sites) {
-        if (site != 0) text << " plugin+0x" << std::hex << site;
+        if (site == 0) continue;
+        const bool is_in_btl = btl.base <= site && site < btl.end;
+        text << (is_in_btl ? " btl+0x" : " pml+0x") << std::hex << site - (is_in_btl ? btl : pml).base;
     }
     return text.str();
 }
 
 void start_counting() {
     dl_iterate_phdr(note_library, nullptr);
-    require(plugin.end != 0 && c_library.end != 0 && cxx_library.end != 0, "finding the libraries");
+    require(btl.end != 0 && (pml.end != 0 || !job.own_pml) && c_library.end != 0 && cxx_library.end != 0,
+            "finding the libraries");
     counted = {};
     is_counting = true;
 }

@@ -9,10 +9,11 @@ namespace btl_rdma::test {
 
 struct Calls {
     std::uint64_t count = 0;
-    // The first few callers, as offsets into the plugin's file.
+    // The first few callers.
     std::array<std::uintptr_t, 6> sites{};
 
     void add(std::uintptr_t site);
+    // As offsets into the files of the two components.
     std::string list_sites() const;
 };
 

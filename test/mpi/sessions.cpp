@@ -41,7 +41,7 @@ bool is_starting_plugin() {
         Dl_info frame{};
         if (dladdr(frames[depth], &frame) == 0) continue;
         if (frame.dli_sname != nullptr && frame.dli_sname == std::string_view("opal_progress")) return false;
-        if (std::string_view(frame.dli_fname).ends_with("mca_btl_rdma.so")) return true;
+        if (std::string_view(frame.dli_fname).ends_with("l_rdma.so")) return true;  // mca_btl_ or mca_pml_
     }
     return false;
 }
@@ -65,13 +65,12 @@ MPI_Session start_session(unsigned seconds) {
     return session;
 }
 
-MPI_Comm join_world(MPI_Session session) {
-    MPI_Group world = MPI_GROUP_NULL;
+MPI_Comm join(MPI_Session session, const char* process_set) {
+    MPI_Group group = MPI_GROUP_NULL;
     MPI_Comm comm = MPI_COMM_NULL;
-    MPI_Group_from_session_pset(session, "mpi://WORLD", &world);
-    MPI_Comm_create_from_group(world, "btl-rdma-test", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
-    MPI_Group_free(&world);
-    MPI_Comm_rank(comm, &rank);
+    MPI_Group_from_session_pset(session, process_set, &group);
+    MPI_Comm_create_from_group(group, "btl-rdma-test", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
+    MPI_Group_free(&group);
     return comm;
 }
 
@@ -99,13 +98,49 @@ void pack_first_answer(MPI_Session session, MPI_Comm comm, int round) {
     std::vector<MPI_Request> requests(floods ? kFlood : 0);
     for (MPI_Request& request : requests)
         MPI_Isend(values.data(), kCount, MPI_INT, rank ^ 1, 2, comm, &request);
-    MPI_Comm other = join_world(session);
+    MPI_Comm other = join(session, "mpi://WORLD");
     MPI_Barrier(other);
     MPI_Comm_free(&other);
     MPI_Waitall(static_cast<int>(requests.size()), requests.data(), MPI_STATUSES_IGNORE);
     for (int i = 0; i < kFlood && !floods; ++i) {
         MPI_Recv(received.data(), kCount, MPI_INT, rank ^ 1, 2, comm, MPI_STATUS_IGNORE);
         expect(received == values, round, "a message of the flood is wrong");
+    }
+}
+
+// The two ends of a session's communicator know it by different numbers, until its first messages have told
+// each the other's. Here those are in flight together, of every protocol, and taken by wildcards.
+void begin_with_a_burst(MPI_Comm comm, int round) {
+    constexpr std::array kCounts{100'000, 1, 0, 3000, 70'000, 5};
+    std::vector<int> values(kCounts[0] + kCounts.size()), received(kCounts[0]);
+    std::iota(values.begin(), values.end(), round);
+    std::array<MPI_Request, kCounts.size()> requests{};
+    for (int tag = 0; tag < std::ssize(kCounts); ++tag) {
+        (tag % 2 == round % 2 ? MPI_Issend : MPI_Isend)(&values[tag], kCounts[tag], MPI_INT, rank ^ 1, tag,
+                                                        comm, &requests[tag]);
+    }
+    for (int tag = 0; tag < std::ssize(kCounts); ++tag) {
+        MPI_Status status;
+        int count = -1;
+        MPI_Recv(received.data(), kCounts[0], MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, comm, &status);
+        MPI_Get_count(&status, MPI_INT, &count);
+        expect(status.MPI_SOURCE == (rank ^ 1) && status.MPI_TAG == tag && count == kCounts[tag] &&
+                   std::equal(received.begin(), received.begin() + count, &values[tag]),
+               round, "one of a communicator's first messages is wrong");
+    }
+    MPI_Waitall(requests.size(), requests.data(), MPI_STATUSES_IGNORE);
+}
+
+// One rank has a communicator more than the other, so that their numbers do differ.
+void use_new_communicators(MPI_Session session, int round) {
+    MPI_Comm own = MPI_COMM_NULL, copy = MPI_COMM_NULL;
+    if (rank % 2 == 0) own = join(session, "mpi://SELF");
+    MPI_Comm fresh = join(session, "mpi://WORLD");
+    begin_with_a_burst(fresh, round);
+    MPI_Comm_dup(fresh, &copy);
+    begin_with_a_burst(copy, round + 1);
+    for (MPI_Comm* comm : {&copy, &fresh, &own}) {
+        if (*comm != MPI_COMM_NULL) MPI_Comm_free(comm);
     }
 }
 
@@ -125,12 +160,14 @@ void send_last_messages(MPI_Comm comm, int round) {
 
 void run_session(int round) {
     MPI_Session session = start_session(round == 0 ? 0 : kSecondsToStartAgain);
-    MPI_Comm comm = join_world(session);
+    MPI_Comm comm = join(session, "mpi://WORLD");
+    MPI_Comm_rank(comm, &rank);
     int size = 0;
     MPI_Comm_size(comm, &size);
     if (size > 1) {
         for (const int count : {1, 3000, 100'000}) exchange(comm, count, round);
         pack_first_answer(session, comm, round);
+        use_new_communicators(session, round);
         send_last_messages(comm, round);
     }
     MPI_Comm_free(&comm);

@@ -126,7 +126,7 @@ class Host:
 
     def start_mpirun(self, *command: Word, ranks: int = 2, hosts: int = 2, **parameters: Word | None) -> Process:
         """The ranks are dealt to the hosts in turn. Keywords are MCA parameters, and None leaves out a default."""
-        defaults: dict[str, Word | None] = {"pml": "ob1", "btl": "self,rdma"}
+        defaults: dict[str, Word | None] = {"pml": self.place.pml, "btl": "self,rdma"}
         options: list[Word] = ["-n", ranks, "--bind-to", "none"]
         if self.place.fabric == "host":
             options += ["-H", f"localhost:{ranks}"]

@@ -36,8 +36,13 @@ def not_on(*fabrics: str) -> pytest.MarkDecorator:
 
 emulated = only(lambda place: place.emulated)
 simulated = only(lambda place: place.simulated)
+under_ob1 = only(lambda place: not place.own_pml)
+under_own_pml = only(lambda place: place.own_pml)
 open_mpi_5 = only(lambda place: place.series == "5")
 full_only = only(lambda place: FULL)
+
+# For a suite that runs MPI jobs. Under --full, each of its places counts both with +pml and without.
+either_pml = pytest.mark.either_pml
 
 # For a test that fills the processors by itself, or depends on another that runs before it.
 alone = pytest.mark.alone

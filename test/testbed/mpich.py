@@ -7,16 +7,26 @@ from dataclasses import dataclass
 from fnmatch import fnmatch
 
 from testbed.host import Host
+from testbed.places import Place
 from testbed.process import Hang
 from testbed.result import Result
 from testbed.settings import BUILDS, SOURCE
 
 SUITE = BUILDS / "mpich"
-GROUPS = ("pt2pt", "rma", "threads/pt2pt", "spawn")
+# By PML. The further groups try its matching and its datatypes, which under ob1 are not the plugin's work.
+GROUPS: dict[str, tuple[str, ...]] = {"ob1": ("pt2pt", "rma", "threads/pt2pt", "spawn")}
+GROUPS["rdma"] = (*GROUPS["ob1"], "comm", "datatype", "coll")
 
 # mpirun also exits with 134 or 139 when a rank crashes. This shell names the signal only if mpirun itself has died.
 WATCH_THE_LAUNCHER = ("bash", "-c", '"$@"; exit', "launcher")
 LAUNCHER_CRASH = r"^launcher: line 1: +\d+ (Aborted|Segmentation fault)"
+
+
+@dataclass(frozen=True)
+class Stack:
+    pml: str
+    btl: str
+    shares_hosts: bool = False  # neighbouring ranks are on one host, and talk through shared memory
 
 
 @dataclass(frozen=True)
@@ -31,12 +41,14 @@ class MpichTest:
     def name(self) -> str:
         return " ".join([f"{self.group}/{self.program}", str(self.ranks), *self.arguments])
 
-    def run(self, host: Host, btl: str, seconds: int) -> Result:
+    def run(self, host: Host, stack: Stack, seconds: int) -> Result:
         """A job that hangs is ended, and gets the status 124."""
         is_4 = host.place.series == "4"
-        options = f"--mca pml ob1 --mca btl self,{btl} --mca mpi_yield_when_idle 1 --mca btl_tcp_if_include eth0"
-        options += " --mca osc " + ("pt2pt" if btl == "tcp" and is_4 else "rdma")
-        options += " --map-by node --oversubscribe" if is_4 else " --map-by node:oversubscribe"
+        btls, mapping = (f"vader,{stack.btl}", "slot") if stack.shares_hosts else (stack.btl, "node")
+        options = f"--mca pml {stack.pml} --mca btl self,{btls}"
+        options += " --mca mpi_yield_when_idle 1 --mca btl_tcp_if_include eth0"
+        options += " --mca osc " + ("pt2pt" if stack.btl == "tcp" and is_4 else "rdma")
+        options += f" --map-by {mapping} --oversubscribe" if is_4 else f" --map-by {mapping}:oversubscribe"
         options += " --mca osc_rdma_max_attach 1024"  # two tests attach 1,000 regions
         slots = max(2, (self.ranks + 1) // 2)
         variables = [word for setting in self.variables for word in ("-x", setting)]
@@ -55,8 +67,9 @@ def has_no_errors(job: Result) -> bool:
     return job.ok and job.said("No Errors")
 
 
-def passed_over_the_plugin(job: Result) -> bool:
-    return has_no_errors(job) and job.said("traffic: .*[1-9]")
+def passed_over_the_plugin(job: Result, stack: Stack) -> bool:
+    """Ranks that share hosts may all be on one."""
+    return has_no_errors(job) and (stack.shares_hosts or job.said("traffic: .*[1-9]"))
 
 
 def may_repeat(test: MpichTest, series: str, job: Result) -> bool:
@@ -65,9 +78,9 @@ def may_repeat(test: MpichTest, series: str, job: Result) -> bool:
     return series == "5" and test.group == "spawn" and launcher_crashed
 
 
-def listed_tests() -> Iterator[MpichTest]:
+def listed_tests(pml: str) -> Iterator[MpichTest]:
     """Tests that expect an abort, or only set MPICH's own variables, say nothing of a transport."""
-    for group in GROUPS:
+    for group in GROUPS[pml]:
         for line in (SUITE / group / "testlist").read_text().splitlines():
             words = shlex.split(line, comments=True)
             if len(words) < 2 or not words[1].isdigit() or any(word.startswith("resultTest=") for word in words):
@@ -79,16 +92,17 @@ def listed_tests() -> Iterator[MpichTest]:
             yield MpichTest(group, words[0], ranks, tuple(values["arg="]), variables)
 
 
-def built_tests(pattern: str) -> list[MpichTest]:
-    """The tests that compile, and whose GROUP/PROGRAM matches."""
-    return [test for test in dict.fromkeys(listed_tests())
-            if fnmatch(test.name.split()[0], pattern) and (SUITE / test.group / test.program).exists()]
+def built_tests(patterns: str, pml: str) -> list[MpichTest]:
+    """The tests that compile, and whose GROUP/PROGRAM matches one of the patterns."""
+    return [test for test in dict.fromkeys(listed_tests(pml))
+            if any(fnmatch(test.name.split()[0], pattern) for pattern in patterns.split())
+            and (SUITE / test.group / test.program).exists()]
 
 
-def exception_for(test: MpichTest, series: str) -> str | None:
+def exception_for(test: MpichTest, place: Place) -> str | None:
     """Why the test cannot pass over the plugin, if test/conformance/exceptions.txt lists it."""
     text = (SOURCE / "test/conformance/exceptions.txt").read_text()
-    for pattern, reason in re.findall(rf"(?m)^{series} (\S+) (.*)", text):
+    for pattern, reason in re.findall(rf"(?m)^{place.series}(?:/{place.pml})? (\S+) (.*)", text):
         if fnmatch(f"{test.name} ", f"{pattern} *"):
             return str(reason)
     return None

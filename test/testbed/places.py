@@ -1,4 +1,4 @@
-"""A place is where a test runs: FABRIC[+CONNECTOR]/BUILD, such as rxe/5 or ib+ibcm/asan."""
+"""A place is where a test runs: FABRIC[+CONNECTOR][+pml]/BUILD, such as rxe/5, ib+ibcm/asan or ib+pml/4."""
 
 import re
 from dataclasses import dataclass
@@ -12,17 +12,27 @@ CONNECTX_FABRICS = ("connectx", "connectx-roce", "connectx-verbs", "connectx-roc
 SIMULATED = GENERIC_PROFILES + VENDOR_PROFILES + CONNECTX_FABRICS
 BUILD_NAMES = ("4", "asan", "tsan", "5")
 GROUPS = {"bed": DRIVERS, "sim": GENERIC_PROFILES, "vendors": VENDOR_PROFILES, "mlx5": CONNECTX_FABRICS}
-SPELLING = rf"({'|'.join(('host', *DRIVERS, *SIMULATED, *GROUPS))})(?:\+(oob|ibcm|rdmacm))?/({'|'.join(BUILD_NAMES)})"
+PMLS = ("ob1", "rdma")
+SPELLING = (rf"({'|'.join(('host', *DRIVERS, *SIMULATED, *GROUPS))})(?:\+(oob|ibcm|rdmacm))?(\+pml)?"
+            rf"/({'|'.join(BUILD_NAMES)})")
 
 
 @dataclass(frozen=True)
 class Place:
     fabric: str
     connector: str  # empty where the plugin chooses
+    pml: str  # one of PMLS
     build: str
 
     def __str__(self) -> str:
-        return f"{self.fabric}{'+' if self.connector else ''}{self.connector}/{self.build}"
+        return "+".join(filter(None, (self.fabric, self.connector, "pml" if self.own_pml else ""))) + f"/{self.build}"
+
+    @property
+    def own_pml(self) -> bool:
+        return self.pml == "rdma"
+
+    def with_pml(self, pml: str) -> "Place":
+        return make_place(self.fabric, self.connector, pml, self.build)
 
     @property
     def emulated(self) -> bool:
@@ -44,9 +54,9 @@ class Place:
 
 
 @cache
-def make_place(fabric: str, connector: str, build: str) -> Place:
+def make_place(fabric: str, connector: str, pml: str, build: str) -> Place:
     """Equal places are one object, since pytest keeps a module's fixtures only while their parameter is identical."""
-    place = Place(fabric, connector, build)
+    place = Place(fabric, connector, pml, build)
     if place.emulated and build not in ("4", "5"):
         raise ValueError(f"{place}: the emulated hosts run the builds 4 and 5 only")
     return place
@@ -58,6 +68,7 @@ def parse_places(text: str) -> list[Place]:
     for word in text.split():
         if not (match := re.fullmatch(SPELLING, word)):
             raise ValueError(f"{word} is not a place; allowed is {SPELLING.replace('?:', '')}")
-        fabric, connector, build = match.groups("")
-        places += [make_place(one, connector, build) for one in GROUPS.get(fabric, (fabric,))]
+        fabric, connector, own_pml, build = match.groups("")
+        pml = "rdma" if own_pml else "ob1"
+        places += [make_place(one, connector, pml, build) for one in GROUPS.get(fabric, (fabric,))]
     return list(dict.fromkeys(places))

@@ -5,7 +5,7 @@ from typing import Any, cast
 
 import pytest
 
-from testbed.places import BUILD_NAMES, Place, parse_places
+from testbed.places import BUILD_NAMES, PMLS, Place, parse_places
 from testbed.settings import FULL
 
 
@@ -47,7 +47,10 @@ def places_for(test: pytest.Item) -> list[Place]:
     declared = " ".join(marker.kwargs[kind] for kind, counts in kinds.items() if counts)
     if options.given_build:
         declared = declared.replace("/asan", "/4")
-    return [place for place in parse_places(declared) if place in asked or not asked]
+    places = parse_places(declared)
+    if FULL and test.get_closest_marker("either_pml"):
+        places = list(dict.fromkeys(place.with_pml(pml) for place in places for pml in PMLS))
+    return [place for place in places if place in asked or not asked]
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:

@@ -55,7 +55,7 @@ class Summary:
                 print(kind, text)
         if score.tests == self.expected[key]:
             failures = f"   {score.failed} FAILED" if score.failed else ""
-            print(f"{key[0]:<20} {key[1]:<18} {score.passed:4} ok {score.seconds:4.0f} s{failures}")
+            print(f"{key[0]:<20} {key[1]:<22} {score.passed:4} ok {score.seconds:4.0f} s{failures}")
         sys.stdout.flush()
 
     def conclude(self, pytest_is_content: bool) -> int:

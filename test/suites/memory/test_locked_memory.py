@@ -47,7 +47,7 @@ def test_btl_rdma_info_fails_under_just_the_limits_that_stop_the_plugin(host):
         else:
             too_little = middle
 
-    command = [*"mpirun -n 1 --mca pml ob1 --mca btl self,rdma --mca btl_rdma_required 1".split(),
+    command = [*f"mpirun -n 1 --mca pml {host.place.pml} --mca btl self,rdma --mca btl_rdma_required 1".split(),
                host.build / "test/mpi/app"]
     fitting, starved = host.with_memlock(enough).run(*command), host.with_memlock(too_little).run(*command)
     assert fitting.ok

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from testbed.marks import needs, places
+from testbed.marks import needs, places, under_own_pml
 
 pytestmark = [
     places("ib/4", full="roce/4 iwarp-small/4 ib/5"),
@@ -22,13 +22,22 @@ def judge(host, tally, process, label=""):
     """A failure names the functions of the plugin that made the calls."""
     job = process.wait()
     tally.cases(job, label)
-    if not job.ok and (sites := set(re.findall(r"plugin\+(0x\w+)", job.output))):
-        print(host.on_profile(None).must("addr2line", "-aCfips", "-e", host.plugin, *sorted(sites)))
+    for kind in "btl", "pml":
+        if sites := sorted(set(re.findall(rf"{kind}\+(0x\w+)", job.output))):
+            component = host.build / f"components/mca_{kind}_rdma.so"
+            print(host.on_profile(None).must("addr2line", "-aCfips", "-e", component, *sites))
 
 
 @thread_levels
 def test_warm_traffic(host, tally, options):
     judge(host, tally, start(host, *options, "first/cold_start_is_counted", "warm/*"))
+
+
+@under_own_pml
+def test_warm_messages_under_funneled(host, tally):
+    """Open MPI 4.1 turns its own locks on at this level."""
+    judge(host, tally, start(host, "--funneled", "first/cold_start_is_counted", "warm/small", "warm/eager",
+                             "warm/flood", "warm/*rendezvous", "warm/every_call"))
 
 
 @thread_levels

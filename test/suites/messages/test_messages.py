@@ -14,7 +14,8 @@ def test_by_rdma_read(host, tally):
                                "recovery/*", "profiler/*", "last/freed_requests_are_delivered"))
 
 
-def test_by_rdma_write(host, place, tally):
+def test_without_rdma_read(host, place, tally):
+    """Large messages then go by RDMA write under ob1, and by copy under pml/rdma."""
     cases = ["data/*", "datatype/*", "cache/*"]
     if not (FULL or place.simulated):
         cases = ["data/both_ways", "data/read_only_source", "data/synchronous", "cache/munmap"]

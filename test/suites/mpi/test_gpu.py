@@ -22,7 +22,7 @@ def test_messages_and_windows(gpu_job, tally):
         assert job.said("a window is served by copying.* are GPU memory")
 
 
-def test_by_rdma_write(gpu_job, tally):
+def test_without_rdma_read(gpu_job, tally):
     tally.cases(gpu_job("gpu/messages_*", btl_rdma_flags="send,put"))
 
 

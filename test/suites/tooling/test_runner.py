@@ -45,9 +45,17 @@ def test_only_a_test_that_checks_something_and_ends_passes(host, scratch):
 
 
 @pytest.mark.parametrize("words", ["--wrong", "no_such_suite", "ib/6", "rxe/asan", "hpcc", "units hpcc",
-                                   "units -k no_such_test"])
+                                   "units -k no_such_test", "ib+pml+oob/4", "ib+pml+pml/4"])
 def test_a_selection_that_matches_nothing_is_an_error(host, words):
     assert host.run(SOURCE / "test/run", "--no-build", "--list", *words.split()).status == 2
+
+
+@pytest.mark.parametrize("words, listed", [
+    ("hpcc bed+oob+pml/5 ib/4", "ib/4 rxe+oob+pml/5 siw+oob+pml/5"),
+    ("--full mapping_growth", "ib+pml/4 ib/4 rxe+pml/4 rxe/4"),
+])
+def test_the_pml_is_part_of_a_place(host, words, listed):
+    assert host.run(SOURCE / "test/run", "--no-build", "--list", *words.split()).find(r"^\w+ +(.*)") == [listed]
 
 
 def test_each_alias_names_a_suite(host):

@@ -10,12 +10,14 @@ from testbed.settings import SOURCE
 
 pytestmark = places(quick="ib/4", full="ib/5 bed/4 bed/5")
 
+HEADER_BYTES = {"ob1": 14, "rdma": 16}
+
 
 @pytest.fixture(scope="module")
 def known_traffic(host):
     """A job that reports, and rank 0's JSON report.
 
-    Rank 0 sends 1,000 messages of 100 bytes, each behind ob1's 14, and confirms the 1 MiB that it reads.
+    Rank 0 sends 1,000 messages of 100 bytes, each behind the PML's header, and confirms the 1 MiB that it reads.
     """
     reports = host.new_directory() / "reports"
     job = host.run_cases("last/known_traffic", btl_rdma_report=1, btl_rdma_report_dir=reports)
@@ -34,9 +36,9 @@ def test_a_job_reports(known_traffic):
     assert known_traffic.job.passed
 
 
-def test_the_report_agrees_with_what_was_sent(known_traffic):
+def test_the_report_agrees_with_what_was_sent(known_traffic, place):
     job, sent = known_traffic.job, known_traffic.report["counters"]["bytes_sent"]
-    assert 0 < sent - 1000 * 114 <= 64
+    assert 0 < sent - 1000 * (100 + HEADER_BYTES[place.pml]) <= 64
     assert job.said(f"rank 0 sent: 1001 messages, {sent} bytes")
     assert job.said("rank 0 RDMA: 0 writes, 0 bytes; [1-9] reads, 1048576 bytes")
     assert job.said(f"rank 1 received: 1001 messages, {sent} bytes")
