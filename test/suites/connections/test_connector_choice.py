@@ -2,9 +2,9 @@
 
 import pytest
 
-from testbed.marks import on, places
+from testbed.marks import either_pml, on, places
 
-pytestmark = places("bed/4", quick="mixed/4 ib-no-ip/4", full="bed/5")
+pytestmark = [places("bed/4", quick="mixed/4 ib-no-ip/4", full="bed/5"), either_pml]
 
 
 def between_ports(host, port_of_n1, port_of_n2):

@@ -2,10 +2,10 @@
 
 import pytest
 
-from testbed.marks import on, only, places
+from testbed.marks import either_pml, on, only, places
 from testbed.settings import FULL
 
-pytestmark = places("ib+rdmacm/4 iwarp-small/4", quick="ib+oob/4 ib+ibcm/4")
+pytestmark = [places("ib+rdmacm/4 iwarp-small/4", quick="ib+oob/4 ib+ibcm/4"), either_pml]
 
 through_the_kernel = only(lambda place: place.connector != "oob")
 

@@ -1,9 +1,9 @@
 """A connection request from outside the job is refused, and the job goes on."""
 
-from testbed.marks import needs, places
+from testbed.marks import either_pml, needs, places
 from testbed.scripted_job import ScriptedJob
 
-pytestmark = [places("bed/4", full="bed/5"), needs(packages="rdmacm-utils")]
+pytestmark = [places("bed/4", full="bed/5"), needs(packages="rdmacm-utils"), either_pml]
 
 
 def test_a_request_without_the_jobs_token(host, tally):

@@ -2,10 +2,10 @@
 
 import pytest
 
-from testbed.marks import alone, only, places, simulated
+from testbed.marks import alone, either_pml, only, places, simulated
 from testbed.settings import FULL
 
-pytestmark = [places("ib+oob/4", full="bed/4 ib+ibcm/4 ib+rdmacm/4 iwarp-small/4"), alone]
+pytestmark = [places("ib+oob/4", full="bed/4 ib+ibcm/4 ib+rdmacm/4 iwarp-small/4"), alone, either_pml]
 
 
 @pytest.fixture

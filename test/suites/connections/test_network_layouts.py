@@ -2,10 +2,10 @@
 
 import pytest
 
-from testbed.marks import on, places
+from testbed.marks import either_pml, on, places
 from testbed.scripted_job import ScriptedJob
 
-pytestmark = places(full="bed/4 bed/5")
+pytestmark = [places(full="bed/4 bed/5"), either_pml]
 
 
 def working_job(host, **parameters):

@@ -2,9 +2,9 @@
 
 import pytest
 
-from testbed.marks import places
+from testbed.marks import either_pml, places
 
-pytestmark = places(quick="ib/4", full="ib/5 ib/asan")
+pytestmark = [places(quick="ib/4", full="ib/5 ib/asan"), either_pml]
 
 MESSAGES = ("first/crossed", "data/read_only_source")
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from testbed.marks import emulated, places, simulated
+from testbed.marks import either_pml, emulated, places, simulated
 
-pytestmark = places("rxe/4", quick="mixed/4", full="rxe/5")
+pytestmark = [places("rxe/4", quick="mixed/4", full="rxe/5"), either_pml]
 
 
 def verbose_job(host, **parameters):

@@ -1,10 +1,13 @@
 """Many short jobs with crossed first messages, which must end cleanly and leave nothing behind."""
 
-from testbed.marks import places
+from testbed.marks import either_pml, places
 from testbed.process import wait_until
 from testbed.settings import FULL
 
-pytestmark = places("bed/4", quick="ib/4 iwarp-small/4", full="bed/5 rxe+oob/4 sim/4 ib+ibcm/4 ib+rdmacm/4")
+pytestmark = [
+    places("rxe/4 siw+pml/4", quick="ib/4 iwarp-small+pml/4", full="bed/5 rxe+oob/4 sim/4 ib+ibcm/4 ib+rdmacm/4"),
+    either_pml,
+]
 
 
 def kernel_resources(host):

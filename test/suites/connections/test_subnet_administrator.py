@@ -2,10 +2,10 @@
 
 import pytest
 
-from testbed.marks import alone, only, places
+from testbed.marks import alone, either_pml, only, places
 from testbed.settings import FULL
 
-pytestmark = places("ib+oob/4 ib+ibcm/4 ib+rdmacm/4")
+pytestmark = [places("ib+oob/4 ib+ibcm/4 ib+rdmacm/4"), either_pml]
 
 by_root_or_user = pytest.mark.parametrize("umad", [[], ["--no-umad"]], ids=["umad open", "umad closed"])
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from testbed.marks import places
+from testbed.marks import either_pml, places
 from testbed.scripted_job import run_with_script
 
-pytestmark = places("ib/4", full="ib/asan")
+pytestmark = [places("ib/4", full="ib/asan"), either_pml]
 
 IWARP_ADAPTERS = ["intel-iwarp", "chelsio"]
 

@@ -4,10 +4,10 @@ import re
 
 import pytest
 
-from testbed.marks import only, places
+from testbed.marks import either_pml, only, places
 from testbed.settings import FULL, SOURCE
 
-pytestmark = places(quick="ib/4", full="bed/4 bed/5")
+pytestmark = [places(quick="ib/4", full="bed/4 bed/5"), either_pml]
 
 
 def wire_version():

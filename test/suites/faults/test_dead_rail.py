@@ -5,11 +5,11 @@ from statistics import mean
 
 import pytest
 
-from testbed.marks import alone, emulated, places, simulated
+from testbed.marks import alone, either_pml, emulated, places, simulated
 from testbed.scripted_job import ScriptedJob, run_with_script
 from testbed.settings import FULL
 
-pytestmark = [places("ib+oob/4", full="ib+ibcm/4 ib+rdmacm/4 rxe+oob/4 connectx+oob/4"), alone]
+pytestmark = [places("ib+oob/4", full="ib+ibcm/4 ib+rdmacm/4 rxe+oob/4 connectx+oob/4"), alone, either_pml]
 
 SECONDS = 60 if FULL else 12
 # The short form is no measurement. It only tells a job that has recovered from one that keeps stalling.

@@ -2,11 +2,14 @@
 
 import pytest
 
-from testbed.marks import only, places
+from testbed.marks import either_pml, only, places
 from testbed.scripted_job import run_with_script
 
-pytestmark = places("ib+oob/4 ib+ibcm/4 ib+rdmacm/4",
-                    full="ib+oob/asan ib+oob/5 connectx+oob/4 connectx+rdmacm/4 connectx-verbs+oob/4 connectx+oob/5")
+pytestmark = [
+    places("ib+oob/4 ib+ibcm/4 ib+rdmacm+pml/4",
+           full="ib+oob/asan ib+oob/5 connectx+oob/4 connectx+rdmacm/4 connectx-verbs+oob/4 connectx+oob/5"),
+    either_pml,
+]
 
 with_one_connector = only(lambda place: place.connector == "oob")
 MIB = 1 << 20

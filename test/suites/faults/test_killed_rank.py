@@ -5,7 +5,7 @@ import pytest
 from testbed.marks import either_pml, needs, open_mpi_5, places
 
 pytestmark = [
-    places("ib/5", full="bed/5 iwarp-small/5"),
+    places("ib/5 ib+pml/5", full="bed/5 iwarp-small/5"),
     either_pml,
     needs("mpi-programs test/mpi/survivors"),
     open_mpi_5,

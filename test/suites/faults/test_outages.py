@@ -4,11 +4,11 @@ import time
 
 import pytest
 
-from testbed.marks import full_only, places
+from testbed.marks import either_pml, full_only, places
 from testbed.scripted_job import ScriptedJob
 from testbed.settings import FULL
 
-pytestmark = places("rxe/4", full="bed/4 bed/5")
+pytestmark = [places("rxe/4", full="bed/4 bed/5"), either_pml]
 
 # Under --full the jobs keep the default, which is 60 s.
 TIMEOUT = 60 if FULL else 5

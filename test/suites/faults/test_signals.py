@@ -4,10 +4,10 @@ import time
 
 import pytest
 
-from testbed.marks import full_only, places
+from testbed.marks import either_pml, full_only, places
 from testbed.scripted_job import ScriptedJob
 
-pytestmark = places("siw/4", full="siw/5")
+pytestmark = [places("siw/4", full="siw/5"), either_pml]
 
 TIMEOUT = 5
 # These go into mca_base_env_list, whose variables Open MPI passes to every rank.

@@ -8,10 +8,10 @@ import os
 
 import pytest
 
-from testbed.marks import alone, emulated, needs, places, simulated
+from testbed.marks import alone, either_pml, emulated, needs, places, simulated
 from testbed.settings import FULL
 
-pytestmark = [places("ib/4 iwarp-small/4", full="roce/4 bed/4"), needs("plugin test/soak/soak"), alone]
+pytestmark = [places("ib/4 iwarp-small+pml/4", full="roce/4 bed/4"), needs("plugin test/soak/soak"), alone, either_pml]
 
 SEED = os.environ.get("SOAK_SEED") or "1"
 

@@ -2,11 +2,12 @@
 
 import pytest
 
-from testbed.marks import needs, not_on, only, places
+from testbed.marks import either_pml, needs, not_on, only, places
 
 pytestmark = [
-    places("iwarp-small/4 mixed/4", quick="ib/4", full="sim/4 sim/5 sim/asan"),
+    places("iwarp-small+pml/4 mixed/4", quick="ib/4", full="sim/4 sim/5 sim/asan"),
     needs("mpi-programs tool-programs test/mpi/app"),
+    either_pml,
 ]
 
 

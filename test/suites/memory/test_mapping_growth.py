@@ -1,8 +1,8 @@
 """The mappings and the heap that the plugin adds do not grow with the number of buffers."""
 
-from testbed.marks import full_only, places, simulated
+from testbed.marks import either_pml, full_only, places, simulated
 
-pytestmark = places("ib/4", full="rxe/4")
+pytestmark = [places("ib/4", full="rxe/4"), either_pml]
 
 
 def test_unwatched_memory(host, tally):

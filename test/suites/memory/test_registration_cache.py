@@ -1,8 +1,8 @@
 """Memory that moves, and locked-memory limits. Only real drivers pin pages, so only they can show stale bytes."""
 
-from testbed.marks import emulated, places
+from testbed.marks import either_pml, emulated, places
 
-pytestmark = places("rxe/4", full="bed/4 bed/5 mixed/4 mixed/asan")
+pytestmark = [places("rxe/4", full="bed/4 bed/5 mixed/4 mixed/asan"), either_pml]
 
 
 def test_memory_that_moves(host, tally):

@@ -4,11 +4,12 @@ import re
 
 import pytest
 
-from testbed.marks import needs, places, under_own_pml
+from testbed.marks import either_pml, needs, places, under_own_pml
 
 pytestmark = [
-    places("ib/4", full="roce/4 iwarp-small/4 ib/5"),
+    places("ib/4 ib+pml/4", full="roce/4 iwarp-small/4 ib/5"),
     needs("plugin test/mpi/allocations", packages="binutils"),
+    either_pml,
 ]
 
 thread_levels = pytest.mark.parametrize("options", [[], ["--threads"]], ids=["one thread", "threads"])

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from testbed.marks import needs, on, places
+from testbed.marks import either_pml, needs, on, places
 
 pytestmark = [places("connectx-roce/4 connectx/5", quick="connectx/4", full="connectx-roce/5 connectx/asan"),
-              needs("mpi-programs tool-programs test/unit/sim_units")]
+              needs("mpi-programs tool-programs test/unit/sim_units"), either_pml]
 
 VERBOSE = {"btl_base_verbose": 10}
 LOOPBACK_FAULTS = [("loopback_data:1", "wrong bytes arrived"), ("loopback_doorbell:1", "a request did not complete")]

@@ -1,9 +1,13 @@
 """Floods to a receiver that stays outside MPI. Under --full there are 31 senders, and it sleeps for 40 s."""
 
-from testbed.marks import alone, places
+from testbed.marks import alone, either_pml, places
 from testbed.settings import FULL
 
-pytestmark = [places("iwarp-small/4", quick="ib/4", full="roce/4 ib/5 ib/asan bed/4"), *([alone] if FULL else [])]
+pytestmark = [
+    places("iwarp-small+pml/4", quick="ib/4", full="roce/4 ib/5 ib/asan bed/4"),
+    either_pml,
+    *([alone] if FULL else []),
+]
 
 
 def test_floods(two_rails, place, tally):

@@ -2,9 +2,9 @@
 
 import re
 
-from testbed.marks import needs, places
+from testbed.marks import either_pml, needs, places
 
-pytestmark = [places(full="bed/4 bed/5 sim/4"), needs(packages="hpcc")]
+pytestmark = [places(full="bed/4 bed/5 sim/4"), needs(packages="hpcc"), either_pml]
 
 
 def test_it_reports_success_and_no_error(host, place, scratch):

@@ -1,12 +1,16 @@
 """Messages between two ranks, with nothing tuned."""
 
-from testbed.marks import places
+from testbed.marks import either_pml, places
 from testbed.settings import FULL
 
-pytestmark = places("bed/4 rxe/5 sim/4 vendors/4 ib+ibcm/4 ib+rdmacm/4 connectx-roce/4 connectx-verbs/4",
-                    quick="ib/4 roce/4 iwarp-small/4 connectx/4",
-                    full="siw/5 rxe+oob/4 rxe+oob/5 sim/asan ib+ibcm/asan ib+rdmacm/asan"
-                         " mlx5/4 mlx5/5 connectx/asan connectx+ibcm/4 connectx+rdmacm/4")
+pytestmark = [
+    places("rxe/4 siw+pml/4 rxe+pml/5 ib/5 ib-no-ip+pml/4 mixed/4 vendors/4 ib+ibcm/4 ib+rdmacm+pml/4"
+           " iwarp-small+pml/4 connectx+pml/4 connectx-roce/4 connectx-verbs/4",
+           quick="ib/4 ib+pml/4 roce/4 iwarp-small/4 connectx/4",
+           full="siw/5 rxe+oob/4 rxe+oob/5 sim/asan ib+ibcm/asan ib+rdmacm/asan"
+                " mlx5/4 mlx5/5 connectx/asan connectx+ibcm/4 connectx+rdmacm/4"),
+    either_pml,
+]
 
 
 def test_by_rdma_read(host, tally):

@@ -1,9 +1,9 @@
 """NetPIPE's integrity mode, as Debian ships it."""
 
-from testbed.marks import needs, places
+from testbed.marks import either_pml, needs, places
 from testbed.settings import FULL
 
-pytestmark = [places("bed/4 ib/4", full="bed/5 sim/4"), needs(packages="netpipe-openmpi")]
+pytestmark = [places("rxe+pml/4 siw/4 ib/4", full="bed/5 sim/4"), needs(packages="netpipe-openmpi"), either_pml]
 
 
 def test_every_size_passes_the_integrity_check(host, scratch):

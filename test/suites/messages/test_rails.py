@@ -2,9 +2,9 @@
 
 import pytest
 
-from testbed.marks import places
+from testbed.marks import either_pml, places
 
-pytestmark = places(quick="ib/4", full="bed/4 bed/5 sim/4")
+pytestmark = [places(quick="ib/4", full="bed/4 bed/5 sim/4"), either_pml]
 
 
 @pytest.fixture

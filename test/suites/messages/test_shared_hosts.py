@@ -1,10 +1,13 @@
 """Messages among four ranks, two on each host."""
 
-from testbed.marks import only, places
+from testbed.marks import either_pml, only, places
 from testbed.settings import FULL
 
-pytestmark = places("bed/4 ib+ibcm/4", quick="ib/4 iwarp-small/4",
-                    full="bed/5 rxe+oob/4 rxe+oob/5 sim/4 sim/asan ib+rdmacm/4 ib+ibcm/asan ib+rdmacm/asan")
+pytestmark = [
+    places("rxe+pml/4 siw/4 ib+ibcm+pml/4 iwarp-small+pml/4", quick="ib/4 iwarp-small/4",
+           full="bed/5 rxe+oob/4 rxe+oob/5 sim/4 sim/asan ib+rdmacm/4 ib+ibcm/asan ib+rdmacm/asan"),
+    either_pml,
+]
 
 on_iwarp_or_full = only(lambda place: FULL or (place.fabric == "iwarp-small" and not place.connector))
 

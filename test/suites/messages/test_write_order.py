@@ -2,10 +2,10 @@
 
 import pytest
 
-from testbed.marks import places
+from testbed.marks import either_pml, places
 from testbed.settings import FULL
 
-pytestmark = places("iwarp-small/4", quick="ib/4", full="roce/4 mixed/4 ib/asan roce/asan")
+pytestmark = [places("iwarp-small+pml/4", quick="ib/4", full="roce/4 mixed/4 ib/asan roce/asan"), either_pml]
 
 
 @pytest.mark.parametrize("seed", range(1, 6) if FULL else [1])

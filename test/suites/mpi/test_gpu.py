@@ -2,9 +2,13 @@
 
 import pytest
 
-from testbed.marks import needs, places
+from testbed.marks import either_pml, needs, places
 
-pytestmark = [places("roce/5", full="sim/5 bed/5"), needs("mpi-programs test/accelerator/mca_accelerator_standin.la")]
+pytestmark = [
+    places("roce/5 roce+pml/5", full="sim/5 bed/5"),
+    needs("mpi-programs test/accelerator/mca_accelerator_standin.la"),
+    either_pml,
+]
 
 
 @pytest.fixture

@@ -4,7 +4,11 @@ import pytest
 
 from testbed.marks import alone, either_pml, full_only, not_on, on, only, places, simulated
 
-pytestmark = [places("ib/4", full="ib/5 host/4 host/5"), either_pml]
+pytestmark = [
+    places("ib/4 connectx+pml/5 host+pml/4", quick="ib+pml/4",
+           full="sim/4 ib/5 iwarp-small/5 connectx/4 ib/asan host/5 bed/4 bed/5"),
+    either_pml,
+]
 
 SHARED_MEMORY = "self,vader,rdma"
 

@@ -1,8 +1,13 @@
 """Sessions, which start and end MPI several times in one process."""
 
-from testbed.marks import needs, open_mpi_5, places
+from testbed.marks import either_pml, needs, open_mpi_5, places
 
-pytestmark = [places("iwarp-small/5", full="bed/5 sim/5"), needs("plugin test/mpi/sessions"), open_mpi_5]
+pytestmark = [
+    places("iwarp-small/5 iwarp-small+pml/5", full="bed/5 sim/5"),
+    needs("plugin test/mpi/sessions"),
+    open_mpi_5,
+    either_pml,
+]
 
 # The hang strikes about one job in six, so five in a row mean that something else is wrong.
 ATTEMPTS = 5

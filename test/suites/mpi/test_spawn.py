@@ -1,8 +1,8 @@
 """Processes that join and leave a job. The launcher of Open MPI 5.0.7 can crash in this; see docs/conformance.md."""
 
-from testbed.marks import places
+from testbed.marks import either_pml, places
 
-pytestmark = places(quick="ib/4", full="bed/4 bed/5 sim/4 sim/5 mixed/asan")
+pytestmark = [places("ib+pml/4", quick="ib/4", full="bed/4 bed/5 sim/4 sim/5 mixed/asan"), either_pml]
 
 
 def test_spawn(host, tally):

@@ -2,11 +2,14 @@
 
 import pytest
 
-from testbed.marks import only, places
+from testbed.marks import either_pml, only, places
 from testbed.settings import SOURCE
 
-pytestmark = places("rxe/4 ib+ibcm/4 ib+rdmacm/4 connectx/4", quick="ib+oob/4",
-                    full="bed/4 bed/5 rxe+oob/4 sim/4 sim/5 sim/tsan ib+ibcm/tsan mixed/asan mlx5/4 mlx5/5")
+pytestmark = [
+    places("rxe+pml/4 ib+ibcm/4 ib+rdmacm+pml/4 connectx/4 connectx+pml/5", quick="ib+oob/4",
+           full="bed/4 bed/5 rxe+oob/4 sim/4 sim/5 sim/tsan ib+ibcm/tsan mixed/asan mlx5/4 mlx5/5"),
+    either_pml,
+]
 
 not_emulated = only(lambda place: not place.emulated)
 

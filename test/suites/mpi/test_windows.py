@@ -2,11 +2,14 @@
 
 import pytest
 
-from testbed.marks import not_on, on, places, simulated
+from testbed.marks import either_pml, not_on, on, places, simulated
 from testbed.settings import FULL
 
-pytestmark = places("iwarp-small/4 vendors/4 siw/4 connectx/4", quick="ib/4",
-                    full="bed/4 bed/5 sim/4 sim/5 sim/asan mlx5/4 mlx5/5 connectx/asan")
+pytestmark = [
+    places("iwarp-small+pml/4 vendors/4 siw/4 connectx/4", quick="ib/4",
+           full="bed/4 bed/5 sim/4 sim/5 sim/asan mlx5/4 mlx5/5 connectx/asan"),
+    either_pml,
+]
 
 JOB = {"ranks": 4, "btl": "self,vader,rdma", "osc": "rdma"}
 

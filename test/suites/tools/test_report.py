@@ -5,10 +5,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from testbed.marks import places
+from testbed.marks import either_pml, places
 from testbed.settings import SOURCE
 
-pytestmark = places(quick="ib/4", full="ib/5 bed/4 bed/5")
+pytestmark = [places("ib+pml/4", quick="ib/4", full="ib/5 bed/4 bed/5"), either_pml]
 
 HEADER_BYTES = {"ob1": 14, "rdma": 16}
 
