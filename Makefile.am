@@ -66,10 +66,10 @@ check_PROGRAMS += test/unit/units test/unit/sim_units
 endif
 test_unit_units_SOURCES =
 test_unit_units_CXXFLAGS = $(TEST_CXXFLAGS) $(GTEST_CFLAGS)
-test_unit_units_LDADD = libbtl_rdma_matching.la libbtl_rdma_core.la $(GTEST_LIBS)
+test_unit_units_LDADD = test/unit/libmatching_fakes.la libbtl_rdma_matching.la libbtl_rdma_core.la $(GTEST_LIBS)
 test_unit_sim_units_SOURCES =
 test_unit_sim_units_CXXFLAGS = $(test_unit_units_CXXFLAGS)
-test_unit_sim_units_LDADD = $(test_unit_units_LDADD)
+test_unit_sim_units_LDADD = libbtl_rdma_core.la $(GTEST_LIBS)
 
 include btl_rdma/base/local.mk
 include btl_rdma/verbs/local.mk

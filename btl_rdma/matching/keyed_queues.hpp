@@ -8,7 +8,7 @@
 namespace btl_rdma::matching {
 
 template <class T>
-struct Keyed {
+struct Keyed {  // NOLINT(bugprone-crtp-constructor-accessibility): it is plain data
     std::uint64_t key;
     T* next_key;  // for the first item of a queue: the first of the next queue in its bucket
     T* next;

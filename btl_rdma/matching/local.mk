@@ -21,3 +21,13 @@ libbtl_rdma_matching_la_SOURCES = \
     btl_rdma/matching/receiver.hpp \
     btl_rdma/matching/sender.cpp \
     btl_rdma/matching/sender.hpp
+
+# The fake network and the random sequences are optimised, unlike other test code, since there are 100,000 of those.
+check_LTLIBRARIES += test/unit/libmatching_fakes.la
+test_unit_libmatching_fakes_la_SOURCES = \
+    test/unit/matching_network.cpp \
+    test/unit/matching_network.hpp \
+    test/unit/matching_sequence.cpp \
+    test/unit/matching_sequence.hpp
+test_unit_libmatching_fakes_la_CXXFLAGS = $(TEST_CXXFLAGS) -O2
+test_unit_units_SOURCES += test/unit/matching_test.cpp
