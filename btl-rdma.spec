@@ -17,6 +17,7 @@ BuildRequires:  hwloc-devel libnl3-devel openmpi-devel pmix-devel rdma-core-deve
 %description
 A plugin for Open MPI that carries messages and one-sided operations straight
 over libibverbs. It needs no tuning, uses every rail and rides out link faults.
+It has two components: a BTL, and a PML that is faster over it than ob1.
 
 The package also has btl-rdma-info, which checks a host, and btl-rdma-check,
 which tests the links between hosts.
@@ -36,6 +37,7 @@ which tests the links between hosts.
 %doc README.md docs
 %{_docdir}/%{name}/openmpi-mca-params.conf.example
 %{component_dir}/mca_btl_rdma.so
+%{component_dir}/mca_pml_rdma.so
 %{_bindir}/btl-rdma-check
 %{_bindir}/btl-rdma-info
 %{_mandir}/man1/btl-rdma-*.1*

@@ -12,6 +12,8 @@ tools_btl_rdma_info_SOURCES = \
     tools/info/findings.cpp \
     tools/info/findings.hpp \
     tools/info/main.cpp \
+    tools/info/pml_choice.cpp \
+    tools/info/pml_choice.hpp \
     tools/info/port_advice.cpp \
     tools/info/port_advice.hpp \
     tools/info/survey.cpp \

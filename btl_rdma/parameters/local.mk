@@ -7,6 +7,7 @@ libbtl_rdma_core_la_SOURCES += \
     btl_rdma/parameters/table.hpp \
     btl_rdma/parameters/text.cpp \
     btl_rdma/parameters/text.hpp \
+    btl_rdma/parameters/unexpected_limit.hpp \
     btl_rdma/parameters/unknown_name.cpp \
     btl_rdma/parameters/unknown_name.hpp \
     btl_rdma/parameters/values.cpp \

@@ -1,5 +1,7 @@
 #include "tools/common/site.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <cstdio>
@@ -55,6 +57,14 @@ bool Site::may_select(const std::string& framework, const std::string& component
     const bool excludes = list.starts_with('^');
     const bool is_listed = std::ranges::count(split_names(list.substr(excludes ? 1 : 0)), component) != 0;
     return components.contains(framework + ":" + component) && (list.empty() || is_listed != excludes);
+}
+
+std::optional<std::string> Site::find_component(const std::string& name) const {
+    std::istringstream path(parameter("mca_base_component_path"));
+    for (std::string file; std::getline(path, file, ':');) {
+        if (access(file.append("/").append(name).c_str(), F_OK) == 0) return file;
+    }
+    return std::nullopt;
 }
 
 Settings Site::settings() const {

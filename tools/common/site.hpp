@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 
@@ -20,6 +21,8 @@ struct Site {
     [[nodiscard]] std::string parameter(const std::string& name) const;
     // Whether the component is installed, and its framework's list admits it.
     [[nodiscard]] bool may_select(const std::string& framework, const std::string& component) const;
+    // The first file of that name on the path of components, whether or not it can be loaded.
+    [[nodiscard]] std::optional<std::string> find_component(const std::string& name) const;
 
     // The settings that the plugin would have. Throws Error if it would refuse a value.
     [[nodiscard]] Settings settings() const;

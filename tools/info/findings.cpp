@@ -3,12 +3,13 @@
 #include <algorithm>
 #include <filesystem>
 #include <fstream>
-#include <sstream>
 
 #include "btl_rdma/fabric/host/sysfs.hpp"
 #include "btl_rdma/memory/lock_limit.hpp"
+#include "btl_rdma/parameters/unexpected_limit.hpp"
 #include "btl_rdma/transport/transport.hpp"
 #include "btl_rdma_config.h"
+#include "tools/info/pml_choice.hpp"
 #include "tools/info/port_advice.hpp"
 
 namespace btl_rdma::tools {
@@ -16,6 +17,7 @@ namespace {
 
 // Below this, large messages are often copied.
 constexpr std::size_t kComfortableLockLimit = 64 << 20;
+constexpr const char* kHowToCorrect = "Correct it in the environment or in openmpi-mca-params.conf";
 
 std::vector<std::string> names_in(const char* directory) {
     std::vector<std::string> names;
@@ -31,10 +33,8 @@ class Examination {
     Examination(const Survey& survey, const Site& site) : survey_(survey), site_(site) {}
 
     std::vector<Finding> run() {
-        if (!survey_.bad_parameter.empty()) {
-            findings_.push_back({true, "parameter", survey_.bad_parameter,
-                                 "Correct it in the environment or in openmpi-mca-params.conf"});
-        }
+        if (!survey_.bad_parameter.empty())
+            findings_.push_back({true, "parameter", survey_.bad_parameter, kHowToCorrect});
         examine_devices();
         for (const SurveyedPort& port : survey_.ports) examine_port(port);
         if (!has_port() && findings_.empty()) {
@@ -130,15 +130,6 @@ class Examination {
                 {false, "locked-memory", problem + ", so large messages are slower", kHowToRaiseLockLimit});
     }
 
-    [[nodiscard]] std::optional<std::string> find_plugin() const {
-        std::istringstream path(site_.parameter("mca_base_component_path"));
-        for (std::string directory; std::getline(path, directory, ':');) {
-            std::string file = directory + "/mca_btl_rdma.so";
-            if (access(file.c_str(), F_OK) == 0) return file;
-        }
-        return std::nullopt;
-    }
-
     // Whether PMIx's parameter file replaces Open MPI's component path, which tools/unhide-plugins repairs.
     [[nodiscard]] bool is_hidden_by_pmix() const {
         if (site_.set_by_user.contains("mca_base_component_path")) return false;
@@ -159,7 +150,7 @@ class Examination {
                         "Install Open MPI 4.1 or 5.0, or load its environment module");
         }
         if (!site_.parameters.contains("btl_rdma_if_include")) {
-            if (const std::optional<std::string> file = find_plugin()) {
+            if (const std::optional<std::string> file = site_.find_component("mca_btl_rdma.so")) {
                 return fail("wrong-open-mpi",
                             open_mpi + " cannot use " + *file + ", which was built for another",
                             "Build the plugin again with this Open MPI on PATH, and install it");
@@ -199,13 +190,32 @@ class Examination {
         return site_.may_select("pml", "cm") && has_mtl ? "cm" : "";
     }
 
+    void examine_unexpected_limit() {
+        try {
+            parse_unexpected_limit(site_.parameter(kUnexpectedLimitName));
+        } catch (const Error& error) {
+            findings_.push_back({true, "parameter", error.what(), kHowToCorrect});
+        }
+    }
+
     void examine_pml() {
-        const char* remedy = "Pass --mca pml ob1, or put \"pml = ob1\" in openmpi-mca-params.conf";
+        const PmlChoice own(site_);
+        const std::string setting = "the parameter pml is \"" + site_.parameter("pml") + "\"";
+        if (own.is_named && !own.is_loadable) {
+            const std::string problem =
+                own.file ? "cannot load " + *own.file
+                         : "finds no mca_pml_rdma.so in " + site_.parameter("mca_base_component_path");
+            return findings_.push_back(
+                {true, "no-pml", setting + ", but Open MPI " + problem,
+                 "Install it from the same build as mca_btl_rdma.so, or set pml to ob1"});
+        }
+        if (own.is_chosen) return examine_unexpected_limit();
+        const std::string name = own.is_loadable ? "rdma" : "ob1";
+        const std::string remedy =
+            "Pass --mca pml " + name + ", or put \"pml = " + name + "\" in openmpi-mca-params.conf";
         if (!site_.may_select("pml", "ob1")) {
             findings_.push_back(
-                {true, "other-pml",
-                 "the parameter pml is \"" + site_.parameter("pml") + "\", and only ob1 uses the plugin",
-                 remedy});
+                {true, "other-pml", setting + ", and only rdma and ob1 use the plugin", remedy});
         } else if (const std::string rival = rival_pml(); !rival.empty() && has_port()) {
             findings_.push_back(
                 {false, "other-pml",

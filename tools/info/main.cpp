@@ -5,6 +5,7 @@
 #include "connect/sa/sa_client.hpp"
 #include "tools/common/command_line.hpp"
 #include "tools/info/findings.hpp"
+#include "tools/info/pml_choice.hpp"
 
 namespace btl_rdma::tools {
 namespace {
@@ -18,6 +19,7 @@ const char* severity_of(const Finding& finding) { return finding.is_error ? "err
 
 void print_text(const Survey& survey, const Site& site, const std::vector<Finding>& findings, bool is_ready) {
     for (const SurveyedPort& port : survey.ports) std::cout << as_text(port) << '\n';
+    if (!site.version.empty()) std::cout << as_text(PmlChoice(site)) << '\n';
     for (const Finding& finding : findings) {
         std::cout << severity_of(finding) << " [" << finding.id << "]: " << finding.problem
                   << "\n  remedy: " << finding.remedy << "\n\n";

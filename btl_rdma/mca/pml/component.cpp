@@ -5,8 +5,7 @@
 #include "btl_rdma/mca/compat/series.hpp"
 #include "btl_rdma/mca/pml/message.hpp"
 #include "btl_rdma/mca/pml/module.hpp"
-#include "btl_rdma/parameters/number.hpp"
-#include "btl_rdma/parameters/text.hpp"
+#include "btl_rdma/parameters/unexpected_limit.hpp"
 
 extern "C" {
 [[gnu::visibility("default")]] extern mca_pml_base_component_t mca_pml_rdma_component;
@@ -15,19 +14,15 @@ extern "C" {
 namespace btl_rdma::pml {
 namespace {
 
-// Above ob1, so that "--mca pml rdma,ob1" runs with ob1 only where this component is not installed. Open MPI
-// does not consider it at all unless it is named.
+// Open MPI considers this component only if it is the first name in the parameter "pml", and then no other.
 constexpr int kPriority = 30;
-constexpr NamedNumber kUnlimited[]{{"unlimited", kNoLimit}, {"-1", kNoLimit}};
-constexpr NumberFormat kLimitFormat{Quantity::kBytes, 64 * 1024, kNoLimit, kUnlimited};
-constexpr const char* kDefaultLimit = "128 MiB";
 
 // It is a text, so that it is read like the BTL's sizes.
 char* limit_text = nullptr;
 
 int register_component() noexcept {
-    if (wrong_series()) return OPAL_ERR_NOT_AVAILABLE;  // the BTL says so
-    limit_text = const_cast<char*>(kDefaultLimit);      // Open MPI makes its own copy
+    if (wrong_series()) return OPAL_ERR_NOT_AVAILABLE;        // the BTL says so
+    limit_text = const_cast<char*>(kDefaultUnexpectedLimit);  // Open MPI makes its own copy
     mca_base_component_var_register(&mca_pml_rdma_component.pmlm_version, "unexpected_limit",
                                     "The memory that a process may fill with messages that it has not asked "
                                     "for yet. Above it, senders keep "
@@ -41,14 +36,10 @@ int open_component() noexcept { return mca_base_framework_open(&ompi_bml_base_fr
 int close_component() noexcept { return mca_base_framework_close(&ompi_bml_base_framework); }
 
 mca_pml_base_module_t* initialize(int* priority, bool has_progress_threads, bool has_threads) noexcept try {
-    const std::string_view text = without_comment(limit_text != nullptr ? limit_text : kDefaultLimit);
-    const std::optional<std::int64_t> limit = kLimitFormat.parse(text);
-    if (!limit) {
-        throw std::runtime_error("pml_rdma_unexpected_limit is \"" + printable(text) + "\"; allowed is " +
-                                 kLimitFormat.allowed_in_place_of(text));
-    }
+    const std::size_t limit =
+        parse_unexpected_limit(limit_text != nullptr ? limit_text : kDefaultUnexpectedLimit);
     if (mca_bml_base_init(has_progress_threads, has_threads) != OMPI_SUCCESS) return nullptr;
-    start(has_threads, static_cast<std::size_t>(*limit));
+    start(has_threads, limit);
     *priority = kPriority;
     return make_module();
 } catch (const std::exception& error) {

@@ -62,11 +62,14 @@ def test_configure_summarises_what_it_found(host, configure, scratch):
     assert summary.find("^  installs into +(.*)") == [f"{scratch}/plugins"]
 
 
-def test_make_install_puts_the_plugin_where_configure_chose(host, scratch):
+def test_both_components_are_installed_where_configure_chose_and_removed(host, scratch):
     # The build may have been given another directory, as "make distcheck" does.
     directory = make_in_build(host, "--eval", "chosen: ; @echo $(componentdir)", "chosen").strip()
     make_in_build(host, "install-exec-local", f"DESTDIR={scratch}")
-    assert host.run("cmp", host.plugin, f"{scratch}{directory}/mca_btl_rdma.so").ok
+    for name in "mca_btl_rdma.so", "mca_pml_rdma.so":
+        assert host.run("cmp", host.plugin.with_name(name), f"{scratch}{directory}/{name}").ok
+    make_in_build(host, "uninstall-local", f"DESTDIR={scratch}")
+    assert not list(scratch.glob("**/*.so"))
 
 
 @pytest.mark.parametrize("option, reason", [

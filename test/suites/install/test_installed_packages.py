@@ -30,7 +30,9 @@ def test_it_installs_runs_and_is_removed(host, network, place, way):
         links = user.mpirun("btl-rdma-check")
         assert links.ok
         assert links.said(" 0 broken")
-        assert user.run_cases("data/synchronous", "data/read_only_source", btl=None).passed
+        for pml in "ob1", "rdma":
+            assert user.run_cases("data/synchronous", "data/read_only_source", pml=pml, btl=None).passed
     finally:
         network.on_both(remove)
     assert network.on_n1(pmix_settings) == before
+    assert not user.run("ompi_info").said("MCA (btl|pml): rdma ")

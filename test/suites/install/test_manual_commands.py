@@ -9,7 +9,7 @@ from testbed.settings import SOURCE
 pytestmark = [places(full="rxe/4 rxe/5"), needs("plugin tool-programs test/mpi/app")]
 
 COMMANDS = manual_commands("^mpirun ")
-OVER_THE_PLUGIN = "--mca pml ob1 --mca btl self,rdma"
+OVER_THE_PLUGIN = "--mca pml rdma --mca btl self,rdma"
 
 
 def open_mpi_path(host, name):
@@ -19,12 +19,13 @@ def open_mpi_path(host, name):
 @pytest.fixture(scope="module")
 def copied(host, network):
     """The plugin and the tools are in their usual directories, and ./app is in the current one."""
-    plugin = f"{open_mpi_path(host, 'pkglibdir')}/mca_btl_rdma.so"
-    network.on_both(f"cp '{host.plugin}' {plugin} && cp '{host.build}'/tools/btl-rdma-{{info,check}} /usr/local/bin")
+    directory = open_mpi_path(host, "pkglibdir")
+    network.on_both(f"cp '{host.plugin.parent}'/mca_{{btl,pml}}_rdma.so {directory} &&"
+                    f" cp '{host.build}'/tools/btl-rdma-{{info,check}} /usr/local/bin")
     work = host.new_directory()
     host.must("cp", host.build / "test/mpi/app", work)
     yield host.as_installed().inside(work).within(900)
-    network.on_both(f"rm {plugin} /usr/local/bin/btl-rdma-{{info,check}}")
+    network.on_both(f"rm {directory}/mca_{{btl,pml}}_rdma.so /usr/local/bin/btl-rdma-{{info,check}}")
 
 
 @pytest.fixture
@@ -93,8 +94,9 @@ def test_command(installed, command):
     assert_does_its_job(installed, command)
 
 
-def test_with_several_ranks_on_a_host(installed):
-    assert_does_its_job(installed, "mpirun -H n1:2,n2:2 --map-by node --mca pml ob1 --mca btl self,vader,rdma ./app")
+@pytest.mark.parametrize("pml", ["rdma", "ob1"])
+def test_with_several_ranks_on_a_host(installed, pml):
+    assert_does_its_job(installed, f"mpirun -H n1:2,n2:2 --map-by node --mca pml {pml} --mca btl self,vader,rdma ./app")
 
 
 def test_a_report_goes_to_btl_rdma_report_dir(installed, scratch):
@@ -115,7 +117,9 @@ def test_with_the_example_settings_a_plain_job_uses_the_plugin(installed, networ
     site = f"{open_mpi_path(installed, 'sysconfdir')}/openmpi-mca-params.conf"
     network.on_both(f"cp {site} /run/site-settings && cp '{SOURCE}/tools/openmpi-mca-params.conf.example' {site}")
     try:
-        assert installed.run("btl-rdma-info", "--strict").ok
+        info = installed.run("btl-rdma-info", "--strict")
+        assert info.ok
+        assert info.said("^PML: .* and is chosen")
         assert_does_its_job(installed, "mpirun -H n1,n2 ./app")
     finally:
         network.on_both(f"cp /run/site-settings {site}")

@@ -14,6 +14,7 @@ pytestmark = [
 ]
 
 JOBS = f"-j{PROCESSORS}"
+COMPONENTS = ["mca_btl_rdma.so", "mca_pml_rdma.so"]
 open_mpi_4 = only(lambda place: place.series == "4")
 
 
@@ -47,6 +48,10 @@ def tarball(builder, clone):
     return path
 
 
+def components_under(directory):
+    return sorted(path.name for path in directory.glob("**/mca_*"))
+
+
 def unpacked(builder, tarball, directory):
     directory.mkdir(exist_ok=True)
     builder.must("tar", "-C", directory, "-xf", tarball)
@@ -63,18 +68,19 @@ def test_a_clone_installs_and_writes_nothing_in_its_tree(builder, clone, work):
     """What "sudo make install" writes there, the tree's owner can no longer rebuild or remove."""
     builder.must("touch", "built")
     assert builder.run("make", "-C", clone, "install", f"DESTDIR={work}/from-clone").ok
-    assert list(work.glob("from-clone/**/mca_btl_rdma.so"))
+    assert components_under(work / "from-clone") == COMPONENTS
     assert builder.must("find", clone, "-newer", "built") == ""
 
 
 def test_the_tarball_builds_and_installs(builder, tarball, work):
     script = f'./configure; make {JOBS}; make install DESTDIR="$0"'
     assert builder.inside(unpacked(builder, tarball, work)).run("sh", "-ec", script, work / "from-tarball").ok
-    assert list(work.glob("from-tarball/**/mca_btl_rdma.so"))
+    assert components_under(work / "from-tarball") == COMPONENTS
 
 
-def test_the_debian_package_builds(debian_build):
-    assert list(debian_build.glob("btl-rdma_*.deb"))
+def test_the_debian_package_has_both_components(builder, debian_build):
+    (package,) = debian_build.glob("btl-rdma_*.deb")
+    assert sorted(builder.run("dpkg-deb", "--contents", package).find(r"/(mca_.*)")) == COMPONENTS
 
 
 def test_lintian_has_no_error_or_warning(builder, debian_build):
@@ -96,5 +102,5 @@ def test_the_spec_builds_an_rpm(builder, tarball, work):
                        "-tb", tarball).ok
     files = builder.run("rpm", "-qlp", *work.glob("rpm/RPMS/*/btl-rdma-0*.rpm"))
     assert files.ok
-    assert files.said("/mca_btl_rdma.so$")
+    assert sorted(files.find(r"/(mca_.*)")) == COMPONENTS
     assert files.said("/usr/bin/btl-rdma-check")

@@ -51,8 +51,9 @@ def cluster(host, network):
     network.on_both("kill $(cat /run/slurm*.pid /run/munged.pid)")
 
 
-def test_a_job_runs_over_the_plugin(cluster):
-    job = cluster.with_env(OMPI_MCA_pml="ob1", OMPI_MCA_btl="self,rdma").within(60).run(
+@pytest.mark.parametrize("pml", ["rdma", "ob1"])
+def test_a_job_runs_over_the_plugin(cluster, pml):
+    job = cluster.with_env(OMPI_MCA_pml=pml, OMPI_MCA_btl="self,rdma").within(60).run(
         "srun", "--mpi=pmix", "-N", 2, cluster.cases_program, "first/crossed", "data/read_only_source")
     assert job.passed
     assert job.said("^ok data/read_only_source")

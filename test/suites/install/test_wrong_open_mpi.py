@@ -26,7 +26,16 @@ def test_without_the_library_of_its_own_series_the_job_still_runs(mismatched):
     assert mismatched.run_cases("script/any_transport", btl=None).passed
 
 
+@pytest.mark.parametrize("libraries", [BUILDS / "4/test/own-series", None], ids=["both series", "one series"])
+def test_a_job_that_names_the_pml_ends_in_order(mismatched, libraries):
+    site = mismatched.with_env(LD_LIBRARY_PATH=libraries)
+    job = site.run_cases("script/any_transport", ranks=1, btl=None, pml="rdma")
+    assert job.failed_in_order
+    assert job.said("component was not found|No components were able to be opened")
+
+
 def test_btl_rdma_info_finds_it(mismatched):
     info = mismatched.run(mismatched.build / "tools/btl-rdma-info")
     assert not info.ok
     assert info.said(r"^error \[wrong-open-mpi\]: Open MPI 5.* cannot use ")
+    assert info.said("^PML: this Open MPI cannot load .*/mca_pml_rdma.so")

@@ -44,6 +44,7 @@ class TestOnSimulatedDevices:
         result = host.with_env(OMPI_MCA_btl_rdma_if_exclude="simiw0").run(tool, "--json")
         assert result.ok
         survey = json.loads(result.output)
+        assert list(survey) == ["version", "open_mpi", "ready", "ports", "findings"]
         assert survey["ready"]
         assert survey["findings"] == []
         ports = [(port["kind"], port["used"]) for port in survey["ports"]]
@@ -76,6 +77,10 @@ class TestOnSimulatedDevices:
         "OMPI_MCA_btl_rdma_cpc_include=oob": (0, r"warning \[no-connector\]: simiw0:1"),
         "PATH=/nonexistent": (1, r"error \[no-open-mpi\]"),
         "OMPI_MCA_btl=^rdma": (1, r"error \[switched-off\]"),
+        "OMPI_MCA_pml=rdma OMPI_MCA_btl=^rdma": (1, r"error \[switched-off\]"),
+        "OMPI_MCA_pml=rdma OMPI_MCA_pml_rdma_unexpected_limit=1k":
+            (1, r'error \[parameter\]: pml_rdma_unexpected_limit is "1k"'),
+        "OMPI_MCA_pml=^ob1": (1, r"error \[other-pml\]"),
         "OMPI_MCA_pml=ucx": (1, r"error \[other-pml\]"),
         "OMPI_MCA_pml=ob1,ucx OMPI_MCA_pml_ucx_devices=any": (0, r"warning \[other-pml\]: the PML ucx"),
         "OMPI_MCA_mtl=ofi": (0, r"warning \[other-pml\]: the PML cm"),
@@ -102,6 +107,34 @@ class TestOnSimulatedDevices:
 
     def test_no_plugin(self, host, tool, scratch):
         assert_finds(host.with_env(OMPI_MCA_mca_base_component_path=scratch).run(tool), 1, r"error \[no-plugin\]")
+
+    @pytest.mark.parametrize("pml, is_chosen", [
+        ("rdma", True), ("rdma,ob1", True), ("ob1", False), ("ob1,rdma", False), ("^ucx,cm", False),
+        ("^rdma,ucx,cm", False),
+    ])
+    def test_either_pml_is_a_good_setting_and_its_own_is_recommended(self, host, tool, pml, is_chosen):
+        result = host.with_env(OMPI_MCA_pml=pml).run(tool, "--strict")
+        assert result.ok
+        assert result.said(f"^PML: mca_pml_rdma.so is installed.* is {'' if is_chosen else 'not '}chosen")
+        assert result.said("recommended.* --mca pml rdma") != is_chosen
+        assert result.said("^  Choose ob1 ")
+        assert result.lines(".")[-1].startswith("Ready: ")
+
+    @pytest.mark.parametrize("content, state, problem", [
+        pytest.param(None, "mca_pml_rdma.so is not installed", "finds no", id="missing"),
+        pytest.param(b"cut short", "this Open MPI cannot load", "cannot load", id="damaged"),
+    ])
+    def test_a_pml_that_does_not_load_matters_only_if_it_is_named(self, host, tool, scratch, content, state, problem):
+        host.must("cp", host.plugin, scratch)
+        if content:
+            (scratch / "mca_pml_rdma.so").write_bytes(content)
+        site = host.with_components(scratch)
+        unnamed = site.with_env(OMPI_MCA_pml="ob1").run(tool, "--strict")
+        assert unnamed.ok
+        assert unnamed.said(f"^PML: {state}")
+        for pml in "rdma", "ob1,rdma":
+            finding = rf'error \[no-pml\]: the parameter pml is "{pml}", but Open MPI {problem} .*mca_pml_rdma.so'
+            assert_finds(site.with_env(OMPI_MCA_pml=pml).run(tool), 1, finding)
 
 
 @emulated
