@@ -14,6 +14,9 @@ namespace {
 constexpr std::size_t kSize = 2 * kRendezvousSize;
 constexpr int kRounds = 4;
 
+// Without RDMA reads, pml/rdma copies.
+bool pins_nothing() { return job.by_write && job.own_pml; }
+
 // Both ends use the buffer under test, as source in two rounds and as sink in two.
 void transfer(void* buffer, int round) {
     auto* data = static_cast<std::byte*>(buffer);
@@ -34,7 +37,7 @@ void transfer_across(void* buffer, Replace replace) {
         if (round > 0) replace();
         const Counter misses("cache_misses");
         transfer(buffer, round);
-        if (round > 0) misses.expect_at_least(1);
+        if (round > 0) pins_nothing() ? misses.expect_exactly(0) : misses.expect_at_least(1);
     }
     meter.expect(kRounds / 2 * kSize, kRounds / 2 * kSize);
 }
@@ -63,7 +66,7 @@ const Case reuse("cache/reuse_hits", [] {
     for (int round = 0; round < kRounds; ++round) transfer(buffer, round);
     const Counter hits("cache_hits"), misses("cache_misses");
     for (int round = kRounds; round < 2 * kRounds; ++round) transfer(buffer, round);
-    hits.expect_at_least(kRounds);
+    pins_nothing() ? hits.expect_exactly(0) : hits.expect_at_least(kRounds);
     misses.expect_exactly(0);
     check(job.control || read_counter("peak_pinned_bytes") >= kSize,
           "peak pinned memory is below one buffer");

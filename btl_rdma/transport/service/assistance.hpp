@@ -6,8 +6,7 @@
 #include "btl_rdma/base/event_loop.hpp"
 #include "btl_rdma/base/unique_fd.hpp"
 #include "btl_rdma/transport/worker/assistant.hpp"
-#include "btl_rdma/transport/worker/receiver.hpp"
-#include "btl_rdma/transport/worker/sweep_counter.hpp"
+#include "btl_rdma/transport/worker/worker.hpp"
 
 namespace btl_rdma {
 
@@ -15,9 +14,13 @@ namespace btl_rdma {
 // busy this keeps watch by a timer, and polls whenever the application has not.
 class Assistance {
   public:
-    Assistance(EventLoop& loop, BiasedLock& lock, Receiver& receiver, DeferredWork& deferred,
-               const SweepCounter& sweeps)
-        : loop_(loop), lock_(lock), receiver_(receiver), deferred_(deferred), sweeps_(sweeps) {}
+    Assistance(EventLoop& loop, Worker& worker)
+        : loop_(loop),
+          worker_(worker),
+          lock_(worker.lock()),
+          receiver_(worker.receiver()),
+          deferred_(worker.deferred()),
+          sweeps_(worker.sweeps()) {}
 
     // Null dismisses it. Throws Error.
     void set_assistant(const OnServiceThread& proof, Assistant* assistant);
@@ -40,6 +43,7 @@ class Assistance {
     void look(Clock::duration delay);
 
     EventLoop& loop_;
+    Worker& worker_;
     BiasedLock& lock_;
     Receiver& receiver_;
     DeferredWork& deferred_;

@@ -16,7 +16,7 @@ Service::Service(const Fabric& fabric, Memory& memory, const TransportSettings& 
           std::abort();
       })),
       reporter_(*thread_, runtime, worker.statistics()),
-      assistance_(*thread_, lock_, worker.receiver(), worker.deferred(), worker.sweeps()),
+      assistance_(*thread_, worker),
       progress_(*thread_, lock_, worker.receiver(), worker.deferred(), worker.sweeps(), assistance_),
       limits_(settings, worker.endpoints(), worker.receiver(), worker.send_pools(), progress_),
       housekeeping_(*thread_, lock_, memory, worker.endpoints(), worker.receiver(), worker.send_pools(),

@@ -64,6 +64,9 @@ class Worker {
         return finish_unlocked<Mode, User>(rest, resolve);
     }
 
+    // Whoever takes a finished transfer calls this, under the lock.
+    void count(const Transfer& transfer);
+
   private:
     static constexpr std::uint32_t kBurst = 32;
 
@@ -151,7 +154,6 @@ class Worker {
     }
 
     std::vector<Peer*> take_modex_requests();
-    void count(const Transfer& transfer);
     [[gnu::cold]] void announce_traffic();
 
     BiasedLock lock_;
