@@ -10,31 +10,7 @@ namespace {
 
 MPI_T_pvar_session session;
 
-struct Parameter {
-    int index;
-    std::string name;
-    MPI_Datatype type;
-};
-
-std::vector<Parameter> all_parameters() {
-    std::vector<Parameter> parameters;
-    int count = 0;
-    MPI_T_cvar_get_num(&count);
-    for (int index = 0; index < count; ++index) {
-        std::array<char, 256> text{};
-        int length = text.size(), no_description = 0, verbosity = 0, binding = 0, scope = 0;
-        MPI_Datatype type;
-        MPI_T_enum names;
-        if (MPI_T_cvar_get_info(index, text.data(), &length, &verbosity, &type, &names, nullptr,
-                                &no_description, &binding, &scope) == MPI_SUCCESS) {
-            parameters.push_back({index, text.data(), type});
-        }
-    }
-    return parameters;
-}
-
-std::size_t read_size(const Parameter& parameter) {
-    const auto& [index, name, type] = parameter;
+std::size_t read_size_parameter(int index, MPI_Datatype type) {
     MPI_T_cvar_handle handle;
     int count = 0;
     require(MPI_T_cvar_handle_alloc(index, nullptr, &handle, &count) == MPI_SUCCESS,
@@ -153,22 +129,24 @@ void RdmaMeter::expect(std::uint64_t bytes_sent, std::uint64_t bytes_received) c
 
 std::vector<std::size_t> size_parameters() {
     std::vector<std::size_t> values;
-    for (const Parameter& parameter : all_parameters()) {
-        const std::string& name = parameter.name;
+    int count = 0;
+    MPI_T_cvar_get_num(&count);
+    for (int index = 0; index < count; ++index) {
+        std::array<char, 256> text{};
+        int length = text.size(), no_description = 0, verbosity = 0, binding = 0, scope = 0;
+        MPI_Datatype type;
+        MPI_T_enum names;
+        if (MPI_T_cvar_get_info(index, text.data(), &length, &verbosity, &type, &names, nullptr,
+                                &no_description, &binding, &scope) != MPI_SUCCESS) {
+            continue;
+        }
+        const std::string_view name = text.data();
         if (name.starts_with(job.control ? "btl_tcp_" : "btl_rdma_") &&
             (name.ends_with("_limit") || name.ends_with("_size") || name.ends_with("_length"))) {
-            values.push_back(read_size(parameter));
+            values.push_back(read_size_parameter(index, type));
         }
     }
     return values;
-}
-
-std::size_t size_parameter(const char* name) {
-    for (const Parameter& parameter : all_parameters()) {
-        if (parameter.name == name) return read_size(parameter);
-    }
-    check(false, "MPI_T does not show %s", name);
-    return 0;
 }
 
 }  // namespace btl_rdma::test

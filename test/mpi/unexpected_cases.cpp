@@ -1,7 +1,7 @@
 // Under pml/rdma, a flood to a rank that is in MPI but does not receive it stays at its sender.
 // Rank 0 is the receiver. Of the others, rank 2 shares its host.
-#include <algorithm>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 
 #include "test/mpi/holdings.hpp"
@@ -16,6 +16,13 @@ enum class Call { kSend, kIsend };
 constexpr int kNeighbour = 2, kBystander = 3;
 constexpr double kSecondsOfCalm = 1;
 
+std::size_t budget_of_job() {
+    const char* bytes = std::getenv("OMPI_MCA_pml_rdma_unexpected_limit");
+    const std::size_t budget = bytes != nullptr ? std::strtoul(bytes, nullptr, 10) : 128 * kMiB;
+    require(budget >= kMiB, "reading the budget as a plain number of bytes");
+    return budget;
+}
+
 // Eight times the budget, in eager messages. Each is a different window on one buffer.
 class Flood {
   public:
@@ -28,7 +35,7 @@ class Flood {
     }
     const std::byte* message(std::size_t number) const { return &bytes_[8 * number]; }
 
-    const std::size_t budget = size_parameter("pml_rdma_unexpected_limit");
+    const std::size_t budget = budget_of_job();
     const int sender, size;
     const std::size_t count;
 
