@@ -1,5 +1,6 @@
 // Under pml/rdma, a flood to a rank that is in MPI but does not receive it stays at its sender.
 // Rank 0 is the receiver. Of the others, rank 2 shares its host.
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -87,12 +88,23 @@ void withstand(const Flood& flood, Call call, long resident_before) {
     // Besides the budget there are the transport's buffers, and an envelope for each message held back.
     check(growth >= budget_kib / 2 && growth <= budget_kib * 3 / 2 + 24 * 1024L,
           "that is not near the budget");
+}
 
-    std::vector<std::byte> data(flood.size);
-    for (std::size_t number = 0; number < flood.count; ++number) {
-        MPI_Recv(data.data(), flood.size, MPI_BYTE, flood.sender, kFlood, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-        check(std::memcmp(data.data(), flood.message(number), data.size()) == 0, "message %zu is wrong",
-              number);
+// Many at a time, since each message that was held back costs a round trip.
+void drain(const Flood& flood) {
+    constexpr std::size_t kWindow = 500;
+    std::vector<std::byte> data(kWindow * flood.size);
+    std::vector<MPI_Request> requests(kWindow);
+    for (std::size_t first = 0; first < flood.count; first += kWindow) {
+        const std::size_t count = std::min(kWindow, flood.count - first);
+        for (std::size_t at = 0; at < count; ++at)
+            MPI_Irecv(&data[at * flood.size], flood.size, MPI_BYTE, flood.sender, kFlood, MPI_COMM_WORLD,
+                      &requests[at]);
+        for (std::size_t at = 0; at < count; ++at) {
+            wait(requests[at]);
+            check(std::memcmp(&data[at * flood.size], flood.message(first + at), flood.size) == 0,
+                  "message %zu is wrong", first + at);
+        }
     }
 }
 
@@ -117,6 +129,7 @@ void run(int sender, Call call) {
     MPI_Barrier(MPI_COMM_WORLD);
     if (job.rank == 0) {
         withstand(flood, call, resident_before);
+        drain(flood);
     } else if (job.rank == sender) {
         send_flood(flood, call);
         give_signal();
