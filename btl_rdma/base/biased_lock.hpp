@@ -197,7 +197,7 @@ class BiasedLock {
     std::atomic<bool> service_waiting_{false};
     Threading threading_;
     std::atomic<std::thread::id> service_thread_;
-    std::mutex data_mutex_;
+    Mutex data_mutex_;
     std::mutex handover_mutex_;
     std::condition_variable changed_;
 };

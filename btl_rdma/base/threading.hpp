@@ -3,6 +3,8 @@
 #include <mutex>
 #include <type_traits>
 
+#include "btl_rdma/base/mutex.hpp"
+
 namespace btl_rdma {
 
 // How many of the application's threads may call at once. The data path is compiled for each.
@@ -10,10 +12,10 @@ enum class Threading { kSingle, kMultiple };
 
 // Stands in for a lock where there is one thread.
 struct NoLock {
-    explicit NoLock(std::mutex& /*mutex*/) {}
+    explicit NoLock(Mutex& /*mutex*/) {}
     void unlock() {}
 };
 template <Threading Mode>
-using LockFor = std::conditional_t<Mode == Threading::kMultiple, std::unique_lock<std::mutex>, NoLock>;
+using LockFor = std::conditional_t<Mode == Threading::kMultiple, std::unique_lock<Mutex>, NoLock>;
 
 }  // namespace btl_rdma

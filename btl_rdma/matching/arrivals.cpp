@@ -38,7 +38,7 @@ bool Engine::parse(Kind kind, Pieces message, Link* from) {
         case Kind::kSynchronous:
         case Kind::kRequest:
             return with_head(body.take<Envelope>(), [&](const Envelope& envelope, Body rest) {
-                if (Context* const context = contexts_.find(envelope.context))
+                if (Context* const context = contexts_.find_also_retired(envelope.context))
                     return arrive(*context, kind, envelope, rest, from);
                 contexts_.keep({envelope.context, std::nullopt, kind, joined(message)});
                 return payload_length(kind, rest).has_value();
@@ -148,8 +148,12 @@ void Engine::match_early(Context& context, std::uint32_t source, Link* from) {
     }
 }
 
+bool Engine::refuses(Context& context, const Held& held) {
+    return context.is_retired || (context.is_revoked && host_.is_revoked(context, tag_of(held.key)));
+}
+
 void Engine::hold(Context& context, Held& held, Link* from) {
-    if (context.is_revoked && host_.is_revoked(context, tag_of(held.key))) return refuse(context, held, from);
+    if (refuses(context, held)) return refuse(context, held, from);
     context.matcher.hold(held, context.member(source_of(held.key)).held);
 }
 

@@ -50,14 +50,14 @@ class Context {
 
     Context(std::uint32_t own_number, std::uint32_t own_rank, std::uint32_t size,
             std::optional<ContextName> common_name = std::nullopt)
-        : number(own_number), rank(own_rank), name(common_name), members_(size) {}
+        : number(own_number), rank(own_rank), name(common_name), size_(size), members_(size) {}
     ~Context() {
         for (const auto& member : members_) delete member.load();
     }
     Context(const Context&) = delete;
     Context& operator=(const Context&) = delete;
 
-    [[nodiscard]] std::size_t size() const { return members_.size(); }
+    [[nodiscard]] std::uint32_t size() const { return size_; }
     // Null if nothing has been exchanged with that rank. It needs no lock.
     [[nodiscard, gnu::always_inline]] Member* find(std::size_t index) const {
         return members_[index].load(std::memory_order_acquire);
@@ -80,9 +80,11 @@ class Context {
     Matcher matcher;
     KeyedQueues<Held> early;  // by source and sequence number
     bool is_revoked = false;  // at least for some tags
+    bool is_retired = false;  // it refuses all tags, and its user has let go of it
     const std::optional<ContextName> name;
 
   private:
+    const std::uint32_t size_;
     std::vector<std::atomic<Member*>> members_;
 };
 

@@ -24,6 +24,11 @@ class ContextTable {
         Context* const context = index < by_index_.size() ? by_index_[index] : nullptr;
         return context != nullptr && context->number == number ? context : nullptr;
     }
+    [[nodiscard]] Context* find_also_retired(std::uint32_t number) const {
+        if (Context* const context = find(number)) return context;
+        const auto found = retired_.find(number);
+        return found != retired_.end() ? found->second : nullptr;
+    }
     [[nodiscard]] Context* find(ContextName name) const {
         const auto found = by_name_.find(name);
         return found != by_name_.end() ? found->second : nullptr;
@@ -50,11 +55,17 @@ class ContextTable {
         by_index_[context.number & Context::kIndexMask] = nullptr;
         if (context.name) by_name_.erase(*context.name);
     }
+    // Frees the context's index for another.
+    void retire(Context& context) {
+        by_index_[context.number & Context::kIndexMask] = nullptr;
+        retired_[context.number] = &context;
+    }
     void keep(Stray stray) { strays_.push_back(std::move(stray)); }
 
   private:
     std::vector<Context*> by_index_;
     std::map<ContextName, Context*> by_name_;
+    std::map<std::uint32_t, Context*> retired_;
     std::vector<Stray> strays_;
 };
 

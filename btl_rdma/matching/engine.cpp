@@ -31,8 +31,19 @@ void Engine::remove(Context& context) {
 void Engine::revoke(Context& context) {
     const Lock lock(*this);
     context.is_revoked = true;
+    refuse_held(context);
+}
+
+void Engine::retire(Context& context) {
+    const Lock lock(*this);
+    context.is_retired = true;
+    contexts_.retire(context);
+    refuse_held(context);
+}
+
+void Engine::refuse_held(Context& context) {
     context.matcher.for_each_held([&](Held& held) {
-        if (!host_.is_revoked(context, tag_of(held.key))) return;
+        if (!refuses(context, held)) return;
         context.matcher.release(held);
         refuse(context, held, nullptr);
     });
@@ -111,11 +122,11 @@ void Engine::cancel(Context& context, Receive& receive) {
 void Engine::on_sent(Parcel& parcel) {
     const Lock lock(*this);
     Link& link = *parcel.link;
-    retire(parcel);
+    take_back(parcel);
     if (!link.waiting.empty() || !link.streams.empty()) outbox_.mark_due(link);
 }
 
-void Engine::retire(Parcel& parcel) {
+void Engine::take_back(Parcel& parcel) {
     if (parcel.failed && !parcel.link->has_failed) {
         sender_.fail(*parcel.link);
         receiver_.fail(*parcel.link);
@@ -161,7 +172,7 @@ void Engine::pump(Lock& lock, Link& link, const ServiceGuard* service) {
     for (;;) {
         if (Parcel* const parcel = sender_.next_parcel(link)) {
             if (link.has_failed || lock.without([&] { return host_.send(*parcel, service); }))
-                retire(*parcel);
+                take_back(*parcel);
         } else if (Fetch* const fetch = receiver_.next_fetch(link)) {
             if (!lock.without([&] { return host_.fetch(*fetch, service); }))
                 receiver_.on_fetch_put_off(*fetch);

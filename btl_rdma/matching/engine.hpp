@@ -3,7 +3,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <mutex>
 #include <optional>
 
 #include "btl_rdma/matching/context_table.hpp"
@@ -37,6 +36,9 @@ class Engine {
     void remove(Context& context);
     // Refuses the messages, held or still to come, for whose tags Host::is_revoked is true.
     void revoke(Context& context);
+    // Stands in for `remove` where senders may still be waiting, as after a revocation. The context refuses
+    // every message from now on, and must last as long as the engine.
+    void retire(Context& context);
     // Ends all that waits for the other end, which has died.
     void fail(Link& link);
     // Null if the rank cannot be reached.
@@ -141,15 +143,17 @@ class Engine {
     bool on_throttle(const Throttle& throttle);
     bool arrive(Context& context, Kind kind, const Envelope& envelope, Body body, Link* from);
     void match_early(Context& context, std::uint32_t source, Link* from);
+    bool refuses(Context& context, const Held& held);
+    void refuse_held(Context& context);
     void hold(Context& context, Held& held, Link* from);
     void refuse(Context& context, Held& held, Link* from);
     Link* link_of(Context& context, std::uint32_t rank, Link* known);
 
     void pump(Lock& lock, Link& link, const ServiceGuard* service);
-    void retire(Parcel& parcel);
+    void take_back(Parcel& parcel);
 
     ContextTable contexts_;
-    std::mutex mutex_;
+    Mutex mutex_;
     const Threading threading_;
     Host& host_;
     Outbox outbox_;
@@ -185,7 +189,7 @@ class Engine::Lock {
         if (mutex_ != nullptr) mutex_->unlock();
     }
 
-    std::mutex* mutex_;
+    Mutex* mutex_;
 };
 
 }  // namespace btl_rdma::matching

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <mutex>
 #include <new>
 #include <utility>
 
@@ -46,7 +45,7 @@ class FreeList {
     Spare* first_ = nullptr;
     std::size_t block_bytes_;
     std::size_t room_;  // for more spare blocks
-    std::mutex mutex_;
+    Mutex mutex_;
 };
 
 }  // namespace btl_rdma

@@ -69,4 +69,5 @@ mca_pml_rdma_la_SOURCES += \
     btl_rdma/mca/pml/route.hpp \
     btl_rdma/mca/pml/sends.cpp \
     btl_rdma/mca/pml/state.cpp \
-    btl_rdma/mca/pml/state.hpp
+    btl_rdma/mca/pml/state.hpp \
+    btl_rdma/mca/pml/waits.cpp

@@ -62,6 +62,14 @@ void report_failure(opal_proc_t* process) {
     hand_over(peer, tag);
 }
 
+void hand_over_joined(Peer& peer, std::uint8_t tag, Pieces pieces) {
+    alignas(16) static std::array<std::byte, kMaxMessageBytes> whole;
+    std::byte* end = whole.data();
+    for (const Bytes piece : pieces) end = std::ranges::copy(piece, end).out;
+    recv_descriptor.set_segment(0, whole.data(), end - whole.data());
+    hand_over(peer, tag);
+}
+
 template <Threading Mode>
 struct OpenMpi {
     [[gnu::always_inline]] static void on_message(Peer& peer, std::uint8_t tag, Bytes bytes) {
@@ -72,6 +80,7 @@ struct OpenMpi {
         hand_over(peer, tag);
     }
     static void on_message(Peer& peer, std::uint8_t tag, Pieces pieces) {
+        if (needs_one_segment(tag)) return hand_over_joined(peer, tag, pieces);
         static_assert(kMostPieces <= MCA_BTL_DES_MAX_SEGMENTS);
         for (std::size_t i = 0; i < pieces.size(); ++i)
             recv_descriptor.set_segment(i, pieces[i].data(), pieces[i].size());

@@ -13,15 +13,21 @@ constexpr auto kEagerTag = static_cast<std::uint8_t>(matching::Kind::kEager);
 constexpr std::uint32_t kRoute = 1;
 
 template <Threading Mode>
-[[gnu::noinline]] bool send_by_receive_buffer(Peer& peer, Envelope envelope, Bytes payload) {
-    return transport().send<Mode>(peer, {bytes_of(envelope), payload, kEagerTag}, nullptr);
+[[gnu::noinline, gnu::flatten]] bool send_by_receive_buffer(Peer& peer, Envelope envelope,
+                                                            const std::byte* payload,
+                                                            std::size_t size) noexcept {
+    return transport().send<Mode>(peer, {bytes_of(envelope), {payload, size}, kEagerTag}, nullptr);
 }
 
 template <Threading Mode>
 bool send_now(void* target, Envelope envelope, const std::byte* payload, std::size_t size) noexcept {
+    constexpr std::size_t kMostForRing = TxWindow::kRingPreferredBytes - kHeaderBytes - sizeof envelope;
     Peer& peer = *static_cast<Peer*>(target);
-    return transport().send_fast<Mode>(peer, {bytes_of(envelope), {payload, size}, kEagerTag}) ||
-           send_by_receive_buffer<Mode>(peer, envelope, {payload, size});
+    if (size <= kMostForRing &&
+        transport().send_fast<Mode>(peer, {bytes_of(envelope), {payload, size}, kEagerTag})) [[likely]] {
+        return true;
+    }
+    return send_by_receive_buffer<Mode>(peer, envelope, payload, size);
 }
 
 bool is_single() { return transport().threading() == Threading::kSingle; }

@@ -51,6 +51,9 @@ constexpr bool is_overrun_by_receiver(std::uint8_t tag, std::size_t size) {
     return BTL_RDMA_OMPI_SERIES == 5 && tag == kCommunicatorIdTag && size <= kOverrunMessageBytes;
 }
 
+// ob1 takes the length of an eager message from its first segment alone, and would miss that it is truncated.
+constexpr bool needs_one_segment(std::uint8_t tag) { return tag == MCA_BTL_TAG_PML + 1; }
+
 // Messages are delivered one at a time, so what seldom changes in their descriptor is filled in once.
 class RecvDescriptor {
   public:

@@ -9,5 +9,8 @@ namespace btl_rdma::pml {
 void install_sends(mca_pml_base_module_t& module, Threading threading);
 void install_receives(mca_pml_base_module_t& module, Threading threading);
 void install_probes(mca_pml_base_module_t& module, Threading threading);
+// These two change Open MPI's table of functions on requests, and put it back.
+void install_waits(Threading threading);
+void remove_waits();
 
 }  // namespace btl_rdma::pml

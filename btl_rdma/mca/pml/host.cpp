@@ -5,14 +5,13 @@
 mca_pml_comm_t::mca_pml_comm_t(ompi_communicator_t& owner)
     : Context(btl_rdma::pml::index_of(owner) + btl_rdma::pml::epoch_of(owner) * (kIndexMask + 1),
               owner.c_my_rank, owner.c_remote_group->grp_proc_count, btl_rdma::pml::name_of(owner)),
-      comm(owner) {}
+      comm(owner),
+      group(owner.c_remote_group) {}
 
 namespace btl_rdma::pml {
 namespace {
 
-ompi_communicator_t& comm_of(matching::Context& context) {
-    return static_cast<mca_pml_comm_t&>(context).comm;
-}
+mca_pml_comm_t& own_of(matching::Context& context) { return static_cast<mca_pml_comm_t&>(context); }
 
 // Null if no BTL reaches the process, which Open MPI has then said.
 std::unique_ptr<Route> make_route(ompi_proc_t& process) {
@@ -47,7 +46,7 @@ matching::Link* OpenMpiHost::find_link(std::uint64_t process) {
 }
 
 matching::Link* OpenMpiHost::link_to(matching::Context& context, std::uint32_t rank) {
-    ompi_proc_t* const process = ompi_comm_peer_lookup(&comm_of(context), static_cast<int>(rank));
+    ompi_proc_t* const process = ompi_group_peer_lookup(own_of(context).group, static_cast<int>(rank));
     if (process == nullptr) return nullptr;
     const std::uint64_t name = packed(process->super.proc_name);
     matching::Link* const known = find_link(name);
@@ -61,6 +60,12 @@ Route* OpenMpiHost::route_from(Peer& peer) {
     matching::Link* link = find_link(name);
     if (link == nullptr) link = add(name, std::make_unique<DirectRoute>(*state().transport, peer));
     return link->is_direct ? &Route::of(*link) : nullptr;
+}
+
+void OpenMpiHost::keep_retired(std::unique_ptr<mca_pml_comm_t> context) {
+    OBJ_RETAIN(context->group);
+    const std::lock_guard lock(mutex_);
+    retired_.push_back(std::move(context));
 }
 
 std::vector<Route*> OpenMpiHost::take_newly_dead() {
@@ -77,7 +82,7 @@ std::vector<Route*> OpenMpiHost::take_newly_dead() {
 }
 
 bool OpenMpiHost::is_revoked(matching::Context& context, std::int32_t tag) {
-    return is_revoked_for(comm_of(context), tag);
+    return is_revoked_for(own_of(context).comm, tag);
 }
 
 void OpenMpiHost::end_job(const std::string& reason) { pml::end_job(reason); }

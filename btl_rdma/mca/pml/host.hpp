@@ -12,7 +12,8 @@
 // Open MPI leaves this type to the PML.
 struct mca_pml_comm_t : btl_rdma::matching::Context {
     explicit mca_pml_comm_t(ompi_communicator_t& owner);
-    ompi_communicator_t& comm;
+    ompi_communicator_t& comm;  // gone once the context has been retired
+    ompi_group_t* group;        // of the members
 };
 
 namespace btl_rdma::pml {
@@ -22,6 +23,8 @@ class OpenMpiHost final : public matching::Host {
   public:
     // For a peer whose message the service thread has taken in. Null if that thread may not answer it.
     Route* route_from(Peer& peer);
+    // Keeps a revoked communicator's context, and the group that its refusals are addressed by.
+    void keep_retired(std::unique_ptr<mca_pml_comm_t> context);
     // The routes to processes that have died since the last call.
     std::vector<Route*> take_newly_dead();
 
@@ -50,6 +53,7 @@ class OpenMpiHost final : public matching::Host {
     Route* add(std::uint64_t process, std::unique_ptr<Route> route);
 
     std::mutex mutex_;
+    std::vector<std::unique_ptr<mca_pml_comm_t>> retired_;
     std::unordered_map<std::uint64_t, Entry> routes_;  // by PeerName::packed
 };
 

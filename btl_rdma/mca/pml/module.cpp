@@ -23,6 +23,11 @@ void on_btl_error(mca_btl_base_module_t* /*btl*/, std::int32_t flags, [[maybe_un
     end_job(std::string("ending the job after an error in a BTL: ") + (text != nullptr ? text : "see above"));
 }
 
+int enable(bool enables) noexcept {
+    if (enables) install_waits(state().threading);
+    return OMPI_SUCCESS;
+}
+
 int add_processes(ompi_proc_t** processes, std::size_t count) noexcept {
     if (count == 0) return OMPI_SUCCESS;
     if (const int error = mca_pml_base_pml_check_selected("rdma", processes, count)) return error;
@@ -38,6 +43,7 @@ int add_processes(ompi_proc_t** processes, std::size_t count) noexcept {
 
 // Open MPI calls this only as MPI ends.
 int remove_processes(ompi_proc_t** processes, std::size_t count) noexcept {
+    remove_waits();
     stop_traffic();
     return mca_bml.bml_del_procs(count, processes);
 }
@@ -51,9 +57,13 @@ int add_communicator(ompi_communicator_t* comm) noexcept {
 }
 
 int remove_communicator(ompi_communicator_t* comm) noexcept {
-    const std::unique_ptr<mca_pml_comm_t> context(std::exchange(comm->c_pml_comm, nullptr));
-    if (context && is_running()) {
-        const EngineCall call;
+    std::unique_ptr<mca_pml_comm_t> context(std::exchange(comm->c_pml_comm, nullptr));
+    if (!context || !is_running()) return OMPI_SUCCESS;
+    const EngineCall call;
+    if (context->is_revoked) {
+        engine().retire(*context);
+        state().host.keep_retired(std::move(context));
+    } else {
         engine().remove(*context);
     }
     return OMPI_SUCCESS;
@@ -90,7 +100,7 @@ mca_pml_base_module_t* make_module() {
     module = {};
     module.pml_add_procs = add_processes;
     module.pml_del_procs = remove_processes;
-    module.pml_enable = [](bool /*enables*/) -> int { return OMPI_SUCCESS; };
+    module.pml_enable = enable;
     module.pml_progress = progress;
     module.pml_add_comm = add_communicator;
     module.pml_del_comm = remove_communicator;

@@ -43,7 +43,7 @@ template <Threading Mode>
     for (bool is_first = true; !look<Mode>(source, tag, *comm, message, status); is_first = false) {
         if (const int error = tolerates_faults() ? error_of_probe(source, tag, *comm) : OMPI_SUCCESS)
             return error;
-        is_first ? poll_first() : void(opal_progress());
+        is_first ? void(poll_first()) : void(opal_progress());
     }
     return OMPI_SUCCESS;
 }

@@ -119,8 +119,12 @@ struct Request {
     [[gnu::always_inline]] void note_message() {
         status().MPI_SOURCE = matching::source_of(receive.key);
         status().MPI_TAG = matching::tag_of(receive.key);
-        status().MPI_ERROR = receive.length > receive.buffer.size ? MPI_ERR_TRUNCATE : MPI_SUCCESS;
-        status()._ucount = receive.wanted();
+        status().MPI_ERROR = MPI_SUCCESS;
+        status()._ucount = receive.length;
+        if (receive.length > receive.buffer.size) [[unlikely]] {
+            status().MPI_ERROR = MPI_ERR_TRUNCATE;
+            status()._ucount = receive.buffer.size;
+        }
     }
     void note(matching::Outcome outcome);
 
@@ -128,15 +132,12 @@ struct Request {
     template <Threading Mode>
     [[gnu::always_inline]] void complete() {
         const bool is_blocking = std::atomic_ref(owners).load(std::memory_order_relaxed) == 0;
-        if (Mode == Threading::kMultiple || ompi().req_complete_cb != nullptr) {
-            publish();
-            ompi_request_complete(&ompi(), true);
-        } else if (auto* const waiter = const_cast<void*>(ompi().req_complete); waiter == REQUEST_PENDING) {
-            // Open MPI 4.1 would use atomic instructions here at any level above MPI_THREAD_SINGLE.
+        // Where nobody is to be told, one thread needs none of Open MPI's atomic instructions.
+        if (Mode == Threading::kSingle && ompi().req_complete_cb == nullptr &&
+            ompi().req_complete == REQUEST_PENDING) [[likely]] {
             ompi().req_complete = REQUEST_COMPLETED;
         } else {
-            ompi().req_complete = REQUEST_COMPLETED;
-            wait_sync_update(static_cast<ompi_wait_sync_t*>(waiter), 1, status().MPI_ERROR);
+            complete_by_open_mpi();
         }
         if (!is_blocking) leave<Mode>();
     }
@@ -189,13 +190,17 @@ struct Request {
         return std::atomic_ref(owners).fetch_add(change, std::memory_order_acq_rel) + change;
     }
     template <Threading Mode>
-    void destroy() {
+    [[gnu::noinline]] void destroy() {
         if (holds_datatype || copy != nullptr || ompi().req_f_to_c_index != MPI_UNDEFINED) [[unlikely]] {
             release_extras();
         }
         ompi_communicator_t& communicator = comm();
         spare_requests.give_back<Mode>(this);
         release<Mode>(communicator);
+    }
+    [[gnu::noinline]] void complete_by_open_mpi() {
+        publish();
+        ompi_request_complete(&ompi(), true);
     }
     void release_extras();
     void hold(ompi_datatype_t* datatype);

@@ -15,6 +15,8 @@ constinit bool is_started = false;
 
 namespace {
 
+constexpr int kExplainLevel = 10;
+
 bool has_state = false;
 
 template <class Suits>
@@ -76,6 +78,11 @@ void start(bool has_threads, std::size_t unexpected_limit) {
     State& made = *new (&state_storage.state)
                       State(transport, transport != nullptr ? own : nullptr, has_threads, unexpected_limit);
     has_state = is_started = true;
+    if (opal_btl_base_framework.framework_verbose >= kExplainLevel) {
+        const bool locks = made.threading == Threading::kMultiple || made.lock.threading() == Threading::kMultiple;
+        say(std::string(transport != nullptr ? "on the rdma transport" : "without the rdma transport") +
+            (locks ? ", with locks for several threads" : ", with no locks"));
+    }
     if (transport == nullptr) return;
     transport->attach(upcalls_for(made.threading));
     made.poll = transport->progress();

@@ -105,13 +105,17 @@ inline matching::Link* link_to(matching::Context& context, int rank) {
 }
 
 // The first poll of a blocking call. Most often the transport has what it waits for, but the other
-// components must get their turn even if it always has.
-[[gnu::always_inline]] inline void poll_first() {
+// components must get their turn even if it always has. True if the transport had something.
+[[gnu::always_inline]] inline bool poll_first() {
     constexpr std::uint32_t kWaitsPerTurn = 64;
     const std::atomic_ref waits(state().waits);
     const std::uint32_t count = waits.load(std::memory_order_relaxed) + 1;
     waits.store(count, std::memory_order_relaxed);
-    count % kWaitsPerTurn != 0 ? void(state().poll()) : void(opal_progress());
+    if (count % kWaitsPerTurn != 0) [[likely]] {
+        return state().poll() != 0;
+    }
+    opal_progress();
+    return false;
 }
 
 }  // namespace btl_rdma::pml

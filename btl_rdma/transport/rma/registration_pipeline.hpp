@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <memory>
-#include <mutex>
 
 #include "btl_rdma/base/fifo.hpp"
 #include "btl_rdma/base/threading.hpp"
@@ -29,7 +28,7 @@ struct PipelinedTransfer {
     std::size_t chunk_bytes = 0;
     std::size_t chunks_in_flight = 0;
     PipelinedTransfer* next = nullptr;
-    std::mutex mutex{};
+    Mutex mutex{};
 };
 
 // Registers a transfer's buffer chunk by chunk, so that each chunk travels while the next is being
@@ -141,7 +140,7 @@ class RegistrationPipeline {
     std::unique_ptr<PinnedBlock> bounce_;
     // The transfers that can pin nothing and have nothing in flight. The first has the bounce buffer.
     Fifo<PipelinedTransfer> starved_;
-    std::mutex starved_mutex_;
+    Mutex starved_mutex_;
 };
 
 }  // namespace btl_rdma

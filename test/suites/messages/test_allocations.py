@@ -41,6 +41,16 @@ def test_warm_messages_under_funneled(host, tally):
                              "warm/flood", "warm/*rendezvous", "warm/every_call"))
 
 
+@under_own_pml
+@pytest.mark.parametrize("options, locks", [([], "no locks"), (["--funneled"], "no locks"), (["--threads"], "locks for")],
+                         ids=["one thread", "funneled", "threads"])
+def test_the_data_path_is_the_one_for_the_thread_level(host, options, locks):
+    """Its own mutex is inlined, so no count sees it. It is compiled only into the path for several threads."""
+    job = start(host, *options, "warm/small", btl_base_verbose=10).wait()
+    assert job.passed
+    assert job.said(f"on the rdma transport, with {locks}")
+
+
 @thread_levels
 def test_warm_emulated_atomics(host, tally, options):
     judge(host, tally, start(host, *options, "warm/atomics", btl_rdma_atomics="emulated"))
