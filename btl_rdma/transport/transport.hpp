@@ -58,7 +58,7 @@ class Transport {
     // Otherwise it waits in `waiter`, and its bytes must stay until `on_sent`; or, if `waiter` is null, it is
     // not sent.
     template <Threading Mode>
-    bool send(Peer& peer, const Message& message, Outgoing* waiter) {
+    [[gnu::always_inline]] bool send(Peer& peer, const Message& message, Outgoing* waiter) {
         resolver_.prepare(peer);
         const AppGuard<Mode> guard(worker_.lock());
         return EndpointTable::find(guard, peer)->send(message, waiter);

@@ -13,9 +13,8 @@ constexpr auto kEagerTag = static_cast<std::uint8_t>(matching::Kind::kEager);
 constexpr std::uint32_t kRoute = 1;
 
 template <Threading Mode>
-[[gnu::noinline, gnu::flatten]] bool send_by_receive_buffer(Peer& peer, Envelope envelope,
-                                                            const std::byte* payload,
-                                                            std::size_t size) noexcept {
+[[gnu::noinline]] bool send_by_receive_buffer(Peer& peer, Envelope envelope, const std::byte* payload,
+                                              std::size_t size) noexcept {
     return transport().send<Mode>(peer, {bytes_of(envelope), {payload, size}, kEagerTag}, nullptr);
 }
 
