@@ -103,7 +103,9 @@ void truncate_each_shape(std::initializer_list<std::size_t> sizes) {
 }
 
 const Case small("truncation/small", [] { truncate_each_shape({16, 1000, 4000}); });
-const Case large("truncation/large", [] { truncate_each_shape({12'000, 40'000, kRendezvousSize + 8}); });
+// Over the plugin these are eager, and arrive in several segments.
+const Case middling("truncation/middling", [] { truncate_each_shape({12'000, 16'000}); });
+const Case large("truncation/large", [] { truncate_each_shape({40'000, kRendezvousSize + 8}); });
 
 // The sender's buffer is contiguous. The receiver's has a gap of `gap` bytes before its last block.
 void send_above_4_gib(std::size_t gap) {

@@ -2,7 +2,7 @@
 
 import pytest
 
-from testbed.marks import alone, either_pml, full_only, not_on, on, only, places, simulated
+from testbed.marks import alone, either_pml, full_only, not_on, on, only, places, simulated, under_ob1
 
 pytestmark = [
     places("ib/4 connectx+pml/5 host+pml/4", quick="ib+pml/4",
@@ -23,6 +23,12 @@ def cases(place):
 @not_on("host")
 def test_between_hosts(host, cases, tally):
     tally.cases(host.run_cases(*cases))
+
+
+@under_ob1
+@not_on("host")
+def test_ob1_sees_the_whole_length_of_an_eager_message(host, tally):
+    tally.cases(host.run_cases("truncation/middling"))
 
 
 @simulated
