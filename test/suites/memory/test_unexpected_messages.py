@@ -22,4 +22,4 @@ def test_a_gibibyte_against_the_default(host, tally, flood):
 
 @floods
 def test_a_budget_that_the_user_sets(host, tally, flood):
-    run(host, tally, flood, pml_rdma_unexpected_limit=4 << 20)
+    run(host, tally, flood, pml_rdma_unexpected_limit=8 << 20)
