@@ -149,7 +149,7 @@ class Engine {
     void refuse(Context& context, Held& held, Link* from);
     Link* link_of(Context& context, std::uint32_t rank, Link* known);
 
-    void pump(Lock& lock, Link& link, const ServiceGuard* service);
+    [[gnu::always_inline]] inline void pump(Lock& lock, Link& link, const ServiceGuard* service);
     void take_back(Parcel& parcel);
 
     ContextTable contexts_;
@@ -174,7 +174,7 @@ class Engine::Lock {
     Lock& operator=(const Lock&) = delete;
 
     template <class Call>
-    auto without(const Call& call) {
+    [[gnu::always_inline]] auto without(const Call& call) {
         unlock();
         const auto result = call();
         lock();
@@ -182,10 +182,10 @@ class Engine::Lock {
     }
 
   private:
-    void lock() {
+    [[gnu::always_inline]] void lock() {
         if (mutex_ != nullptr) mutex_->lock();
     }
-    void unlock() {
+    [[gnu::always_inline]] void unlock() {
         if (mutex_ != nullptr) mutex_->unlock();
     }
 

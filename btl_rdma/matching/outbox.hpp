@@ -14,11 +14,14 @@ namespace btl_rdma::matching {
 class Outbox {
   public:
     // The parts make its head, and `payload_room` bytes are left behind them.
-    Parcel& make_parcel(Link& link, Kind kind, std::initializer_list<Bytes> parts,
-                        std::size_t payload_room = 0) {
-        const std::size_t head_bytes = size_of(parts);
+    [[gnu::always_inline]] Parcel& make_parcel(Link& link, Kind kind, std::initializer_list<Bytes> parts,
+                                               std::size_t payload_room = 0) {
+        std::size_t head_bytes = 0;
+#pragma GCC unroll 4
+        for (const Bytes part : parts) head_bytes += part.size();
         Parcel& parcel = *new (pool_.take(sizeof(Parcel) + head_bytes + payload_room)) Parcel;
         std::byte* to = parcel.bytes();
+#pragma GCC unroll 4
         for (const Bytes part : parts) {
             copy_short(to, part.data(), part.size());
             to += part.size();
@@ -33,7 +36,7 @@ class Outbox {
     }
     void free(Parcel& parcel) { pool_.give_back(&parcel, sizeof(Parcel) + parcel.room); }
 
-    void send_control(Link& link, Kind kind, std::initializer_list<Bytes> parts) {
+    [[gnu::always_inline]] void send_control(Link& link, Kind kind, std::initializer_list<Bytes> parts) {
         link.control.push_back(&make_parcel(link, kind, parts));
         mark_due(link);
     }

@@ -29,6 +29,13 @@ bool send_now(void* target, Envelope envelope, const std::byte* payload, std::si
     return send_by_receive_buffer<Mode>(peer, envelope, payload, size);
 }
 
+template <Threading Mode>
+bool send_or_queue(Peer& peer, Outgoing& outgoing) {
+    const Message message = outgoing.message;
+    return (!message.is_urgent && transport().send_fast<Mode>(peer, message)) ||
+           transport().send<Mode>(peer, message, &outgoing);
+}
+
 bool is_single() { return transport().threading() == Threading::kSingle; }
 
 class Sharing final : public SharedTransport {
@@ -61,10 +68,9 @@ class Sharing final : public SharedTransport {
     void prepare(Peer& peer) override { transport().devices_for(peer); }
 
     bool send(Peer& peer, Outgoing& outgoing, const ServiceGuard* service) override {
-        const Message message = outgoing.message;
-        if (service != nullptr) return transport().send(*service, peer, message, &outgoing);
-        return is_single() ? transport().send<Threading::kSingle>(peer, message, &outgoing)
-                           : transport().send<Threading::kMultiple>(peer, message, &outgoing);
+        if (service != nullptr) return transport().send(*service, peer, Message(outgoing.message), &outgoing);
+        return is_single() ? send_or_queue<Threading::kSingle>(peer, outgoing)
+                           : send_or_queue<Threading::kMultiple>(peer, outgoing);
     }
 
     const Keys* register_source(Peer& peer, Bytes bytes) override {

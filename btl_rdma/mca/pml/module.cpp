@@ -48,7 +48,19 @@ int remove_processes(ompi_proc_t** processes, std::size_t count) noexcept {
     return mca_bml.bml_del_procs(count, processes);
 }
 
+// Open MPI 5.0 grants a later session MPI_THREAD_MULTIPLE without telling the components that are running.
+void warn_of_late_threads() {
+    static std::atomic<bool> has_warned{false};
+    if (BTL_RDMA_OMPI_SERIES == 4 || state().threading != Threading::kSingle || !opal_using_threads() ||
+        has_warned.exchange(true))
+        return;
+    say("a session has asked for MPI_THREAD_MULTIPLE after MPI was started without it, and the plugin takes "
+        "no "
+        "locks. Ask for that level in the first MPI_Init_thread or MPI_Session_init");
+}
+
 int add_communicator(ompi_communicator_t* comm) noexcept {
+    warn_of_late_threads();
     if (index_of(*comm) > module.pml_max_contextid) return OMPI_ERR_OUT_OF_RESOURCE;
     comm->c_pml_comm = new mca_pml_comm_t(*comm);
     const EngineCall call;

@@ -77,11 +77,14 @@ void Assistance::follow_up(const ServiceGuard& /*proof*/) {
 }
 
 void Assistance::look_after(Clock::duration delay) {
+    if (timer_ != 0 && delay_ <= delay) return;
     loop_.cancel(timer_);
-    timer_ = loop_.after(delay, [this, delay] { look(delay); });
+    delay_ = delay;
+    timer_ = loop_.after(delay, [this] { look(); });
 }
 
-void Assistance::look(Clock::duration delay) {
+void Assistance::look() {
+    timer_ = 0;
     if (assistant_ == nullptr) return;
     const bool has_polled = sweeps_.prove_a_poll_since(sweeps_at_look_);
     const bool is_busy = assistant_->is_busy();
@@ -99,7 +102,8 @@ void Assistance::look(Clock::duration delay) {
         if (!is_busy && !assistant_->is_busy()) return;
         is_watching_ = true;
     }
-    look_after(has_moved ? kShortestDelay : std::min(2 * delay, kLongestDelay));
+    const Clock::duration next = has_moved ? kShortestDelay : std::min(2 * delay_, kLongestDelay);
+    look_after(assistant_->is_busy() ? next : kLongestDelay);
 }
 
 }  // namespace btl_rdma

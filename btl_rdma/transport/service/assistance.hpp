@@ -40,7 +40,7 @@ class Assistance {
     bool offer_work(const ServiceGuard& proof);
     void wake();
     void look_after(Clock::duration delay);
-    void look(Clock::duration delay);
+    void look();
 
     EventLoop& loop_;
     Worker& worker_;
@@ -52,6 +52,7 @@ class Assistance {
     UniqueFd event_;
     std::atomic<bool> is_watching_{false};
     EventLoop::TimerId timer_ = 0;
+    Clock::duration delay_{};  // of that timer
     std::uint32_t sweeps_at_look_ = 0;
     std::uint32_t idle_looks_ = 0;
 };
