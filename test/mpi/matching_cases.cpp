@@ -46,9 +46,9 @@ struct Receives {
 void match_at_random(Timing timing, unsigned seed) {
     const Pair pair;
     std::minstd_rand random(seed);
-    std::vector<Expected> messages;
-    for (std::size_t number = 0; number < 150; ++number)
-        messages.push_back({0, static_cast<int>(random() % 5), size_of(number), number});
+    std::vector<Expected> messages(150);
+    for (std::size_t number = 0; number < messages.size(); ++number)
+        messages[number] = {0, static_cast<int>(random() % 5), size_of(number), number};
     Sends sends;
     Receives receives;
     const auto send = [&] {

@@ -34,7 +34,12 @@ def test_two_ranks_on_a_host(gpu_job, tally):
     tally.cases(gpu_job("gpu/*window*", ranks=4))
 
 
-def test_a_copy_that_fails_ends_the_job_with_the_cause(gpu_job):
+def test_a_copy_that_fails_ends_the_job_with_the_cause(gpu_job, place):
     job = gpu_job("script/gpu_copy_fails")
-    assert job.failed_in_order
-    assert job.said("btl_rdma: a copy to or from a GPU buffer failed")
+    if place.own_pml:
+        # It leaves the copy to Open MPI's convertor, which aborts.
+        assert not job.ok
+        assert job.said("Error in accelerator memcpy")
+    else:
+        assert job.failed_in_order
+        assert job.said("btl_rdma: a copy to or from a GPU buffer failed")
