@@ -153,6 +153,11 @@ void Process::revoke(Context& context) {
     flush();
 }
 
+void Process::retire(Context& context) {
+    engine_.retire(context);
+    flush();
+}
+
 void Process::give_up_on(std::uint32_t rank) {
     engine_.fail(links_.at(rank));
     flush();

@@ -141,6 +141,7 @@ class Process final : private Host {
     void receive_claimed(Context& context, Receiving& receive, const Probed& found);
     // Negative tags stay usable, as those of MPI's recovery do.
     void revoke(Context& context);
+    void retire(Context& context);
     void give_up_on(std::uint32_t rank);
 
     [[nodiscard]] bool is_throttled_by(std::uint32_t rank) const { return links_.at(rank).is_throttled(); }

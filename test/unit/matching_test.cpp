@@ -232,6 +232,20 @@ TEST(MatchingRevocation, SparesTheTagsOfRecoveryAndOtherCommunicators) {
     EXPECT_TRUE(job.receive(other, 1, 0).holds(elsewhere));
 }
 
+TEST(MatchingRevocation, GoesOnRefusingOnceTheCommunicatorIsFreedAndItsIndexIsUsedAgain) {
+    constexpr std::uint32_t kSuccessor = Context::kIndexMask + 1;
+    Job job;
+    job.send(*job.world[1], 0, -5, kLarge);
+    job.network[0].revoke(*job.world[0]);
+    job.network[0].retire(*job.world[0]);
+    job.send(*job.world[1], 0, 0, kLarge);
+    Context& successor = job.network[0].add_context(kSuccessor);
+    job.send(*job.world[1], 0, -5, kSmall, kSynchronous);
+    for (const Sending& send : job.sends) EXPECT_TRUE(send.has_ended_as(Outcome::kRevoked));
+    const Sending& send = job.send(job.network[2].add_context(kSuccessor), 0, 0, kSmall);
+    EXPECT_TRUE(job.receive(successor, kAny, kAny).holds(send));
+}
+
 TEST(MatchingFailure, EndsTheSendsToThatPeerAlone) {
     Job job;
     job.send(*job.world[0], 1, 0, kSmall, kSynchronous);
