@@ -1,4 +1,5 @@
 // Starts and ends MPI several times in one process, which sessions allow. Rank 0 prints what they leave.
+// With the name of a thread level as its argument, it only starts and ends one session at that level.
 #include <dlfcn.h>
 #include <execinfo.h>
 #include <mpi.h>
@@ -184,8 +185,20 @@ int run_sessions() {
     return 0;
 }
 
+int start_one_session(const char* thread_level) {
+    MPI_Info info;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "thread_level", thread_level);
+    MPI_Session session;
+    MPI_Session_init(info, MPI_ERRORS_ARE_FATAL, &session);
+    MPI_Info_free(&info);
+    return MPI_Session_finalize(&session);
+}
+
 }  // namespace
 }  // namespace btl_rdma::test
 
-int main() { return btl_rdma::test::run_sessions(); }
+int main(int argc, char** argv) {
+    return argc > 1 ? btl_rdma::test::start_one_session(argv[1]) : btl_rdma::test::run_sessions();
+}
 #endif

@@ -86,6 +86,7 @@ using Segments = std::span<const mca_btl_base_segment_t>;
 inline std::uint32_t index_of(const ompi_communicator_t& comm) { return comm.c_contextid; }
 inline std::optional<matching::ContextName> name_of(const ompi_communicator_t& /*comm*/) { return {}; }
 constexpr int kSessionsFlag = 0;
+inline bool has_session_with_threads() { return false; }
 constexpr int kGpuIpcErrorFlag = MCA_BTL_ERROR_FLAGS_ADD_CUDA_IPC;
 
 // Only a convertor can tell a GPU's buffer, and it can copy one only on the program's threads.
@@ -105,6 +106,8 @@ inline std::optional<matching::ContextName> name_of(const ompi_communicator_t& c
     return matching::ContextName{comm.c_contextid.cid_base, comm.c_contextid.cid_sub.u64};
 }
 constexpr int kSessionsFlag = MCA_PML_BASE_FLAG_SUPPORTS_EXT_CID;
+// Open MPI tells a PML only of the thread level that MPI_Init_thread has asked for.
+inline bool has_session_with_threads() { return opal_using_threads(); }
 constexpr int kGpuIpcErrorFlag = MCA_BTL_ERROR_FLAGS_ADD_ACCELERATOR_IPC;
 
 constexpr bool kOnlyConvertorKnowsGpu = false;

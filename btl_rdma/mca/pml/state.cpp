@@ -68,7 +68,8 @@ bool has_btl_with(std::uint32_t flag) {
 }
 
 void start(bool has_threads, std::size_t unexpected_limit) {
-    has_threads = has_threads || has_btl_with(MCA_BTL_FLAGS_BTL_PROGRESS_THREAD_ENABLED);
+    has_threads =
+        has_threads || has_session_with_threads() || has_btl_with(MCA_BTL_FLAGS_BTL_PROGRESS_THREAD_ENABLED);
     mca_btl_base_module_t* const own = find_btl([](const mca_btl_base_module_t& btl) {
         return std::string_view(btl.btl_component->btl_version.mca_component_name) == "rdma";
     });
@@ -79,7 +80,8 @@ void start(bool has_threads, std::size_t unexpected_limit) {
                       State(transport, transport != nullptr ? own : nullptr, has_threads, unexpected_limit);
     has_state = is_started = true;
     if (opal_btl_base_framework.framework_verbose >= kExplainLevel) {
-        const bool locks = made.threading == Threading::kMultiple || made.lock.threading() == Threading::kMultiple;
+        const bool locks =
+            made.threading == Threading::kMultiple || made.lock.threading() == Threading::kMultiple;
         say(std::string(transport != nullptr ? "on the rdma transport" : "without the rdma transport") +
             (locks ? ", with locks for several threads" : ", with no locks"));
     }

@@ -1,6 +1,8 @@
 """Sessions, which start and end MPI several times in one process."""
 
-from testbed.marks import either_pml, needs, open_mpi_5, places
+import pytest
+
+from testbed.marks import either_pml, needs, open_mpi_5, places, under_own_pml
 
 pytestmark = [
     places("iwarp-small/5 iwarp-small+pml/5", full="bed/5 sim/5"),
@@ -36,3 +38,11 @@ def test_four_sessions_in_turn_carry_their_messages_and_leave_nothing(host, tall
         tally.note("both ranks hung in MPI_Session_init")
     assert job.ok
     assert left_without_the_plugin in job.lines()
+
+
+@under_own_pml
+@pytest.mark.parametrize("level, locks", [("SERIALIZED", "no locks"), ("MULTIPLE", "locks for several threads")])
+def test_the_pml_takes_locks_if_the_session_asks_for_threads(host, level, locks):
+    job = host.mpirun(host.build / "test/mpi/sessions", f"MPI_THREAD_{level}", ranks=1, btl_base_verbose=10)
+    assert job.ok
+    assert job.said(f"pml_rdma: .*, with {locks}")
