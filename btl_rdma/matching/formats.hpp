@@ -22,8 +22,9 @@ enum class Kind : std::uint8_t {
     kDone = 0x67,         // the receiver needs nothing more of a send
     kThrottle = 0x68,
 };
-constexpr std::uint8_t kFirstTag = 0x60;
-constexpr std::uint8_t kLastTag = 0x68;
+constexpr auto kEagerTag = static_cast<std::uint8_t>(Kind::kEager);
+constexpr std::uint8_t kFirstTag = kEagerTag;
+constexpr auto kLastTag = static_cast<std::uint8_t>(Kind::kThrottle);
 constexpr bool is_matching_tag(std::uint8_t tag) { return tag >= kFirstTag && tag <= kLastTag; }
 
 struct Envelope {

@@ -24,8 +24,8 @@ constexpr std::uint64_t key_of(std::uint32_t source, std::uint32_t tag) {
 constexpr std::int32_t source_of(std::uint64_t key) { return static_cast<std::int32_t>(key); }
 constexpr std::int32_t tag_of(std::uint64_t key) { return static_cast<std::int32_t>(key >> 32); }
 
-// Reads or writes a buffer that has gaps, or that the processor must not touch. It is called under the
-// engine's lock, on any thread.
+// Reads or writes a buffer that has gaps, or that the processor must not touch. It is called on any
+// thread, by one at a time, and must not call the engine.
 class Packer {
   public:
     // Packs the next bytes, and returns how many. It may stop short of `to` at the end of a number.

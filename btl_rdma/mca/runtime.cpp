@@ -35,7 +35,6 @@ void publish_under(std::string key, std::vector<std::uint8_t>& modex) {
         throw Error("publishing the addresses through PMIx gave status " + std::to_string(status));
 }
 
-constexpr int kExplainLevel = 10;
 constexpr int kTraceLevel = 30;
 
 std::string system_host_name() {

@@ -101,7 +101,7 @@ PmlUpcalls pml;
 template <Threading Mode>
 struct OwnPml : OpenMpi<Mode> {
     [[gnu::always_inline]] static void on_message(Peer& peer, std::uint8_t tag, Bytes bytes) {
-        if (tag == static_cast<std::uint8_t>(matching::Kind::kEager)) [[likely]] {
+        if (tag == matching::kEagerTag) [[likely]] {
             return pml.on_eager(bytes.data(), bytes.size());
         }
         on_other_message(peer, tag, bytes);

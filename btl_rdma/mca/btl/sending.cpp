@@ -33,10 +33,6 @@ constinit std::array<FreeList, 5> descriptor_lists{
     FreeList(sizeof(SendDescriptor) + kFragBytes), FreeList(sizeof(SendDescriptor) + 64 * 1024 + 256),
     FreeList(sizeof(SendDescriptor) + kMaxMessageBytes)};
 
-Bytes bytes_in(const mca_btl_base_segment_t& segment) {
-    return {static_cast<const std::byte*>(segment.seg_addr.pval), static_cast<std::size_t>(segment.seg_len)};
-}
-
 // The usual case of `can_read_directly`, in one comparison.
 bool is_plain(const opal_convertor_t& convertor) {
     constexpr std::uint32_t kPlain = CONVERTOR_HOMOGENEOUS | OPAL_DATATYPE_FLAG_NO_GAPS;

@@ -8,8 +8,8 @@ namespace btl_rdma {
 namespace {
 
 using matching::Envelope;
+using matching::kEagerTag;
 
-constexpr auto kEagerTag = static_cast<std::uint8_t>(matching::Kind::kEager);
 constexpr std::uint32_t kRoute = 1;
 
 template <Threading Mode>

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 
+#include "btl_rdma/transport/wire/bytes.hpp"
 #include "btl_rdma_config.h"
 
 // Some headers declare no C linkage and one of 5.0 opens it twice, so all get it from here.
@@ -42,6 +43,13 @@ constexpr std::uint32_t kRemoteCompletionFlag = MCA_BTL_FLAGS_RDMA_REMOTE_COMPLE
 constexpr std::uint32_t kAcceleratorWindowFlag = MCA_BTL_FLAGS_ACCELERATOR_PUT;
 constexpr std::uint32_t kDeviceMemoryFlags = CONVERTOR_ACCELERATOR | CONVERTOR_ACCELERATOR_UNIFIED;
 #endif
+
+// The least `btl_base_verbose` at which the plugin explains its choices.
+constexpr int kExplainLevel = 10;
+
+inline Bytes bytes_in(const mca_btl_base_segment_t& segment) {
+    return {static_cast<const std::byte*>(segment.seg_addr.pval), static_cast<std::size_t>(segment.seg_len)};
+}
 
 // ob1 of 5.0 answers the first message on a session's communicator with a bare id. Its receiver then writes
 // into a match header that is not there, where the next message may be.

@@ -12,17 +12,13 @@ namespace {
 
 using matching::Envelope;
 using matching::Fetch;
+using matching::kEagerTag;
 using matching::Kind;
 using matching::Parcel;
 
-constexpr auto kEagerTag = static_cast<std::uint8_t>(Kind::kEager);
 constexpr std::uint32_t kFlags = MCA_BTL_DES_FLAGS_PRIORITY | MCA_BTL_DES_FLAGS_BTL_OWNERSHIP;
 // A BTL may take messages for ever from a sender that never polls, and so never hears that it is throttled.
 constexpr std::size_t kMostUnpolledBytes = 4 << 20;
-
-Bytes bytes_in(const mca_btl_base_segment_t& segment) {
-    return {static_cast<const std::byte*>(segment.seg_addr.pval), static_cast<std::size_t>(segment.seg_len)};
-}
 
 std::uint32_t route_of(const mca_btl_base_module_t& btl) {
     const std::string_view name = btl.btl_component->btl_version.mca_component_name;

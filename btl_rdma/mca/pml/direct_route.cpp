@@ -24,7 +24,7 @@ void on_eager(const std::byte* message, std::size_t size) noexcept {
         return;
     }
     const Bytes whole(message, size);
-    take_message(static_cast<std::uint8_t>(Kind::kEager), {&whole, 1});
+    take_message(matching::kEagerTag, {&whole, 1});
 }
 
 void on_sent(Outgoing& outgoing) noexcept {

@@ -20,7 +20,8 @@ void on_btl_error(mca_btl_base_module_t* /*btl*/, std::int32_t flags, [[maybe_un
     if (tolerates_faults() && process != nullptr)
         return void(ompi_errhandler_proc_failed(reinterpret_cast<ompi_proc_t*>(process)));
 #endif
-    end_job(std::string("ending the job after an error in a BTL: ") + (text != nullptr ? text : "see above"));
+    end_job(std::string("ending the job after a fatal error, reported as: ") +
+            (text != nullptr ? text : "(no text)"));
 }
 
 int enable(bool enables) noexcept {

@@ -15,8 +15,6 @@ constinit bool is_started = false;
 
 namespace {
 
-constexpr int kExplainLevel = 10;
-
 bool has_state = false;
 
 template <class Suits>
