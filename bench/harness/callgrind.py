@@ -75,7 +75,10 @@ def keep_dump(path: Path, kept: Path) -> None:
     kept.write_text(re.sub(r"^(c(ob|fi|fn)=.*\n)*calls=0 .*\n.*\n", "", path.read_text(), flags=re.MULTILINE))
 
 
+def other_threads_dumps(directory: Path) -> list[Path]:
+    """With --separate-threads=yes, all but the main thread are dumped at the end."""
+    return [path for path in directory.glob("dump-*") if path.name != "dump-01"]
+
+
 def other_threads(directory: Path) -> int:
-    """With --separate-threads=yes, the instructions of all but the main thread, which are dumped at the end."""
-    paths = [path for path in directory.glob("dump-*") if path.name != "dump-01"]
-    return sum(read_dump(path.read_text()).total() for path in paths)
+    return sum(read_dump(path.read_text()).total() for path in other_threads_dumps(directory))

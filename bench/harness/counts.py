@@ -76,6 +76,8 @@ def read_job(place: Place, stack: str, group: str, directory: Path) -> callgrind
         kept = place.out / "dumps" / f"{place.fabric}-{place.version}" / stack.replace("/", "-") / group
         for name, (path, _) in dumps.items():
             callgrind.keep_dump(path, kept / name)
+        for path in callgrind.other_threads_dumps(directory):
+            callgrind.keep_dump(path, kept / f"{max(dumps)}-job-thread{path.name.removeprefix('dump')}")
     return {f"{group}/{name}": profile for name, profile in callgrind.read_profiles(directory).items()}
 
 
