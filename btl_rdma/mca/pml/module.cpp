@@ -56,8 +56,7 @@ void warn_of_late_threads() {
         has_warned.exchange(true))
         return;
     say("a session has asked for MPI_THREAD_MULTIPLE after MPI was started without it, and the plugin takes "
-        "no "
-        "locks. Ask for that level in the first MPI_Init_thread or MPI_Session_init");
+        "no locks. Ask for that level in the first MPI_Init_thread or MPI_Session_init");
 }
 
 int add_communicator(ompi_communicator_t* comm) noexcept {

@@ -33,8 +33,7 @@ SharedTransport* find_transport() {
     SharedTransport* const transport = share != nullptr ? share(build_stamp().c_str()) : nullptr;
     if (transport == nullptr && opal_process_info.my_local_rank == 0) {
         say("mca_btl_rdma.so is from another build than mca_pml_rdma.so, so it is used like any other BTL, "
-            "which "
-            "is slower. Install both from one build");
+            "which is slower. Install both from one build");
     }
     return transport;
 }
