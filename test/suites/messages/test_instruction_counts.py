@@ -11,19 +11,28 @@ from testbed.settings import SOURCE
 pytestmark = [places("connectx/4 ib/4", full="connectx/5"), needs("bench-programs", packages="valgrind python3")]
 
 # For a send plus a receive: the instructions of the plugin and of libmlx5, and what crosses the bus. These are rows of
-# "The plugin's own counts", as `bench/run --only counts,bus --stacks btl/rdma PLACE...` prints them.
+# "The plugin's own counts", as `bench/run --only counts,bus --stacks btl/rdma,pml/rdma PLACE...` prints them.
 RECORDED = parse_rows("""
 | The worst cell of | 0 B | 4 B | 24 B | 100 B | 256 B | 1000 B | 2000 B | idle |
 | --- | --- | --- | --- | --- | --- | --- | --- | --- |
 | connectx, single, pair | 322 | 333 | 333 | 482 | 585 | 735 | 735 | 62 |
 | connectx, single, halo | 357 | 372 | 376 | 519 | 614 | 848 | 837 | 88 |
-| connectx, multiple, pair | 403 | 414 | 414 | 565 | 668 | 819 | 819 | 71 |
-| connectx, multiple, halo | 451 | 465 | 467 | 614 | 706 | 907 | 902 | 97 |
+| connectx, multiple, pair | 402 | 413 | 413 | 589 | 724 | 830 | 829 | 72 |
+| connectx, multiple, halo | 449 | 461 | 465 | 636 | 761 | 916 | 905 | 98 |
 | connectx, doorbells | 1 | 1 | 1 | 1 | 1 | 1 | 1 |  |
 | connectx, bytes to the adapter | 128 | 128 | 128 | 256 | 64 | 64 | 64 |  |
 | connectx, DMA reads | 0 | 0 | 0 | 0 | 1 | 2 | 2 |  |
 | connectx, DMA writes | 1.012 | 1.016 | 1.016 | 1.012 | 1.012 | 2.016 | 2.012 |  |
 | connectx, completions | 0.012 | 0.016 | 0.016 | 0.012 | 0.012 | 1.016 | 1.012 |  |
+| connectx, pml/rdma, single, pair | 785 | 794 | 793 | 929 | 1027 | 1086 | 1086 | 74 |
+| connectx, pml/rdma, single, halo | 736 | 743 | 744 | 885 | 975 | 1114 | 1103 | 98 |
+| connectx, pml/rdma, multiple, pair | 900 | 908 | 907 | 1067 | 1202 | 1194 | 1194 | 83 |
+| connectx, pml/rdma, multiple, halo | 866 | 872 | 873 | 1038 | 1163 | 1195 | 1184 | 109 |
+| connectx, pml/rdma, doorbells | 1 | 1 | 1 | 1 | 1 | 1 | 1 |  |
+| connectx, pml/rdma, bytes to the adapter | 128 | 128 | 128 | 256 | 64 | 64 | 64 |  |
+| connectx, pml/rdma, DMA reads | 0 | 0 | 0 | 0 | 1 | 2 | 2 |  |
+| connectx, pml/rdma, DMA writes | 1.012 | 1.016 | 1.016 | 1.012 | 1.012 | 2.016 | 2.012 |  |
+| connectx, pml/rdma, completions | 0.012 | 0.016 | 0.016 | 0.012 | 0.012 | 1.016 | 1.012 |  |
 | ib, single, pair | 296 | 306 | 306 | 426 | 552 | 719 | 719 | 66 |
 | ib, single, halo | 325 | 338 | 340 | 451 | 576 | 768 | 760 | 92 |
 """)
@@ -39,17 +48,18 @@ def parts(host, place):
     # The benchmark sets up the simulated fabric by itself.
     bench = host.on_profile(None).with_env(PYTHONDONTWRITEBYTECODE=1, PYTHONPATH=SOURCE / "bench")
 
-    def measure(part, levels):
+    def measure(part, levels, stacks):
         bench.must("/usr/bin/python3", "-m", "harness", "measure", "--parts", part, "--levels", levels,
-                   "--stacks", "btl/rdma", "--build", host.build, "--fabric", place.fabric, "--out", out)
+                   "--stacks", stacks, "--build", host.build, "--fabric", place.fabric, "--out", out)
         (path,) = out.glob(f"*-{part}.part.json")
         result = json.loads(path.read_text())["result"]
         assert not result["failures"]
         return result
 
     if place.fabric != "connectx":
-        return {"counts": measure("counts", "single")}
-    return {"counts": measure("counts", "single,multiple"), "bus": measure("bus", "single")}
+        return {"counts": measure("counts", "single", "btl/rdma")}
+    both = "btl/rdma,pml/rdma"
+    return {"counts": measure("counts", "single,multiple", both), "bus": measure("bus", "single", both)}
 
 
 def excesses(parts, place, part, spare):
