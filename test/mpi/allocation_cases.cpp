@@ -15,11 +15,29 @@ constexpr std::size_t kWarmUpScale = 2;
 // The service thread ticks once in a second at first, and probes a connection that has been silent for three.
 constexpr double kIdleSeconds = 4.5;
 constexpr std::size_t kLargeSize = 4 * kMiB;
+constexpr std::array<std::size_t, 5> kSmallSizes{0, 4, 8, 100, 2000};
+
+// Whether a small message comes before its receive is chance, and the partner's next collective may come
+// while this rank still counts. So the warm-up has some of each size wait unexpected.
+void hold_small_messages() {
+    constexpr int kOfEachSize = 2, kLastTag = 1;
+    std::array<std::byte, kSmallSizes.back()> buffer{};
+    const auto for_each_message = [&](auto transfer) {
+        for (const std::size_t size : kSmallSizes) {
+            for (int copy = 0; copy < kOfEachSize; ++copy) transfer(buffer.data(), size, job.partner());
+        }
+    };
+    for_each_message(send);
+    MPI_Sendrecv_replace(nullptr, 0, MPI_BYTE, job.partner(), kLastTag, job.partner(), kLastTag,
+                         MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    for_each_message(receive);
+}
 
 // Pools grow to the most that has been in flight, which depends on timing. So `work` takes a scale for that,
 // and the warm-up goes deeper than what is counted. `evidence` names a counter that shows the intended path.
 template <class Work>
 void expect_no_calls(Pause pause, const char* evidence, const Work& work) {
+    hold_small_messages();
     for (int repeat = 0; repeat < kWarmUps; ++repeat) work(kWarmUpScale);
     MPI_Barrier(MPI_COMM_WORLD);
     if (pause == Pause::kIdle) sleep_outside_mpi(kIdleSeconds);
@@ -70,7 +88,7 @@ void messages(Pause pause, const char* evidence, std::size_t size, std::size_t i
 
 void small(Pause pause) {
     expect_no_calls(pause, "ring_packets_sent", [](std::size_t /*scale*/) {
-        for (const std::size_t size : {0, 4, 8, 100, 2000}) ping_pong(10, size);
+        for (const std::size_t size : kSmallSizes) ping_pong(10, size);
     });
 }
 void eager(Pause pause) { messages(pause, "bytes_sent", 16'000, 4); }

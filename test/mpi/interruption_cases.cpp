@@ -17,8 +17,11 @@ void expect_error(int error, int expected, const char* what) {
           error_class(error), expected);
 }
 
-// Under ob1, a send that its receiver has refused counts as a success.
-int for_a_send(int error) { return error == MPIX_ERR_REVOKED && !job.own_pml ? MPI_SUCCESS : error; }
+// Under ob1, a send counts as a success if its receiver's refusal comes before the news of the revocation.
+void expect_send_error(int error, int expected, const char* what) {
+    if (error == MPI_SUCCESS && expected == MPIX_ERR_REVOKED && !job.own_pml) return;
+    expect_error(error, expected, what);
+}
 
 // Sends and receives that the peer never matches.
 class Unmatched {
@@ -38,7 +41,7 @@ class Unmatched {
         for (MPI_Request& request : receives_)
             expect_error(MPI_Wait(&request, MPI_STATUS_IGNORE), error, "a receive");
         for (MPI_Request& request : sends_)
-            expect_error(MPI_Wait(&request, MPI_STATUS_IGNORE), for_a_send(error), "a send");
+            expect_send_error(MPI_Wait(&request, MPI_STATUS_IGNORE), error, "a send");
         for (const Parcel& sink : sinks_) sink.expect(0, 0);
     }
 
@@ -88,8 +91,8 @@ const Case blocked("revoke/ends_blocking_calls", [] {
             sleep_outside_mpi(0.2);
             MPIX_Comm_revoke(pair.comm);
         } else if (sends) {
-            expect_error(MPI_Send(own.address(), own.count(), own.type(), pair.peer, 0, pair.comm),
-                         for_a_send(MPIX_ERR_REVOKED), "MPI_Send");
+            expect_send_error(MPI_Send(own.address(), own.count(), own.type(), pair.peer, 0, pair.comm),
+                              MPIX_ERR_REVOKED, "MPI_Send");
         } else {
             expect_error(MPI_Recv(own.address(), own.count(), own.type(), MPI_ANY_SOURCE, 0, pair.comm,
                                   MPI_STATUS_IGNORE),

@@ -62,7 +62,8 @@ void warn_of_late_threads() {
 int add_communicator(ompi_communicator_t* comm) noexcept {
     warn_of_late_threads();
     if (index_of(*comm) > module.pml_max_contextid) return OMPI_ERR_OUT_OF_RESOURCE;
-    comm->c_pml_comm = new mca_pml_comm_t(*comm);
+    comm->c_pml_comm = new (std::nothrow) mca_pml_comm_t(*comm);
+    if (comm->c_pml_comm == nullptr) return OMPI_ERR_OUT_OF_RESOURCE;
     const EngineCall call;
     engine().add(*comm->c_pml_comm);
     return OMPI_SUCCESS;

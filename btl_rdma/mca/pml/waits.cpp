@@ -1,6 +1,7 @@
 // MPI_Wait and MPI_Waitall for one thread. Open MPI's own go through all components for each poll, and in 4.1
 // they make and take a lock at any level above MPI_THREAD_SINGLE. These leave every unusual case to them.
 #include <algorithm>
+#include <utility>
 
 #include "btl_rdma/mca/pml/calls.hpp"
 #include "btl_rdma/mca/pml/state.hpp"
@@ -13,7 +14,8 @@ using Requests = std::span<ompi_request_t*>;
 // So often a wait looks whether one of its other requests has failed.
 constexpr std::uint32_t kPollsPerLook = 4096;
 
-std::optional<ompi_request_fns_t> original;
+ompi_request_fns_t original;
+bool are_installed = false;
 
 bool is_over(const ompi_request_t& request) {
     return REQUEST_COMPLETE(&request) || request.req_state == OMPI_REQUEST_INACTIVE;
@@ -43,7 +45,7 @@ bool has_error(const ompi_request_t* request) {
 
 int wait(ompi_request_t** handle, ompi_status_public_t* status) noexcept {
     await(**handle, {});
-    return original->req_wait(handle, status);
+    return original.req_wait(handle, status);
 }
 
 int wait_all(std::size_t count, ompi_request_t** handles, ompi_status_public_t* statuses) noexcept {
@@ -51,7 +53,7 @@ int wait_all(std::size_t count, ompi_request_t** handles, ompi_status_public_t* 
     for (const ompi_request_t* request : all) {
         if (!await(*request, all) || request->req_status.MPI_ERROR != MPI_SUCCESS ||
             request->req_type == OMPI_REQUEST_GEN) [[unlikely]] {
-            return original->req_wait_all(count, handles, statuses);
+            return original.req_wait_all(count, handles, statuses);
         }
     }
     int error = OMPI_SUCCESS;
@@ -72,15 +74,14 @@ int wait_all(std::size_t count, ompi_request_t** handles, ompi_status_public_t* 
 }  // namespace
 
 void install_waits(Threading threading) {
-    if (threading != Threading::kSingle || tolerates_faults() || original) return;
+    if (threading != Threading::kSingle || tolerates_faults() || std::exchange(are_installed, true)) return;
     original = ompi_request_functions;
     ompi_request_functions.req_wait = wait;
     ompi_request_functions.req_wait_all = wait_all;
 }
 
 void remove_waits() {
-    if (original) ompi_request_functions = *original;
-    original.reset();
+    if (std::exchange(are_installed, false)) ompi_request_functions = original;
 }
 
 }  // namespace btl_rdma::pml

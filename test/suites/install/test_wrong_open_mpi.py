@@ -26,12 +26,16 @@ def test_without_the_library_of_its_own_series_the_job_still_runs(mismatched):
     assert mismatched.run_cases("script/any_transport", btl=None).passed
 
 
-@pytest.mark.parametrize("libraries", [BUILDS / "4/test/own-series", None], ids=["both series", "one series"])
-def test_a_job_that_names_the_pml_ends_in_order(mismatched, libraries):
+@pytest.mark.parametrize("libraries, cause", [
+    (BUILDS / "4/test/own-series", r"btl_rdma: .*built for Open MPI 4\.1"),
+    (None, "unable to open mca_pml_rdma: libopen-pal"),
+], ids=["both series", "one series"])
+def test_a_job_that_names_the_pml_ends_in_order(mismatched, libraries, cause):
+    """Open MPI's own help text can be lost when the job ends, so the cause must be said without it."""
     site = mismatched.with_env(LD_LIBRARY_PATH=libraries)
     job = site.run_cases("script/any_transport", ranks=1, btl=None, pml="rdma")
     assert job.failed_in_order
-    assert job.said("component was not found|No components were able to be opened")
+    assert job.said(cause)
 
 
 def test_btl_rdma_info_finds_it(mismatched):

@@ -42,7 +42,8 @@ def test_warm_messages_under_funneled(host, tally):
 
 
 @under_own_pml
-@pytest.mark.parametrize("options, locks", [([], "no locks"), (["--funneled"], "no locks"), (["--threads"], "locks for")],
+@pytest.mark.parametrize("options, locks",
+                         [([], "no locks"), (["--funneled"], "no locks"), (["--threads"], "locks for")],
                          ids=["one thread", "funneled", "threads"])
 def test_the_data_path_is_the_one_for_the_thread_level(host, options, locks):
     """Its own mutex is inlined, so no count sees it. It is compiled only into the path for several threads."""

@@ -55,7 +55,7 @@ def test_a_sound_tree_passes(host, scratch):
     ("btl_rdma/mca/module.hpp", '"test/mpi/harness.hpp"', "no part of the product"),
     ("btl_rdma/transport/endpoint/rail.cpp", '"btl_rdma/transport/endpoint/endpoint.hpp"', "a cycle of modules"),
     ("btl_rdma/transport/datagram/socket.hpp", "<cstdint>", "not among the layers"),
-    ("btl_rdma/matching/queue.hpp", "<cstdint>", "not among the layers"),
+    ("btl_rdma/collectives/queue.hpp", "<cstdint>", "not among the layers"),
     ("matching/queue.hpp", "<cstdint>", "not among the layers"),
 ])
 def test_one_wrong_include_fails(host, scratch, name, header, reason):
