@@ -6,7 +6,7 @@ import pytest
 
 from testbed.marks import either_pml, needs, on, places
 
-pytestmark = [places("connectx-roce/4 connectx/5", quick="connectx/4", full="connectx-roce/5 connectx/asan"),
+pytestmark = [places("connectx-roce/4", quick="connectx/4", full="connectx/5 connectx-roce/5 connectx/asan"),
               needs("mpi-programs tool-programs test/unit/sim_units"), either_pml]
 
 VERBOSE = {"btl_base_verbose": 10}

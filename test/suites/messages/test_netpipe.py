@@ -3,7 +3,7 @@
 from testbed.marks import either_pml, needs, places
 from testbed.settings import FULL
 
-pytestmark = [places("rxe+pml/4 siw/4 ib/4", full="bed/5 sim/4"), needs(packages="netpipe-openmpi"), either_pml]
+pytestmark = [places("siw+pml/4 ib/4", full="bed/4 bed/5 sim/4"), needs(packages="netpipe-openmpi"), either_pml]
 
 
 def test_every_size_passes_the_integrity_check(host, scratch):

@@ -5,7 +5,7 @@ import pytest
 from testbed.marks import either_pml, emulated, needs, open_mpi_5, places, simulated
 
 pytestmark = [
-    places("rxe/4 iwarp-small/4 ib/5", quick="ib/4", full="bed/4 bed/5 sim/4 sim/5 sim/asan"),
+    places("iwarp-small/4 ib/5", quick="ib/4", full="bed/4 bed/5 sim/4 sim/5 sim/asan"),
     needs(packages="e2fsprogs"),
     either_pml,
 ]

@@ -6,8 +6,8 @@ from testbed.marks import either_pml, not_on, on, places, simulated
 from testbed.settings import FULL
 
 pytestmark = [
-    places("iwarp-small+pml/4 vendors/4 siw/4 connectx/4", quick="ib/4",
-           full="bed/4 bed/5 sim/4 sim/5 sim/asan mlx5/4 mlx5/5 connectx/asan"),
+    places("iwarp-small+pml/4 broadcom/4 mana/4 fat-node/4 siw/4 connectx/4", quick="ib/4",
+           full="bed/4 bed/5 vendors/4 sim/4 sim/5 sim/asan mlx5/4 mlx5/5 connectx/asan"),
     either_pml,
 ]
 
