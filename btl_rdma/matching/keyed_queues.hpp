@@ -63,8 +63,8 @@ class KeyedQueues {
         T** const place = find(item.key);
         if (*place == &item) return void(pop(place));
         item.previous->next = item.next;
-        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the item is queued, so its key has a first
-        // item
+        // The item is queued, so its key has a first item.
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference)
         (item.next != nullptr ? item.next : *place)->previous = item.previous;
     }
 
