@@ -15,27 +15,28 @@ pytestmark = [
 ATTEMPTS = 5
 
 
-def met_open_mpis_own_hang(job):
-    """Open MPI 5.0.7 can hang in the fence of a later MPI_Session_init, over TCP too.
+def run_past_open_mpis_own_hang(host, tally, ranks, **options):
+    """Open MPI 5.0.7 can hang in the fence of a later MPI_Session_init, over TCP and with one rank too.
 
-    A rank that waits for a lost message would also hold its peer in that fence, so both ranks must be there.
+    A rank that waits for a lost message would also hold its peer in that fence, so every rank must be there.
     """
-    return len(job.lines("^stuck in MPI_Session_init")) == 2 and not job.said("^not ok|Signal:|^sim: ")
+    for _ in range(ATTEMPTS):
+        # The pause after a failure lets the other rank say where it is, before mpirun ends it.
+        job = host.mpirun("sh", "-c", '"$0" || { sleep 5; exit 1; }', host.build / "test/mpi/sessions", ranks=ranks,
+                          **options)
+        if len(job.lines("^stuck in MPI_Session_init")) != ranks or job.said("^not ok|Signal:|^sim: "):
+            break
+        tally.note("every rank hung in MPI_Session_init")
+    return job
 
 
 def test_four_sessions_in_turn_carry_their_messages_and_leave_nothing(host, tally):
-    program = host.build / "test/mpi/sessions"
     # Open MPI itself leaves descriptors, so a rank without the plugin is the measure.
-    control = host.mpirun(program, ranks=1, btl="self")
+    control = run_past_open_mpis_own_hang(host, tally, ranks=1, btl="self")
     assert control.ok
     (left_without_the_plugin,) = control.lines("^left: .* 0 KiB pinned")
 
-    for _ in range(ATTEMPTS):
-        # The pause after a failure lets the other rank say where it is, before mpirun ends it.
-        job = host.mpirun("sh", "-c", '"$0" || { sleep 5; exit 1; }', program)
-        if not met_open_mpis_own_hang(job):
-            break
-        tally.note("both ranks hung in MPI_Session_init")
+    job = run_past_open_mpis_own_hang(host, tally, ranks=2)
     assert job.ok
     assert left_without_the_plugin in job.lines()
 
