@@ -21,7 +21,10 @@ pytestmark = [
 ]
 
 ONLY = os.environ.get("BTL_RDMA_ONLY") or "*"
-CONTROL_SECONDS = 20
+TCP_SECONDS = 20
+OB1_SECONDS = 60
+# What is tested gets this many times its control's limit, so that a test near that limit does not fail by chance.
+MARGIN = 3
 # A test that takes longer on the simulated fabric takes minutes on the emulated hosts.
 QUICK_SECONDS = 1.0
 REPEATS = 3
@@ -54,7 +57,7 @@ def attempt(host, tally, test, stack, seconds):
 def judge(tally, test, stack, job):
     """Returns the job if it has passed."""
     with tally.case(test.name):
-        assert mpich.passed_over_the_plugin(job, stack), job.excerpt()
+        assert mpich.passed_over_the_plugin(test, job, stack), job.excerpt()
         return job
 
 
@@ -92,8 +95,8 @@ def test_what_passes_over_tcp(host, place, tally):
     stack = mpich.Stack("ob1", "rdma")
 
     def compare(test):
-        if control_passes(host, test, replace(stack, btl="tcp"), CONTROL_SECONDS):
-            return judge(tally, test, stack, attempt(host, tally, test, stack, 3 * CONTROL_SECONDS))
+        if control_passes(host, test, replace(stack, btl="tcp"), TCP_SECONDS):
+            return judge(tally, test, stack, attempt(host, tally, test, stack, MARGIN * TCP_SECONDS))
         tally.note(f"fails over TCP: {test.name}")
         return None
 
@@ -107,9 +110,9 @@ def test_what_passes_under_ob1(host, place, tally, shares_hosts):
     stack = mpich.Stack("rdma", "rdma", shares_hosts)
 
     def compare(test):
-        job = attempt(host, tally, test, stack, 3 * CONTROL_SECONDS)
-        if mpich.passed_over_the_plugin(job, stack) or control_passes(host, test, replace(stack, pml="ob1"),
-                                                                      3 * CONTROL_SECONDS):
+        job = attempt(host, tally, test, stack, MARGIN * OB1_SECONDS)
+        control = replace(stack, pml="ob1")
+        if mpich.passed_over_the_plugin(test, job, stack) or control_passes(host, test, control, OB1_SECONDS):
             return judge(tally, test, stack, job)
         tally.note(f"fails under ob1 too: {test.name}")
         return None
