@@ -79,10 +79,16 @@ def passed_over_the_plugin(test: MpichTest, job: Result, stack: Stack) -> bool:
     return has_no_errors(job) and (may_be_local or job.said("traffic: .*[1-9]"))
 
 
-def may_repeat(test: MpichTest, series: str, job: Result) -> bool:
-    """The launcher of Open MPI 5.0.7 can crash when jobs connect. The plugin is never loaded in it."""
-    launcher_crashed = job.said("pmix_server_dyn") and job.said(LAUNCHER_CRASH)
-    return series == "5" and test.group == "spawn" and launcher_crashed
+def reason_to_repeat(test: MpichTest, place: Place, job: Result) -> str | None:
+    """A race in Open MPI 5.0.7 that has failed the job, and in which what is tested has no part."""
+    if place.series != "5":
+        return None
+    if test.group == "spawn" and job.said("pmix_server_dyn") and job.said(LAUNCHER_CRASH):
+        return "the launcher crashed"
+    # Windows do not pass through the PML. Under ob1 this counts, since a wrong get would look the same.
+    if place.own_pml and test.program.startswith("linked_list") and job.said("MPI_ERR_RMA_RANGE"):
+        return "an access met an attach in osc/rdma"
+    return None
 
 
 def listed_tests(pml: str) -> Iterator[MpichTest]:

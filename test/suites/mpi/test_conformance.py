@@ -47,9 +47,9 @@ def quick_list(place):
 def attempt(host, tally, test, stack, seconds):
     job = test.run(host, stack, seconds)
     for _ in range(REPEATS):
-        if not mpich.may_repeat(test, host.place.series, job):
+        if not (reason := mpich.reason_to_repeat(test, host.place, job)):
             break
-        tally.note(f"repeated, since the launcher crashed: {test.name}")
+        tally.note(f"repeated, since {reason}: {test.name}")
         job = test.run(host, stack, seconds)
     return job
 
