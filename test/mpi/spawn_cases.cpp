@@ -35,20 +35,31 @@ void talk_and_disconnect(MPI_Comm other_group) {
 }
 
 // Only failures are heard from a child: on stderr, and by its exit status, which ends the job.
+MPI_Comm join_parent() {
+    require(std::freopen("/dev/null", "w", stdout) != nullptr, "silencing the child");
+    MPI_Comm parent = MPI_COMM_NULL;
+    MPI_Comm_get_parent(&parent);
+    require(parent != MPI_COMM_NULL, "finding the parent");
+    return parent;
+}
+
 const Case child(
-    "child/talk",
+    "child/talk", [] { talk_and_disconnect(join_parent()); }, 1);
+
+constexpr int kCallersWord = 0x5eed;
+
+const Case caller(
+    "child/call",
     [] {
-        require(std::freopen("/dev/null", "w", stdout) != nullptr, "silencing the child");
-        MPI_Comm parent = MPI_COMM_NULL;
-        MPI_Comm_get_parent(&parent);
-        require(parent != MPI_COMM_NULL, "finding the parent");
-        talk_and_disconnect(parent);
+        MPI_Comm parent = join_parent();
+        MPI_Ssend(&kCallersWord, 1, MPI_INT, 0, 0, parent);
+        MPI_Comm_disconnect(&parent);
     },
     1);
 
-void spawn_and_talk(const char* host) {
+MPI_Comm spawn(std::string name, const char* host) {
     const std::string program = std::filesystem::read_symlink("/proc/self/exe");
-    std::string name = "child/talk", control = "--control";
+    std::string control = "--control";
     std::array<char*, 3> arguments{name.data(), job.control ? control.data() : nullptr, nullptr};
     MPI_Info info;
     MPI_Info_create(&info);
@@ -57,8 +68,10 @@ void spawn_and_talk(const char* host) {
     MPI_Comm_spawn(program.c_str(), arguments.data(), 1, info, 0, MPI_COMM_WORLD, &children,
                    MPI_ERRCODES_IGNORE);
     MPI_Info_free(&info);
-    talk_and_disconnect(children);
+    return children;
 }
+
+void spawn_and_talk(const char* host) { talk_and_disconnect(spawn("child/talk", host)); }
 
 struct Holdings {
     long queue_pairs = count_queue_pairs();
@@ -107,6 +120,23 @@ const Case cycles("spawn/cycles_leave_nothing", [] {
 const Case once("spawn/on_each_host", [] {
     spawn_and_talk("n1");
     spawn_and_talk("n2");
+});
+
+// An answer needs no addresses, so their look-up is put off. The launcher never answers one for a job that
+// has ended.
+const Case answered("spawn/a_guest_that_is_only_answered_leaves", [] {
+    for (const char* host : {"n1", "n2"}) {
+        MPI_Comm guest = spawn("child/call", host);
+        if (job.rank == 0) {
+            int word = 0;
+            MPI_Probe(0, 0, guest, MPI_STATUS_IGNORE);
+            MPI_Recv(&word, 1, MPI_INT, 0, 0, guest, MPI_STATUS_IGNORE);
+            check(word == kCallersWord, "the guest's word is wrong");
+        }
+        MPI_Comm_disconnect(&guest);
+        sleep_outside_mpi(1);
+        ping_pong(10);
+    }
 });
 
 // The ranks of one host accept those of the other.

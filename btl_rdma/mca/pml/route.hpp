@@ -11,7 +11,7 @@ class Route : public matching::Link {
     static Route& of(matching::Link& link) { return static_cast<Route&>(link); }
     virtual ~Route() = default;
 
-    // Does ahead what a rendezvous needs and only an application thread can do. It may block.
+    // Looks the peer up, which only an application thread outside the engine can do. It may block.
     virtual void prepare() {}
     virtual matching::Offer offer(Bytes bytes) = 0;
     virtual void withdraw(const matching::Offer& offer) = 0;

@@ -28,7 +28,7 @@ matching::Link* link_to(const Destination& to) { return pml::link_to(context_of(
 // The request has its buffer.
 void start(Request& request, matching::Link& link, mca_pml_base_send_mode_t mode, const Destination& to) {
     request.send.is_synchronous = mode == MCA_PML_BASE_SEND_SYNCHRONOUS;
-    if (request.send.buffer.size > link.most_now_bytes) Route::of(link).prepare();
+    Route::of(link).prepare();
     const EngineCall call;
     engine().send(request.send, link, context_of(*to.comm), to.rank, to.tag, to.sequence);
 }

@@ -136,6 +136,11 @@ void Endpoint::ask_for_routes() {
     if (!std::exchange(is_awaiting_modex_, true)) deferred_.ask_for_modex(*this);
 }
 
+bool Endpoint::confirm_request_for_routes() {
+    is_awaiting_modex_ = state_.wants_connection() || has_undelivered_work() || is_in_use();
+    return is_awaiting_modex_;
+}
+
 void Endpoint::on_connect_failed() {
     is_awaiting_modex_ = false;
     apply(Event::kConnectFailed);

@@ -77,6 +77,9 @@ class Endpoint : public EndpointHandle {
     void set_routes(PeerRoutes routes);
     // Has `progress` fetch the peer's modex entry.
     void ask_for_routes();
+    // False, and the request is dropped, if the peer has gone meanwhile. The launcher of Open MPI 5.0 never
+    // answers a question about a job that has ended.
+    bool confirm_request_for_routes();
     void on_connect_failed();
     // Nothing more is tried. The service thread reports `reason`, and then all work fails.
     void fail_permanently(std::string reason);

@@ -24,8 +24,10 @@ void Worker::announce_traffic() {
 std::vector<Peer*> Worker::take_modex_requests() {
     return lock_.with([this](const Locked& /*proof*/) {
         std::vector<Peer*> peers;
-        for (EndpointHandle* endpoint : deferred_.take_modex_requests())
-            peers.push_back(&Endpoint::of(*endpoint).peer());
+        for (EndpointHandle* handle : deferred_.take_modex_requests()) {
+            Endpoint& endpoint = Endpoint::of(*handle);
+            if (endpoint.confirm_request_for_routes()) peers.push_back(&endpoint.peer());
+        }
         return peers;
     });
 }
