@@ -57,7 +57,7 @@ const Case caller(
     },
     1);
 
-MPI_Comm spawn(std::string name, const char* host) {
+MPI_Comm spawn(std::string name, const char* host, MPI_Comm parents) {
     const std::string program = std::filesystem::read_symlink("/proc/self/exe");
     std::string control = "--control";
     std::array<char*, 3> arguments{name.data(), job.control ? control.data() : nullptr, nullptr};
@@ -65,13 +65,12 @@ MPI_Comm spawn(std::string name, const char* host) {
     MPI_Info_create(&info);
     MPI_Info_set(info, "host", host);
     MPI_Comm children = MPI_COMM_NULL;
-    MPI_Comm_spawn(program.c_str(), arguments.data(), 1, info, 0, MPI_COMM_WORLD, &children,
-                   MPI_ERRCODES_IGNORE);
+    MPI_Comm_spawn(program.c_str(), arguments.data(), 1, info, 0, parents, &children, MPI_ERRCODES_IGNORE);
     MPI_Info_free(&info);
     return children;
 }
 
-void spawn_and_talk(const char* host) { talk_and_disconnect(spawn("child/talk", host)); }
+void spawn_and_talk(const char* host) { talk_and_disconnect(spawn("child/talk", host, MPI_COMM_WORLD)); }
 
 struct Holdings {
     long queue_pairs = count_queue_pairs();
@@ -125,18 +124,16 @@ const Case once("spawn/on_each_host", [] {
 // An answer needs no addresses, so their look-up is put off. The launcher never answers one for a job that
 // has ended.
 const Case answered("spawn/a_guest_that_is_only_answered_leaves", [] {
-    for (const char* host : {"n1", "n2"}) {
-        MPI_Comm guest = spawn("child/call", host);
-        if (job.rank == 0) {
-            int word = 0;
-            MPI_Probe(0, 0, guest, MPI_STATUS_IGNORE);
-            MPI_Recv(&word, 1, MPI_INT, 0, 0, guest, MPI_STATUS_IGNORE);
-            check(word == kCallersWord, "the guest's word is wrong");
-        }
+    if (job.rank == 0) {
+        MPI_Comm guest = spawn("child/call", "n1", MPI_COMM_SELF);
+        int word = 0;
+        MPI_Probe(0, 0, guest, MPI_STATUS_IGNORE);
+        MPI_Recv(&word, 1, MPI_INT, 0, 0, guest, MPI_STATUS_IGNORE);
+        check(word == kCallersWord, "the guest's word is wrong");
         MPI_Comm_disconnect(&guest);
         sleep_outside_mpi(1);
-        ping_pong(10);
     }
+    ping_pong(10);
 });
 
 // The ranks of one host accept those of the other.
