@@ -35,7 +35,7 @@ LEAST_PASSES = {
     "4": {"pt2pt": 46, "rma": 148, "threads/pt2pt": 40, "spawn": 14},
     "5": {"pt2pt": 45, "rma": 140, "threads/pt2pt": 40, "spawn": 17},
 }
-LEAST_PASSES_OF_FURTHER_GROUPS = {"comm": 1, "datatype": 1, "coll": 1}
+LEAST_PASSES_OF_FURTHER_GROUPS = {"comm": 37, "datatype": 56, "coll": 147}
 LEAST_PASSES_ON_A_DRIVER = 60
 
 
