@@ -264,15 +264,15 @@ void StateMachine::fail_attempt(Slot& slot, AttemptError cause, const std::strin
     }
     release(slot);
     const bool ends_round = path_list.advance();
-    std::optional<ConnectFailure::Cause> verdict = ends_round ? path_list.verdict() : std::nullopt;
+    const std::optional<ConnectFailure::Cause> verdict = ends_round ? path_list.verdict() : std::nullopt;
     const bool is_route_dead = cause == AttemptError::kRouteDead || cause == AttemptError::kLocalPortDown ||
                                (ends_round && path_list.has_failed_route());
-    if (!verdict && is_route_dead && slot.pending->purpose == Purpose::kProbe)
-        verdict = ConnectFailure::Cause::kRouteFailed;
-    if (!verdict) return pause(slot, ends_round ? back_off(slot, kFirstBackOff) : Clock::duration{});
+    if (!verdict && !(is_route_dead && slot.pending->purpose == Purpose::kProbe))
+        return pause(slot, ends_round ? back_off(slot, kFirstBackOff) : Clock::duration{});
+    const ConnectFailure::Cause failure = verdict.value_or(ConnectFailure::Cause::kRouteFailed);
     // Giving up goes through a timer, so that the owner is never called from inside its own `connect`.
     slot.phase = Phase::kPausing;
-    slot.timer.set({}, [this, &slot, cause = *verdict] { give_up(slot, cause); });
+    slot.timer.set({}, [this, &slot, failure] { give_up(slot, failure); });
 }
 
 void StateMachine::pause(Slot& slot, Clock::duration delay) {

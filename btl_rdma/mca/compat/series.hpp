@@ -14,8 +14,8 @@ inline std::optional<std::string> wrong_series() {
     const std::string version = opal_version_string;
     const bool is_version = version.size() > 1 && std::isdigit(version[0]) != 0 && version[1] == '.';
     if (!is_version || version.starts_with(kOpenMpiSeries)) return std::nullopt;
-    return std::string("this plugin was built for Open MPI ") + kOpenMpiSeries + ", but the job runs " +
-           version + ". It is not used; build it again for that version.";
+    const std::string built_for = std::string("this plugin was built for Open MPI ").append(kOpenMpiSeries);
+    return built_for + ", but the job runs " + version + ". It is not used; build it again for that version.";
 }
 
 }  // namespace btl_rdma
