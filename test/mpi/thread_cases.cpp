@@ -1,4 +1,8 @@
 // Eight threads in each rank, under MPI_THREAD_MULTIPLE.
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+#endif
+
 #include <cinttypes>
 #include <latch>
 #include <thread>
@@ -34,6 +38,18 @@ void show_completion_to_sanitizer() {
 #endif
 }
 
+// The PML copies a message after it has let go of that lock, and marks the request in its place.
+void wait_for_all(std::vector<MPI_Request>& requests) {
+#ifdef __SANITIZE_THREAD__
+    const std::vector<MPI_Request> handles = requests;
+#endif
+    MPI_Waitall(static_cast<int>(requests.size()), requests.data(), MPI_STATUSES_IGNORE);
+#ifdef __SANITIZE_THREAD__
+    for (MPI_Request handle : handles) __tsan_acquire(handle);
+#endif
+    show_completion_to_sanitizer();
+}
+
 // Sends a burst to the peer's thread of the same number, and receives one from it.
 void swap_burst(int peer, int thread, const std::vector<std::size_t>& sizes, int round) {
     const auto seed = [&](int sender, std::size_t index) {
@@ -48,8 +64,7 @@ void swap_burst(int peer, int thread, const std::vector<std::size_t>& sizes, int
         MPI_Irecv(in.emplace_back(size).data(), count, MPI_BYTE, peer, thread, MPI_COMM_WORLD,
                   &requests.emplace_back());
     }
-    MPI_Waitall(static_cast<int>(requests.size()), requests.data(), MPI_STATUSES_IGNORE);
-    show_completion_to_sanitizer();
+    wait_for_all(requests);
     for (std::size_t index = 0; index < in.size(); ++index) {
         verify(in[index].data(), sizes[index], seed(peer, index));
     }
