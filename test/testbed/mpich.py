@@ -65,7 +65,7 @@ class MpichTest:
             job = Result(124, process.output(), seconds)
         outcome = "ok" if has_no_errors(job) else f"status {job.status}"
         with JOB_LOG.open("a") as log:
-            print(host.place, f"{stack.pml} over {btls}", self.name, outcome, f"{job.seconds:.1f} s", sep="; ", file=log)
+            log.write(f"{host.place}; {stack.pml} over {btls}; {self.name}; {outcome}; {job.seconds:.1f} s\n")
         return job
 
 
