@@ -47,9 +47,15 @@ def test_with_lost_late_and_repeated_events(host, seed):
 
 @on("ib")
 def test_with_an_administrator_that_is_busy_at_first(host):
-    job = all_to_all(host.with_counts(), "--sa-paths=5000", "--sa-busy=2")
+    assert all_to_all(host, "--sa-paths=5000", "--sa-busy=2").passed
+
+
+# Only the side that dials asks for a path, so the count is exact only where the case decides who dials.
+@on("ib")
+def test_a_busy_administrator_is_asked_again_and_for_one_path_only(host):
+    job = host.with_counts().with_fabric("--sa-paths=5000", "--sa-busy=2").run_cases("first/connects_on_first_use")
     assert job.passed
-    assert job.counts[-1]["sa_path_records"] == 4
+    assert job.counts[-1]["sa_path_records"] == 1
 
 
 @on("ib")
