@@ -12,24 +12,24 @@ namespace btl_rdma::matching {
 // most a quarter. What a burst has added beyond kMostKeptBytes goes back to the heap.
 class BlockPool {
   public:
+    static constexpr std::size_t kMostKeptBytes = 16 << 20;
+    // Beyond this much, a size that needs more blocks takes their room from another. Otherwise each size
+    // would keep its own largest burst, and the sum of those grows with the job's age.
+    static constexpr std::size_t kFreelyKeptBytes = 1 << 20;
+
     BlockPool() = default;
     BlockPool(const BlockPool&) = delete;
     BlockPool& operator=(const BlockPool&) = delete;
-    ~BlockPool() {
-        for (Spare*& first : spares_) {
-            while (first != nullptr) ::operator delete(std::exchange(first, first->next));
-        }
-    }
+    ~BlockPool();
 
     // Throws std::bad_alloc.
     [[gnu::always_inline]] void* take(std::size_t size) {
         const Class kind = class_of(size);
-        Spare*& first = spares_[kind.index];
-        if (first == nullptr) [[unlikely]] {
-            return ::operator new(kind.bytes);
+        Spares& spares = spares_[kind.index];
+        if (spares.first == nullptr) [[unlikely]] {
+            return allocate(kind);
         }
-        kept_bytes_ -= kind.bytes;
-        return std::exchange(first, first->next);
+        return pop(spares, kind.bytes);
     }
     // `size` is what the block was taken with.
     [[gnu::always_inline]] void give_back(void* block, std::size_t size) {
@@ -37,28 +37,43 @@ class BlockPool {
         if (kept_bytes_ > kMostKeptBytes) [[unlikely]] {
             return ::operator delete(block);
         }
+        Spares& spares = spares_[kind.index];
         kept_bytes_ += kind.bytes;
-        spares_[kind.index] = new (block) Spare{spares_[kind.index]};
+        spares.bytes += kind.bytes;
+        spares.first = new (block) Spare{spares.first};
     }
+
+    [[nodiscard]] std::size_t kept_bytes() const { return kept_bytes_; }
 
   private:
     struct Spare {
         Spare* next;
     };
+    struct Spares {
+        Spare* first = nullptr;
+        std::size_t bytes = 0;
+    };
     struct Class {
         std::size_t index;
         std::size_t bytes;
     };
-    static constexpr std::size_t kMostKeptBytes = 16 << 20;
+    static constexpr std::size_t kClasses = 256;
 
     static Class class_of(std::size_t size) {
         const std::size_t shift = std::bit_width((size - 1) | 64) - 3;
         const std::size_t steps = ((size - 1) >> shift) + 1;
         return {4 * shift + steps, steps << shift};
     }
+    [[gnu::always_inline]] void* pop(Spares& spares, std::size_t block_bytes) {
+        kept_bytes_ -= block_bytes;
+        spares.bytes -= block_bytes;
+        return std::exchange(spares.first, spares.first->next);
+    }
+    void* allocate(Class kind);
 
     std::size_t kept_bytes_ = 0;
-    std::array<Spare*, 256> spares_{};
+    std::array<Spares, kClasses> spares_{};
+    std::array<std::size_t, kClasses> block_bytes_{};  // of each class that has been used
 };
 
 }  // namespace btl_rdma::matching

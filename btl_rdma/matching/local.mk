@@ -2,6 +2,7 @@
 noinst_LTLIBRARIES += libbtl_rdma_matching.la
 libbtl_rdma_matching_la_SOURCES = \
     btl_rdma/matching/arrivals.cpp \
+    btl_rdma/matching/block_pool.cpp \
     btl_rdma/matching/block_pool.hpp \
     btl_rdma/matching/context.hpp \
     btl_rdma/matching/context_table.hpp \
@@ -30,4 +31,4 @@ test_unit_libmatching_fakes_la_SOURCES = \
     test/unit/matching_sequence.cpp \
     test/unit/matching_sequence.hpp
 test_unit_libmatching_fakes_la_CXXFLAGS = $(TEST_CXXFLAGS) -O2
-test_unit_units_SOURCES += test/unit/matching_test.cpp
+test_unit_units_SOURCES += test/unit/block_pool_test.cpp test/unit/matching_test.cpp
