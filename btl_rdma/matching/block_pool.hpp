@@ -9,12 +9,13 @@
 namespace btl_rdma::matching {
 
 // Blocks of any size that are kept for reuse, so that only warming up allocates. Sizes are rounded up by at
-// most a quarter. What a burst has added beyond kMostKeptBytes goes back to the heap.
+// most a quarter.
 class BlockPool {
   public:
-    static constexpr std::size_t kMostKeptBytes = 16 << 20;
-    // Beyond this much, a size that needs more blocks takes their room from another. Otherwise each size
-    // would keep its own largest burst, and the sum of those grows with the job's age.
+    // While it has more than this, in use or spare, blocks that come back go to the heap.
+    static constexpr std::size_t kMostBytes = 16 << 20;
+    // Beyond this much in spares, a size that needs more blocks takes their room from another. Otherwise each
+    // size would keep its own largest burst, and the sum of those grows with the job's age.
     static constexpr std::size_t kFreelyKeptBytes = 1 << 20;
 
     BlockPool() = default;
@@ -24,56 +25,51 @@ class BlockPool {
 
     // Throws std::bad_alloc.
     [[gnu::always_inline]] void* take(std::size_t size) {
-        const Class kind = class_of(size);
-        Spares& spares = spares_[kind.index];
-        if (spares.first == nullptr) [[unlikely]] {
-            return allocate(kind);
+        const std::size_t index = class_of(size);
+        if (first_[index] == nullptr) [[unlikely]] {
+            return allocate(size);
         }
-        return pop(spares, kind.bytes);
+        return pop(index);
     }
     // `size` is what the block was taken with.
     [[gnu::always_inline]] void give_back(void* block, std::size_t size) {
-        const Class kind = class_of(size);
-        if (kept_bytes_ > kMostKeptBytes) [[unlikely]] {
-            return ::operator delete(block);
+        const std::size_t index = class_of(size);
+        if (bytes_ > kMostBytes && counts_[index] >= kAlwaysKept) [[unlikely]] {
+            return release(block, index);
         }
-        Spares& spares = spares_[kind.index];
-        kept_bytes_ += kind.bytes;
-        spares.bytes += kind.bytes;
-        spares.first = new (block) Spare{spares.first};
+        ++counts_[index];
+        first_[index] = new (block) Spare{first_[index]};
     }
 
-    [[nodiscard]] std::size_t kept_bytes() const { return kept_bytes_; }
+    // In use or spare.
+    [[nodiscard]] std::size_t bytes() const { return bytes_; }
 
   private:
     struct Spare {
         Spare* next;
     };
-    struct Spares {
-        Spare* first = nullptr;
-        std::size_t bytes = 0;
-    };
-    struct Class {
-        std::size_t index;
-        std::size_t bytes;
-    };
     static constexpr std::size_t kClasses = 256;
+    // Of each size, so that other traffic need not allocate while a flood is held.
+    static constexpr std::size_t kAlwaysKept = 4;
 
-    static Class class_of(std::size_t size) {
-        const std::size_t shift = std::bit_width((size - 1) | 64) - 3;
-        const std::size_t steps = ((size - 1) >> shift) + 1;
-        return {4 * shift + steps, steps << shift};
+    static std::size_t shift_of(std::size_t size) { return std::bit_width((size - 1) | 64) - 3; }
+    static std::size_t class_of(std::size_t size) {
+        return 4 * shift_of(size) + ((size - 1) >> shift_of(size));
     }
-    [[gnu::always_inline]] void* pop(Spares& spares, std::size_t block_bytes) {
-        kept_bytes_ -= block_bytes;
-        spares.bytes -= block_bytes;
-        return std::exchange(spares.first, spares.first->next);
+    [[gnu::always_inline]] void* pop(std::size_t index) {
+        --counts_[index];
+        return std::exchange(first_[index], first_[index]->next);
     }
-    void* allocate(Class kind);
+    void* allocate(std::size_t size);
+    void release(void* block, std::size_t index);
+    void shed(std::size_t bytes);
 
-    std::size_t kept_bytes_ = 0;
-    std::array<Spares, kClasses> spares_{};
-    std::array<std::size_t, kClasses> block_bytes_{};  // of each class that has been used
+    std::size_t bytes_ = 0;
+    std::size_t unshed_bytes_ = 0;  // allocated since the last `shed`
+    // By class: the spares, their number, and the size of a block once one has been allocated.
+    std::array<Spare*, kClasses> first_{};
+    std::array<std::size_t, kClasses> counts_{};
+    std::array<std::size_t, kClasses> block_bytes_{};
 };
 
 }  // namespace btl_rdma::matching
