@@ -1,6 +1,6 @@
 """Memory that moves, and locked-memory limits. Only real drivers pin pages, so only they can show stale bytes."""
 
-from testbed.marks import either_pml, emulated, places
+from testbed.marks import either_pml, emulated, full_only, places
 
 pytestmark = [places("rxe/4", full="bed/4 bed/5 mixed/4 mixed/asan"), either_pml]
 
@@ -21,6 +21,7 @@ def test_with_userfaultfd_denied(host, tally):
 
 
 @emulated
+@full_only
 def test_each_case_sees_stale_bytes_without_invalidation(host, tally):
     """With the hooks silenced and userfaultfd denied, nothing is invalidated."""
     job = host.run_cases("first/deny_userfaultfd", "condition/silence_hooks", "moved/*", "raw/*")

@@ -3,7 +3,8 @@
 from testbed.marks import places, simulated, under_own_pml
 
 pytestmark = [
-    places("ib+pml/4 connectx+pml/5 bed+pml/4", full="sim+pml/4 sim+pml/5 mlx5+pml/4 ib+pml/asan bed+pml/5"),
+    places("ib+pml/4 connectx+pml/5 siw+pml/4",
+           full="sim+pml/4 sim+pml/5 mlx5+pml/4 ib+pml/asan bed+pml/4 bed+pml/5"),
     under_own_pml,
 ]
 
