@@ -1,5 +1,5 @@
 // sources: btl_rdma/matching/arrivals.cpp btl_rdma/matching/engine.cpp btl_rdma/matching/matcher.cpp
-// sources: btl_rdma/matching/receiver.cpp btl_rdma/matching/sender.cpp
+// sources: btl_rdma/matching/block_pool.cpp btl_rdma/matching/receiver.cpp btl_rdma/matching/sender.cpp
 // The input is a run of messages for an engine with sends and receives under way: for each a byte that
 // chooses its kind, a byte for its length, and then its bytes. Whatever they say, the engine stays within the
 // buffers, leaks nothing, and ends each operation once.
