@@ -1,8 +1,10 @@
 ACLOCAL_AMFLAGS = -I build-aux/m4 -I config
 
-AM_CPPFLAGS = -I$(top_builddir) -I$(top_srcdir) $(LIBNL_CPPFLAGS) $(VERBS_CFLAGS) $(RDMACM_CFLAGS) $(UMAD_CFLAGS) \
-    $(HWLOC_CFLAGS)
+AM_CPPFLAGS = -I$(top_builddir) -I$(top_srcdir) $(HWLOC_CPPFLAGS) $(LIBNL_CPPFLAGS) $(VERBS_CFLAGS) $(RDMACM_CFLAGS) \
+    $(UMAD_CFLAGS)
 AM_CXXFLAGS = $(COMMON_CXXFLAGS) $(OPTIMIZE_CXXFLAGS) $(SANITIZER_FLAGS)
+# Clang reads the product's objects only if it is told so, also when it links them into a test.
+AM_LDFLAGS = $(LTO_LDFLAGS)
 # Test code takes longer to optimise than to run.
 TEST_CXXFLAGS = $(COMMON_CXXFLAGS) $(SANITIZER_FLAGS) -g1
 
@@ -17,10 +19,10 @@ check_PROGRAMS =
 check_LTLIBRARIES =
 check_DATA =
 CLEANFILES = $(staged_plugin) $(staged_pml)
-EXTRA_DIST = autogen.sh LICENSE config/exports.map config/opal_threads.h
+EXTRA_DIST = autogen.sh LICENSE config/exports.map config/ompi-headers config/opal_threads.h
 
 distclean-local:
-	rm -rf build-aux/include
+	rm -rf build-aux/include build-aux/ompi
 
 # All that lies below btl_rdma/mca. It never sees Open MPI's headers.
 libbtl_rdma_core_la_SOURCES =
@@ -111,7 +113,7 @@ compile_flags.txt: Makefile
 	    $(MPI_CPPFLAGS) $(PMIX_CPPFLAGS) $(GTEST_CFLAGS) -std=c++20 >$@
 CLEANFILES += compile_flags.txt
 
-EXTRA_DIST += README.md docs debian btl-rdma.spec test/conformance
+EXTRA_DIST += README.md docs debian btl-rdma.spec recipes test/conformance
 EXTRA_DIST += .clang-format .clang-tidy .flake8 .shellcheckrc demo test/lib test/lint test/run test/vm
 EXTRA_DIST += test/include_order.py test/suites test/testbed
 EXTRA_DIST += test/.clang-tidy test/mpi/open_mpi.tsan test/mpi/own_races.awk

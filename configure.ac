@@ -22,17 +22,24 @@ AS_IF([test -z "$PKG_CONFIG"], [BTL_RDMA_MISSING([pkg-config], [pkgconf], [pkgco
 
 BTL_RDMA_CHECK_COMPILER
 BTL_RDMA_CHECK_OMPI
-BTL_RDMA_CHECK_PMIX
+BTL_RDMA_LOCATE_OMPI_LIBRARIES
 BTL_RDMA_CHECK_VERBS
 BTL_RDMA_CHECK_LIBNL
 BTL_RDMA_CHECK_RDMACM
 BTL_RDMA_CHECK_UMAD
+# Last, since it can take minutes, and a user should hear of a missing package before that.
+BTL_RDMA_CHECK_OMPI_HEADERS
+BTL_RDMA_CHECK_PMIX
 BTL_RDMA_CHECK_HWLOC
 BTL_RDMA_CHECK_USERFAULTFD
 BTL_RDMA_CHECK_GTEST
+BTL_RDMA_CHOOSE_DIRECTORIES
 
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT
+
+# These may be given in terms of other directories, up to three deep.
+for _ in 1 2 3; do eval "componentdir=\"$componentdir\" moduledir=\"$moduledir\""; done
 
 cat <<SUMMARY
 
@@ -40,6 +47,7 @@ $PACKAGE_STRING
   Open MPI                  $ompi_version (series $OMPI_SERIES)
   development headers       $ompi_headers
   installs into             $componentdir
+  module file under         $moduledir
   PMIx                      $have_pmix
   libibverbs                $have_verbs
   libnl-route-3             $have_libnl

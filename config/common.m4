@@ -30,6 +30,7 @@ AC_DEFUN([BTL_RDMA_OPTIONAL_LIBRARY], [
             AS_IF([test "$with_$1" = yes], [BTL_RDMA_MISSING([$3], [$4], [$5])])
             have_$1="no (install $4 or $5)" $2_CFLAGS= $2_LIBS=])],
         [AC_MSG_ERROR([--with-$1 takes no value; set PKG_CONFIG_PATH to choose a copy of $3])])
+    BTL_RDMA_ADD_RUN_PATHS([$$2_LIBS])
     BTL_RDMA_FEATURE([$1])
     AM_CONDITIONAL([HAVE_$2], [test "$feature" = 1])
 ])
@@ -41,4 +42,19 @@ AC_DEFUN([BTL_RDMA_SYSTEM_INCLUDES], [
     for flag in $2; do
         AS_CASE([$flag], [-I/usr/include], [], [-I*], [$1="$$1 -isystem ${flag@%:@-I}"])
     done
+])
+
+# BTL_RDMA_ADD_RUN_PATHS(FLAGS)
+# Makes programs and components find the libraries in the -L directories of FLAGS, unless those are the system's.
+AC_DEFUN([BTL_RDMA_ADD_RUN_PATHS], [
+    for flag in $1; do
+        AS_CASE([$flag], [-L/usr/lib* | -L/lib*], [], [-L*], [
+            AS_CASE(["$LIBS "], [*"-rpath,${flag@%:@-L} "*], [], [LIBS="$LIBS -Wl,-rpath,${flag@%:@-L}"])])
+    done
+])
+
+# BTL_RDMA_ABSOLUTE_PATH(VARIABLE)
+# Spells out the path that an option has been given. The shell leaves the ~ of --with-name=~/path as it is.
+AC_DEFUN([BTL_RDMA_ABSOLUTE_PATH], [
+    AS_CASE([$$1], [yes | no | "" | /*], [], [\~/*], [$1=$HOME${$1@%:@\~}], [$1=$(pwd)/$$1])
 ])

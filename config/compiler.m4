@@ -9,7 +9,22 @@ AC_DEFUN([BTL_RDMA_TRY_CXX_FLAGS], [
     AS_IF([test $accepted = yes], [$2], [$3])
 ])
 
-# Sets COMMON_CXXFLAGS (all code), OPTIMIZE_CXXFLAGS (the product), SANITIZER_FLAGS and NO_UNDEFINED_LDFLAGS.
+# BTL_RDMA_TRY_LTO(IF-IT-WORKS, IF-NOT)
+# It goes through an archive, since the system's ar often cannot read the objects of a compiler that a site has added.
+AC_DEFUN([BTL_RDMA_TRY_LTO], [
+    AC_MSG_CHECKING([whether $CXX and $AR can do link-time optimisation])
+    echo 'int answer() { return 0; }' >conftest1.cpp
+    echo 'int answer(); int main() { return answer(); }' >conftest2.cpp
+    AS_IF([{ $CXX $CXXFLAGS -Werror -flto=auto -c conftest1.cpp && $AR cr conftest.a conftest1.o && $RANLIB conftest.a &&
+             $CXX $CXXFLAGS $LDFLAGS -flto=auto conftest2.cpp conftest.a -o conftest; } >&AS_MESSAGE_LOG_FD 2>&1],
+        [accepted=yes], [accepted=no])
+    rm -f conftest*
+    AC_MSG_RESULT([$accepted])
+    AS_IF([test $accepted = yes], [$1], [$2])
+])
+
+# Sets COMMON_CXXFLAGS (all code), OPTIMIZE_CXXFLAGS (the product), LTO_LDFLAGS, SANITIZER_FLAGS and
+# NO_UNDEFINED_LDFLAGS.
 AC_DEFUN([BTL_RDMA_CHECK_COMPILER], [
     AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
     AC_ARG_ENABLE([debug],
@@ -24,7 +39,9 @@ AC_DEFUN([BTL_RDMA_CHECK_COMPILER], [
         [int one@<:@1@:>@{}; return std::span<int>(one).front();])
     AS_IF([test $have_cxx20 = no], [BTL_RDMA_MISSING([a C++20 compiler], [g++], [gcc-c++])])
 
-    COMMON_CXXFLAGS="-std=c++20 -pthread -Wall -Wextra"
+    COMMON_CXXFLAGS="-std=c++20 -Wall -Wextra"
+    # Not -pthread, which has no effect in the way that libtool links a component.
+    AC_SEARCH_LIBS([pthread_create], [pthread])
     AS_IF([test "$enable_werror" = yes], [COMMON_CXXFLAGS="$COMMON_CXXFLAGS -Werror"])
     OPTIMIZE_CXXFLAGS="-O2 -g -fvisibility=hidden -fvisibility-inlines-hidden"
     BTL_RDMA_TRY_CXX_FLAGS([-fno-plt], [OPTIMIZE_CXXFLAGS="$OPTIMIZE_CXXFLAGS -fno-plt"])
@@ -46,10 +63,9 @@ AC_DEFUN([BTL_RDMA_CHECK_COMPILER], [
         [AC_MSG_ERROR([--enable-sanitizer=$enable_sanitizer: allowed are address, undefined, address,undefined and thread])])
 
     AS_IF([test "$enable_lto" != no], [
-        BTL_RDMA_TRY_CXX_FLAGS([-flto=auto],
-            [enable_lto=yes OPTIMIZE_CXXFLAGS="$OPTIMIZE_CXXFLAGS -flto=auto"],
-            [AS_IF([test "$enable_lto" = yes], [AC_MSG_ERROR([$CXX cannot do link-time optimisation])])
-             enable_lto=no])])
+        BTL_RDMA_TRY_LTO([enable_lto=yes OPTIMIZE_CXXFLAGS="$OPTIMIZE_CXXFLAGS -flto=auto" LTO_LDFLAGS=-flto=auto],
+            [AS_IF([test "$enable_lto" = yes], [AC_MSG_ERROR([$CXX and $AR cannot do link-time optimisation])])
+             enable_lto="no (set AR and RANLIB to the compiler's own, such as llvm-ar and llvm-ranlib)"])])
 
     AS_IF([test "$enable_debug" = yes], [debug=1], [debug=0])
     AC_DEFINE_UNQUOTED([BTL_RDMA_DEBUG], [$debug], [Whether the rules for threads are checked at run time.])
@@ -57,6 +73,7 @@ AC_DEFUN([BTL_RDMA_CHECK_COMPILER], [
     AC_LANG_POP([C++])
     AC_SUBST([COMMON_CXXFLAGS])
     AC_SUBST([OPTIMIZE_CXXFLAGS])
+    AC_SUBST([LTO_LDFLAGS])
     AC_SUBST([SANITIZER_FLAGS])
     AC_SUBST([NO_UNDEFINED_LDFLAGS])
 ])

@@ -7,6 +7,7 @@ AC_DEFUN([BTL_RDMA_VERBS_FEATURE], [
 AC_DEFUN([BTL_RDMA_CHECK_VERBS], [
     PKG_CHECK_MODULES([VERBS], [libibverbs], [have_verbs="yes ($($PKG_CONFIG --modversion libibverbs))"],
         [BTL_RDMA_MISSING([libibverbs], [libibverbs-dev], [rdma-core-devel])])
+    BTL_RDMA_ADD_RUN_PATHS([$VERBS_LIBS])
     BTL_RDMA_VERBS_FEATURE([roce], [RoCE support], [return IBV_LINK_LAYER_ETHERNET;])
     BTL_RDMA_VERBS_FEATURE([gid_table], [the GID table query],
         [struct ibv_gid_entry entry; return ibv_query_gid_table(0, &entry, 1, 0) < 0;])

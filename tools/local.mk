@@ -55,6 +55,19 @@ uninstall-hook:
 	test -n "$(DESTDIR)" || $(SHELL) $(srcdir)/tools/unhide-plugins --undo
 endif
 
+# Its name tells the builds for several Open MPIs apart.
+module_filedir = $(moduledir)/btl-rdma
+module_file = tools/$(PACKAGE_VERSION)-openmpi-$(ompi_version)
+module_file_DATA = $(module_file)
+EXTRA_DIST += tools/modulefile.in
+CLEANFILES += $(module_file)
+# Made each time, since "make install prefix=DIR" may change the directories.
+.PHONY: $(module_file)
+$(module_file):
+	$(AM_V_GEN)$(MKDIR_P) tools && rm -f $@ && sed -e 's|@''version@|$(ompi_version)|' -e 's|@''bindir@|$(bindir)|' \
+	    -e 's|@''mandir@|$(mandir)|' -e 's|@''componentdir@|$(componentdir)|' \
+	    -e 's|@''ompi_bindir@|$(ompi_bindir)|' $(srcdir)/tools/modulefile.in >$@
+
 .PHONY: tool-programs
 tool-programs: plugin $(bin_PROGRAMS)
 

@@ -13,10 +13,11 @@ mca_btl_rdma_la_SOURCES += \
     btl_rdma/mca/btl/sharing.cpp \
     btl_rdma/mca/btl/windows.cpp \
     btl_rdma/mca/btl/windows.hpp \
+    btl_rdma/mca/compat/layout.cpp \
+    btl_rdma/mca/compat/layout.hpp \
     btl_rdma/mca/compat/open_mpi.hpp \
     btl_rdma/mca/compat/region_lookup.cpp \
     btl_rdma/mca/compat/region_lookup.hpp \
-    btl_rdma/mca/compat/series.hpp \
     btl_rdma/mca/fallback.cpp \
     btl_rdma/mca/fallback.hpp \
     btl_rdma/mca/free_list.hpp \
@@ -38,13 +39,17 @@ mca_btl_rdma_la_SOURCES += \
     btl_rdma/mca/report/variables.hpp \
     btl_rdma/mca/runtime.cpp \
     btl_rdma/mca/runtime.hpp \
+    btl_rdma/mca/say.cpp \
+    btl_rdma/mca/say.hpp \
     btl_rdma/mca/shared_transport.hpp
 
-# The first five keep no state, so the PML may have copies of its own.
+# The first seven keep no state, so the PML may have copies of its own.
 mca_pml_rdma_la_SOURCES += \
     btl_rdma/base/biased_lock.cpp \
     btl_rdma/fabric/name_list.cpp \
     btl_rdma/mca/accelerator.cpp \
+    btl_rdma/mca/compat/layout.cpp \
+    btl_rdma/mca/say.cpp \
     btl_rdma/parameters/number.cpp \
     btl_rdma/parameters/text.cpp \
     btl_rdma/mca/compat/open_mpi_pml.hpp \
@@ -59,6 +64,8 @@ mca_pml_rdma_la_SOURCES += \
     btl_rdma/mca/pml/direct_route.hpp \
     btl_rdma/mca/pml/host.cpp \
     btl_rdma/mca/pml/host.hpp \
+    btl_rdma/mca/pml/layout.cpp \
+    btl_rdma/mca/pml/layout.hpp \
     btl_rdma/mca/pml/message.hpp \
     btl_rdma/mca/pml/module.cpp \
     btl_rdma/mca/pml/module.hpp \

@@ -3,8 +3,6 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <array>
-#include <cstdio>
 #include <cstdlib>
 
 #include "btl_rdma/base/unique_fd.hpp"
@@ -37,12 +35,6 @@ void publish_under(std::string key, std::vector<std::uint8_t>& modex) {
 
 constexpr int kTraceLevel = 30;
 
-std::string system_host_name() {
-    std::array<char, 256> name{};
-    gethostname(name.data(), name.size() - 1);
-    return name.data();
-}
-
 }  // namespace
 
 PeerName own_name() { return {OPAL_PROC_MY_NAME.jobid, OPAL_PROC_MY_NAME.vpid}; }
@@ -73,12 +65,6 @@ std::string session_directory() {
 void publish_modex(std::vector<std::uint8_t> modex) {
     publish_under(kModexKey, modex);
     if (++entries_published > 1) publish_under(key_within_job(), modex);
-}
-
-void say(const std::string& line) {
-    const std::string text =
-        "[" + system_host_name() + ":" + std::to_string(getpid()) + "] btl_rdma: " + line + "\n";
-    std::fputs(text.c_str(), stderr);
 }
 
 OpenMpiRuntime::OpenMpiRuntime() : verbosity_(opal_btl_base_framework.framework_verbose) {}

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "btl_rdma/mca/say.hpp"
 #include "btl_rdma/transport/transport.hpp"
 
 namespace btl_rdma {
@@ -17,8 +18,6 @@ std::uint32_t processes_on_host();
 std::string session_directory();
 // Throws Error.
 void publish_modex(std::vector<std::uint8_t> modex);
-// Uses nothing of Open MPI, so it works from any thread and at any stage.
-void say(const std::string& line);
 
 class OpenMpiRuntime final : public Runtime {
   public:

@@ -88,6 +88,7 @@ libbtl_rdma_core_la_SOURCES += \
     btl_rdma/transport/transport.cpp \
     btl_rdma/transport/transport.hpp \
     btl_rdma/transport/wire/ack_word.hpp \
+    btl_rdma/transport/wire/byte_sum.hpp \
     btl_rdma/transport/wire/bytes.hpp \
     btl_rdma/transport/wire/frag_format.hpp \
     btl_rdma/transport/wire/frag_parser.hpp \

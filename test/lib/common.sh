@@ -46,6 +46,11 @@ install_packages() (
     quietly as_root "${apt_install[@]}" "${missing[@]}"
 )
 
+debian_mirror() {
+    # shellcheck disable=SC2016
+    apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sort -u | sed -n 1p
+}
+
 # quietly COMMAND...: shows the command's output only if it fails.
 quietly() {
     local output status=0

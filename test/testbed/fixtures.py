@@ -34,13 +34,13 @@ class MachineInUse:
         self.machine: Machine | None = None
 
     def for_place(self, place: Place) -> Machine:
-        if self.machine is None or self.kind != (place.emulated, place.series):
+        if self.machine is None or self.kind != (place.emulated, place.system):
             self.close()
-            self.kind = (place.emulated, place.series)
+            self.kind = (place.emulated, place.system)
             if place.emulated:
-                self.machine = EmulatedHosts(place.series)
+                self.machine = EmulatedHosts(place.system)
             else:
-                self.machine = Debian13() if place.series == "5" else Machine()
+                self.machine = Debian13() if place.system == "5" else Machine()
         return self.machine
 
     def close(self) -> None:

@@ -11,7 +11,7 @@ from testbed.machines import Machine
 from testbed.places import Place
 from testbed.process import Process
 from testbed.result import Result
-from testbed.settings import BUILDS, DEBIAN_13, FULL, SOURCE
+from testbed.settings import BUILDS, CONDA, DEBIAN_13, FULL, SOURCE
 
 Word = str | int | Path
 
@@ -29,6 +29,7 @@ class Host:
     wrapper: tuple[Word, ...] = ()
     inner_wrapper: tuple[Word, ...] = ()  # within the simulated fabric
     rank_wrapper: tuple[Word, ...] = ()
+    launcher: Word = "mpirun"
     directory: Path = SOURCE
     seconds: int = 3600 if FULL else 400
 
@@ -139,7 +140,7 @@ class Host:
         for name, value in (defaults | parameters).items():
             options += [] if value is None else ["--mca", name, value]
         # Open MPI itself leaks.
-        return self.with_env(ASAN_OPTIONS="detect_leaks=0").start("mpirun", *options, *self.rank_wrapper, *command)
+        return self.with_env(ASAN_OPTIONS="detect_leaks=0").start(self.launcher, *options, *self.rank_wrapper, *command)
 
     def mpirun(self, *command: Word, **settings: Any) -> Result:
         return self.start_mpirun(*command, **settings).wait()
@@ -164,16 +165,18 @@ def first_host(place: Place, machine: Machine, given_build: Path | None) -> Host
         BTL_RDMA_BUILDS=BUILDS,
         BTL_RDMA_BUILD=build,
         # The simulated fabric is never sanitized.
-        BTL_RDMA_SIM_BUILD=given_build or BUILDS / place.series,
+        BTL_RDMA_SIM_BUILD=given_build or BUILDS / place.system,
         OMPI_ALLOW_RUN_AS_ROOT=1,
         OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1,
         HWLOC_PLUGINS_PATH="/nonexistent",
         UBSAN_OPTIONS="print_stacktrace=1",
     )
     # Open MPI 5.0 would hand its path of components on to PMIx, which then misses its own.
-    root = DEBIAN_13 if place.series == "5" else Path("/")
+    root = DEBIAN_13 if place.system == "5" else Path("/")
     for own in root.glob("usr/lib/*/pmix2/lib/pmix"):
         host = host.with_env(PMIX_MCA_mca_base_component_path="/" / own.relative_to(root))
+    if place.build == "conda":
+        host = replace(host, launcher=CONDA / "bin/mpirun").with_env(PMIX_MCA_mca_base_component_path=CONDA / "lib/pmix")
     if place.fabric.endswith("-verbs"):
         host = host.with_env(OMPI_MCA_btl_rdma_direct=0)
     return host.with_env(OMPI_MCA_btl_rdma_cpc_include=place.connector) if place.connector else host

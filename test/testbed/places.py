@@ -10,7 +10,8 @@ VENDOR_PROFILES = ("broadcom", "intel-iwarp", "chelsio", "mana", "sriov-ib", "fa
 # With -verbs, the plugin's direct path is off, and it posts and polls through libmlx5.
 CONNECTX_FABRICS = ("connectx", "connectx-roce", "connectx-verbs", "connectx-roce-verbs")
 SIMULATED = GENERIC_PROFILES + VENDOR_PROFILES + CONNECTX_FABRICS
-BUILD_NAMES = ("4", "asan", "tsan", "5")
+FOREIGN_PROCESSORS = ("aarch64", "ppc64le")
+BUILD_NAMES = ("4", "asan", "tsan", "clang", "source", "conda", *FOREIGN_PROCESSORS, "5")
 GROUPS = {"bed": DRIVERS, "sim": GENERIC_PROFILES, "vendors": VENDOR_PROFILES, "mlx5": CONNECTX_FABRICS}
 PMLS = ("ob1", "rdma")
 SPELLING = (rf"({'|'.join(('host', *DRIVERS, *SIMULATED, *GROUPS))})(?:\+(oob|ibcm|rdmacm))?(\+pml)?"
@@ -50,6 +51,11 @@ class Place:
     @property
     def series(self) -> str:
         """The major version of Open MPI."""
+        return "5" if self.build in ("5", "conda") else "4"
+
+    @property
+    def system(self) -> str:
+        """The build whose system the test runs on: 4 for this machine, and 5 for the Debian 13 root."""
         return "5" if self.build == "5" else "4"
 
 
@@ -57,8 +63,8 @@ class Place:
 def make_place(fabric: str, connector: str, pml: str, build: str) -> Place:
     """Equal places are one object, since pytest keeps a module's fixtures only while their parameter is identical."""
     place = Place(fabric, connector, pml, build)
-    if place.emulated and build not in ("4", "5"):
-        raise ValueError(f"{place}: the emulated hosts run the builds 4 and 5 only")
+    if place.emulated and build not in ("4", "5", "source", "conda"):
+        raise ValueError(f"{place}: the emulated hosts run the builds 4, 5, source and conda only")
     return place
 
 

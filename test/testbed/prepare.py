@@ -24,12 +24,12 @@ def make_targets(tests: list[pytest.Item]) -> dict[str, set[str]]:
             build, _, target = word.rpartition(":")
             targets[build or place.build].add(target)
         if place.simulated:
-            targets[place.series].add("simulator")
+            targets[place.system].add("simulator")
     return targets
 
 
-def packages(tests: list[pytest.Item], series: str) -> list[str]:
-    lists = [needs_of(test)["packages"] for test in tests if place_of(test).series == series]
+def packages(tests: list[pytest.Item], system: str) -> list[str]:
+    lists = [needs_of(test)["packages"] for test in tests if place_of(test).system == system]
     return sorted(set(" ".join(lists).split()))
 
 
@@ -45,7 +45,7 @@ def build_all(tests: list[pytest.Item]) -> bool:
 def prepare(tests: list[pytest.Item]) -> bool:
     if not succeeds("test/lib/install", *packages(tests, "4")):
         return False
-    if not any(place.emulated or place.series == "5" for place in map(place_of, tests)):
+    if not any(place.emulated or place.system == "5" for place in map(place_of, tests)):
         return build_all(tests)
     # The guests' files are mostly downloads, so they are made while the compiler runs.
     with subprocess.Popen([SOURCE / "test/vm/prepare", *packages(tests, "5")]) as guests:

@@ -53,9 +53,14 @@ TEST(Seal, HoldsExactlyWhenEveryByteHasLanded) {
 TEST(Seal, IsTheSameOnEveryProcessor) {
     std::mt19937 random(2);
     for (std::size_t length = kHeaderBytes; length <= kFragBytes; length += length < 256 ? 1 : 500) {
-        const Slot frag = sealed_frag(length, 0, random);
-        EXPECT_EQ(sum_after_seal(frag.bytes.data(), length),
-                  portable_sum_after_seal(frag.bytes.data(), length));
+        Slot frag = sealed_frag(length, 0, random);
+        // Every other frag has the highest sum that it can have.
+        if (length % 2 == 0) frag.bytes.fill(std::byte{0xff});
+        std::uint32_t by_bytes = 0;
+        for (std::size_t at = sizeof(Le32); at < sealed_bytes(length); ++at)
+            by_bytes += std::to_integer<std::uint32_t>(frag.bytes[at]);
+        EXPECT_EQ(sum_after_seal(frag.bytes.data(), length), by_bytes);
+        EXPECT_EQ(sum_after_seal<SumByWords>(frag.bytes.data(), length), by_bytes);
     }
 }
 

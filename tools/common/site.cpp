@@ -13,9 +13,9 @@
 namespace btl_rdma::tools {
 namespace {
 
-std::string output_of(const char* command) {
+std::string output_of(const std::string& command) {
     std::string text;
-    const Owner<FILE, pclose> pipe(popen(command, "re"));
+    const Owner<FILE, pclose> pipe(popen(command.c_str(), "re"));
     std::array<char, 4096> block{};
     while (const std::size_t size = pipe ? std::fread(block.data(), 1, block.size(), pipe.get()) : 0)
         text.append(block.data(), size);
@@ -38,8 +38,13 @@ void take_line(Site& site, const std::string& line) {
     if (rest.find(':') != std::string::npos && rest.starts_with('"') && rest.ends_with('"'))
         rest = rest.substr(1, rest.size() - 2);
     if (aspect == "value") site.parameters[name] = rest;
-    if (aspect == "source" && (rest == "environment" || rest.find("/.openmpi/") != std::string::npos))
-        site.set_by_user.insert(name);
+}
+
+Site ask_ompi_info(const std::string& launcher) {
+    Site site;
+    std::istringstream lines(output_of(launcher + "ompi_info --parsable --all 2>/dev/null </dev/null"));
+    for (std::string line; std::getline(lines, line);) take_line(site, line);
+    return site;
 }
 
 std::string full_name(const char* name) { return std::string(kParameterPrefix) + name; }
@@ -81,11 +86,13 @@ std::string Site::unknown_names() const {
     return warning == parameters.end() ? "" : warning->second;
 }
 
-Site read_site() {
-    Site site;
-    std::istringstream lines(output_of("ompi_info --parsable --all 2>/dev/null </dev/null"));
-    for (std::string line; std::getline(lines, line);) take_line(site, line);
-    return site;
+Site read_site() { return ask_ompi_info(""); }
+
+Site read_site_through_mpirun() {
+    // If it saw a scheduler's allocation or a host file, mpirun would start a daemon on each of their hosts.
+    return ask_ompi_info(
+        "env -u SLURM_JOBID -u SLURM_JOB_ID -u PBS_JOBID -u LSB_JOBID -u JOB_ID -u FLUX_URI timeout 60 "
+        "mpirun --allow-run-as-root --prtemca prte_default_hostfile none --bind-to none -n 1 ");
 }
 
 }  // namespace btl_rdma::tools

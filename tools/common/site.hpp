@@ -14,7 +14,6 @@ struct Site {
     std::string version;               // empty without Open MPI
     std::set<std::string> components;  // "pml:ucx"
     std::map<std::string, std::string> parameters;
-    std::set<std::string> set_by_user;  // in the environment or in ~/.openmpi
 
     // A parameter's value from the configuration files and the environment; from the environment alone if no
     // component declares it.
@@ -31,5 +30,7 @@ struct Site {
 };
 
 Site read_site();
+// The same as a rank sees it that mpirun starts on this host. The version is empty if none could be started.
+Site read_site_through_mpirun();
 
 }  // namespace btl_rdma::tools

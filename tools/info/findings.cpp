@@ -1,14 +1,13 @@
 #include "tools/info/findings.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 #include <filesystem>
-#include <fstream>
 
 #include "btl_rdma/fabric/host/sysfs.hpp"
 #include "btl_rdma/memory/lock_limit.hpp"
 #include "btl_rdma/parameters/unexpected_limit.hpp"
 #include "btl_rdma/transport/transport.hpp"
-#include "btl_rdma_config.h"
 #include "tools/info/pml_choice.hpp"
 #include "tools/info/port_advice.hpp"
 
@@ -130,14 +129,19 @@ class Examination {
                 {false, "locked-memory", problem + ", so large messages are slower", kHowToRaiseLockLimit});
     }
 
-    // Whether PMIx's parameter file replaces Open MPI's component path, which tools/unhide-plugins repairs.
-    [[nodiscard]] bool is_hidden_by_pmix() const {
-        if (site_.set_by_user.contains("mca_base_component_path")) return false;
-        std::ifstream settings(BTL_RDMA_PMIX_SETTINGS);
-        for (std::string line; std::getline(settings, line);) {
-            if (line.starts_with("mca_base_component_path") && line.ends_with("/lib/pmix")) return true;
-        }
-        return false;
+    // Since 5.0, mpirun passes settings of PMIx on to the ranks, and one of them replaces the component path.
+    // Inside a job, ompi_info has seen that already.
+    void examine_launcher() {
+        if (site_.version.starts_with("4.") || std::getenv("PMIX_RANK") != nullptr) return;
+        const Site of_rank = read_site_through_mpirun();
+        if (of_rank.version.empty() || of_rank.parameters.contains("btl_rdma_if_include")) return;
+        findings_.push_back(
+            {true, "hidden-plugin",
+             "mpirun sets mca_base_component_path to " + of_rank.parameter("mca_base_component_path") +
+                 ", and so finds no plugin",
+             "Load the plugin's environment module, or delete that setting from pmix-mca-params.conf, since "
+             "PMIx does not need it. Without root, put \"opal_mca_base_component_path = "
+             "SYS_DEFAULT:USER_DEFAULT\" in ~/.openmpi/mca-params.conf"});
     }
 
     void examine_open_mpi() {
@@ -147,7 +151,7 @@ class Examination {
         const std::string open_mpi = "Open MPI " + site_.version;
         if (site_.version.empty()) {
             return fail("no-open-mpi", "there is no working ompi_info on PATH",
-                        "Install Open MPI 4.1 or 5.0, or load its environment module");
+                        "Install Open MPI 4.1, 5.0 or 6.0, or load its environment module");
         }
         if (!site_.parameters.contains("btl_rdma_if_include")) {
             if (const std::optional<std::string> file = site_.find_component("mca_btl_rdma.so")) {
@@ -158,16 +162,9 @@ class Examination {
             return fail(
                 "no-plugin",
                 open_mpi + " finds no mca_btl_rdma.so in " + site_.parameter("mca_base_component_path"),
-                "Install the btl-rdma package, or run \"make install\"");
+                "Load the plugin's environment module, install its package, or run \"make install\"");
         }
-        if (is_hidden_by_pmix()) {
-            fail("hidden-plugin",
-                 "mpirun takes mca_base_component_path from " BTL_RDMA_PMIX_SETTINGS
-                 ", and so finds no plugin",
-                 "Delete that line, which PMIx does not need; without root, put "
-                 "\"opal_mca_base_component_path = "
-                 "SYS_DEFAULT:USER_DEFAULT\" in ~/.openmpi/mca-params.conf");
-        }
+        examine_launcher();
         if (!site_.may_select("btl", "rdma")) {
             fail("switched-off",
                  "the parameter btl is \"" + site_.parameter("btl") + "\", which leaves the plugin out",

@@ -1,8 +1,7 @@
 #include <cstdlib>
-#include <string>
 
 #include "btl_rdma/mca/btl/module.hpp"
-#include "btl_rdma/mca/compat/series.hpp"
+#include "btl_rdma/mca/compat/layout.hpp"
 #include "btl_rdma/mca/fallback.hpp"
 #include "btl_rdma/mca/params/parameters.hpp"
 #include "btl_rdma/mca/plugin.hpp"
@@ -13,8 +12,8 @@ namespace btl_rdma {
 namespace {
 
 int register_component() noexcept {
-    if (const std::optional<std::string> complaint = wrong_series()) {
-        say(*complaint);
+    if (const Difference difference = difference_in_opal()) {
+        report_mismatch("BTL", *difference);
         return OPAL_ERR_NOT_AVAILABLE;
     }
     reset_module();

@@ -14,6 +14,14 @@ extern "C" {
 #undef END_C_DECLS
 #define BEGIN_C_DECLS
 #define END_C_DECLS
+// C++ has other names for these parts of C11. The compiler's own atomics work on the same layout.
+#define _Static_assert static_assert  // NOLINT(bugprone-reserved-identifier)
+#if BTL_RDMA_OMPI_SERIES != 4 && OPAL_USE_C11_ATOMICS
+#undef OPAL_USE_C11_ATOMICS
+#undef OPAL_USE_GCC_BUILTIN_ATOMICS
+#define OPAL_USE_C11_ATOMICS 0
+#define OPAL_USE_GCC_BUILTIN_ATOMICS 1
+#endif
 
 #include "opal/mca/base/mca_base_pvar.h"
 #include "opal/mca/btl/base/base.h"
@@ -31,12 +39,10 @@ extern "C" {
 namespace btl_rdma {
 
 #if BTL_RDMA_OMPI_SERIES == 4
-constexpr const char* kOpenMpiSeries = "4.1";
 constexpr std::uint32_t kRemoteCompletionFlag = 0;
 constexpr std::uint32_t kAcceleratorWindowFlag = 0;
 constexpr std::uint32_t kDeviceMemoryFlags = CONVERTOR_CUDA | CONVERTOR_CUDA_UNIFIED;
 #else
-constexpr const char* kOpenMpiSeries = "5.0";
 constexpr std::uint32_t kRemoteCompletionFlag = MCA_BTL_FLAGS_RDMA_REMOTE_COMPLETION;
 // With this, osc/rdma accepts windows in GPU memory. ob1 looks only at the flag for gets, and goes on
 // copying.

@@ -2,7 +2,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "btl_rdma/mca/compat/series.hpp"
+#include "btl_rdma/mca/pml/layout.hpp"
 #include "btl_rdma/mca/pml/message.hpp"
 #include "btl_rdma/mca/pml/module.hpp"
 #include "btl_rdma/parameters/unexpected_limit.hpp"
@@ -21,7 +21,11 @@ constexpr int kPriority = 30;
 char* limit_text = nullptr;
 
 int register_component() noexcept {
-    if (wrong_series()) return OPAL_ERR_NOT_AVAILABLE;        // the BTL says so
+    if (difference_in_opal()) return OPAL_ERR_NOT_AVAILABLE;  // the BTL says so
+    if (const Difference difference = difference_in_mpi_layer()) {
+        report_mismatch("PML", *difference);
+        return OPAL_ERR_NOT_AVAILABLE;
+    }
     limit_text = const_cast<char*>(kDefaultUnexpectedLimit);  // Open MPI makes its own copy
     mca_base_component_var_register(&mca_pml_rdma_component.pmlm_version, "unexpected_limit",
                                     "The memory that a process may fill with messages that it has not asked "

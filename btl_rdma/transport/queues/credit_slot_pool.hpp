@@ -32,7 +32,8 @@ class CreditSlotPool {
     };
     using Lease = std::unique_ptr<ConnectionWords, Return>;
 
-    static constexpr std::size_t kSlabBytes = 4096;
+    // Memory is pinned in whole pages.
+    static std::size_t slab_bytes() { return page_size(); }
 
     explicit CreditSlotPool(Memory& memory) : memory_(memory) {}
 
@@ -47,10 +48,10 @@ class CreditSlotPool {
   private:
     void grow() {
         std::unique_ptr<PinnedBlock> slab =
-            memory_.allocate(kSlabBytes, kReadSink | kRemoteRead | kRemoteWrite, Claim::kEssential);
-        if (!slab) throw Shortage(memory_.explain_shortage(kSlabBytes));
+            memory_.allocate(slab_bytes(), kReadSink | kRemoteRead | kRemoteWrite, Claim::kEssential);
+        if (!slab) throw Shortage(memory_.explain_shortage(slab_bytes()));
         const PinnedBlock& block = *slabs_.emplace_back(std::move(slab));
-        for (std::size_t offset = 0; offset < kSlabBytes; offset += sizeof(ConnectionWords)) {
+        for (std::size_t offset = 0; offset < slab_bytes(); offset += sizeof(ConnectionWords)) {
             free_.push_back({reinterpret_cast<ConnectionWords*>(block.data + offset), &block.keys});
         }
     }

@@ -10,7 +10,7 @@ namespace {
 // Copies counters that another thread may be adding to. The data path adds with plain instructions, which
 // atomic ones would slow; each counter is one aligned word, and so is read whole.
 template <class Words>
-[[gnu::no_sanitize("thread"), gnu::noinline]] Words snapshot_of(const Words& counters) {
+[[gnu::no_sanitize_thread, gnu::noinline]] Words snapshot_of(const Words& counters) {
     std::array<std::uint64_t, sizeof(Words) / sizeof(std::uint64_t)> words{};
     const volatile auto* source = reinterpret_cast<const volatile std::uint64_t*>(&counters);
     for (std::uint64_t& word : words) word = *source++;

@@ -10,53 +10,26 @@
 #include <cstddef>
 #include <cstdint>
 
-#ifdef __SSE2__
-#include <emmintrin.h>
-#endif
-
+#include "btl_rdma/transport/wire/byte_sum.hpp"
 #include "btl_rdma/transport/wire/frag_format.hpp"
 
 namespace btl_rdma {
 
 // Frags are summed, written and cleared in whole cache lines. The adapter then never has to merge a write
 // with a line's old bytes, and clearing one frag does not contend with the landing of the next.
-constexpr std::size_t kLineBytes = 64;
 constexpr std::size_t sealed_bytes(std::size_t length) { return round_up(length, kLineBytes); }
 
 constexpr std::uint32_t kSealTotal = 0x00ffffff;
 static_assert(kFragBytes * 255 < kSealTotal, "a seal is never 0, and the sum never wraps");
 static_assert(kFragBytes % kLineBytes == 0);
 
-inline std::uint32_t portable_sum_after_seal(const std::byte* frag, std::size_t length) {
-    std::uint32_t sum = 0;
-    for (std::size_t i = sizeof(Le32); i < sealed_bytes(length); ++i) {
-        sum += std::to_integer<std::uint32_t>(frag[i]);
-    }
-    return sum;
-}
-
-#ifdef __SSE2__
-// The sums of the bytes in each half of a line's vectors, without the first `Skipped` bytes.
-template <int Skipped>
-[[gnu::always_inline]] inline __m128i sum_line(const std::byte* line) {
-    const auto* const vectors = reinterpret_cast<const __m128i*>(line);
-    const auto sum = [](__m128i bytes) { return _mm_sad_epu8(bytes, _mm_setzero_si128()); };
-    const __m128i first = Skipped == 0 ? vectors[0] : _mm_srli_si128(vectors[0], Skipped);
-    return _mm_add_epi32(_mm_add_epi32(sum(first), sum(vectors[1])),
-                         _mm_add_epi32(sum(vectors[2]), sum(vectors[3])));
-}
-#endif
-
 // `frag` is aligned to 16 bytes, and `length` is at least a header.
+template <class Way = ByteSum>
 [[gnu::always_inline]] inline std::uint32_t sum_after_seal(const std::byte* frag, std::size_t length) {
-#ifdef __SSE2__
-    __m128i sums = sum_line<sizeof(Le32)>(frag);
+    typename Way::Sums sums = Way::template add<sizeof(Le32)>(Way::none(), frag);
     for (std::size_t done = kLineBytes; done < length; done += kLineBytes)
-        sums = _mm_add_epi32(sums, sum_line<0>(frag + done));
-    return static_cast<std::uint32_t>(_mm_cvtsi128_si32(_mm_add_epi32(sums, _mm_shuffle_epi32(sums, 2))));
-#else
-    return portable_sum_after_seal(frag, length);
-#endif
+        sums = Way::template add<0>(sums, frag + done);
+    return Way::total(sums);
 }
 
 [[gnu::always_inline]] inline void seal(std::byte* frag, std::size_t length) {

@@ -57,7 +57,7 @@ std::size_t DeviceTable::room_for_connections(const Fabric& fabric) const {
     const std::size_t for_one = fabric.ports.size() * sizeof(ConnectionWords) +
                                 (needs_receives ? kCreditsPrivateRq * slab / kBasicReceives.per_slab : 0);
     const std::size_t for_rounding =
-        CreditSlotPool::kSlabBytes + (needs_receives ? round_up(slab, page_size()) : 0);
+        CreditSlotPool::slab_bytes() + (needs_receives ? round_up(slab, page_size()) : 0);
     return std::min(expected_peers_ * for_one, memory_.budget() / 4) + for_rounding;
 }
 

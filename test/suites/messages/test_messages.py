@@ -8,7 +8,8 @@ pytestmark = [
            " iwarp-small+pml/4 connectx+pml/4 connectx-roce/4 connectx-verbs/4",
            quick="ib/4 ib+pml/4 roce/4 iwarp-small/4 connectx/4",
            full="siw/5 rxe+oob/4 rxe+oob/5 sim/asan ib+ibcm/asan ib+rdmacm/asan"
-                " mlx5/4 mlx5/5 connectx/asan connectx+ibcm/4 connectx+rdmacm/4"),
+                " mlx5/4 mlx5/5 connectx/asan connectx+ibcm/4 connectx+rdmacm/4"
+                " ib/source rxe/source ib/conda rxe/conda ib/clang"),
     either_pml,
 ]
 

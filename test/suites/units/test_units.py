@@ -1,11 +1,27 @@
 """The unit tests that need no device."""
 
-from testbed.marks import needs, places
+import pytest
 
-pytestmark = [places(quick="host/4", full="host/asan host/5"), needs("test/unit/units")]
+from testbed.marks import needs, only, places
+from testbed.places import FOREIGN_PROCESSORS
+from testbed.settings import CACHE
+
+pytestmark = [
+    places(quick="host/4", full="host/asan host/5 host/clang host/source host/conda host/aarch64 host/ppc64le"),
+    needs("test/unit/units"),
+]
+
+# Containers may deny userfaultfd, mbind and network namespaces, and a kernel may lack VLANs.
+MAY_SKIP = r"OwnNetwork\.\w+|Watched\w*\.\w+|Pages\.PreferTheNodeAskedFor"
 
 
+@only(lambda place: place.build not in FOREIGN_PROCESSORS)
 def test_units(host, tally):
-    # Containers may deny userfaultfd, mbind and network namespaces, and a kernel may lack VLANs.
-    may_skip = r"OwnNetwork\.\w+|Watched\w*\.\w+|Pages\.PreferTheNodeAskedFor"
-    tally.gtest(host.run(host.build / "test/unit/units", "--gtest_color=no"), may_skip)
+    tally.gtest(host.run(host.build / "test/unit/units", "--gtest_color=no"), MAY_SKIP)
+
+
+@only(lambda place: place.build in FOREIGN_PROCESSORS)
+@pytest.mark.parametrize("page_bytes", [4096, 65536])
+def test_units_under_qemu(host, place, tally, page_bytes):
+    qemu = [f"qemu-{place.build}", "-L", CACHE / place.build, "-p", page_bytes]
+    tally.gtest(host.run(*qemu, host.build / "test/unit/units", "--gtest_color=no"), MAY_SKIP)
