@@ -38,6 +38,8 @@ AC_DEFUN([BTL_RDMA_CHECK_OMPI], [
     MPI_CPPFLAGS="$MPI_CPPFLAGS -DOMPI_SKIP_MPICXX"
     OPAL_LIBS="-L$ompi_libdir -lopen-pal"
     MPI_LIBS="-L$ompi_libdir -lmpi"
+    # 6.0 keeps all but the MPI functions themselves in a library of its own.
+    AS_IF([test -e "$ompi_libdir/libopen_mpi.so"], [MPI_LIBS="$MPI_LIBS -lopen_mpi"])
     BTL_RDMA_ADD_RUN_PATHS([$MPI_LIBS])
     # In 4.1 the MPI layer's headers call the run-time environment, which is a library of its own.
     PML_LIBS="$MPI_LIBS -lopen-pal"

@@ -132,7 +132,11 @@ void send_above_4_gib(std::size_t gap) {
         MPI_Recv(memory.get(), 1, type, job.partner(), 0, MPI_COMM_WORLD, &received);
         for (const MPI_Status& status : {probed, received}) {
             MPI_Count size = 0;
+#if MPI_VERSION >= 4
+            MPI_Get_elements_c(&status, MPI_BYTE, &size);
+#else
             MPI_Get_elements_x(&status, MPI_BYTE, &size);
+#endif
             check(size == kSize, "the status has %lld bytes", static_cast<long long>(size));
         }
         verify(memory.get(), kHead, 1);

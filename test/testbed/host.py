@@ -164,8 +164,7 @@ def first_host(place: Place, machine: Machine, given_build: Path | None) -> Host
     host = host.with_components(build / "components").with_env(
         BTL_RDMA_BUILDS=BUILDS,
         BTL_RDMA_BUILD=build,
-        # The simulated fabric is never sanitized.
-        BTL_RDMA_SIM_BUILD=given_build or BUILDS / place.system,
+        BTL_RDMA_SIM_BUILD=given_build or BUILDS / place.simulator_build,
         OMPI_ALLOW_RUN_AS_ROOT=1,
         OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1,
         HWLOC_PLUGINS_PATH="/nonexistent",

@@ -58,6 +58,11 @@ class Place:
         """The build whose system the test runs on: 4 for this machine, and 5 for the Debian 13 root."""
         return "5" if self.build == "5" else "4"
 
+    @property
+    def simulator_build(self) -> str:
+        """The simulated fabric is never sanitized, but it must load the same libnl as the plugin."""
+        return "conda" if self.build == "conda" else self.system
+
 
 @cache
 def make_place(fabric: str, connector: str, pml: str, build: str) -> Place:

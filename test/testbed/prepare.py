@@ -24,7 +24,7 @@ def make_targets(tests: list[pytest.Item]) -> dict[str, set[str]]:
             build, _, target = word.rpartition(":")
             targets[build or place.build].add(target)
         if place.simulated:
-            targets[place.system].add("simulator")
+            targets[place.simulator_build].add("simulator")
     return targets
 
 

@@ -16,6 +16,7 @@ extern "C" {
 #define END_C_DECLS
 // C++ has other names for these parts of C11. The compiler's own atomics work on the same layout.
 #define _Static_assert static_assert  // NOLINT(bugprone-reserved-identifier)
+#define _Alignof alignof              // NOLINT(bugprone-reserved-identifier)
 #if BTL_RDMA_OMPI_SERIES != 4 && OPAL_USE_C11_ATOMICS
 #undef OPAL_USE_C11_ATOMICS
 #undef OPAL_USE_GCC_BUILTIN_ATOMICS

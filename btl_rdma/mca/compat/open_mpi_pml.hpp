@@ -20,6 +20,13 @@ extern "C" {
 #define opal_hash_table_get_value_ptr(table, key, size, value) \
     opal_hash_table_get_value_ptr(table, key, size, (void**)(value))
 #endif
+#if BTL_RDMA_OMPI_SERIES >= 6
+// The same for a void* that is passed for a typed pointer. Only functions that the PML never calls do that.
+std::intptr_t opal_count_array_create(const auto* data);
+std::intptr_t opal_count_array_create_c(const auto* data);
+std::intptr_t opal_disp_array_create(const auto* data);
+std::intptr_t opal_disp_array_create_c(const auto* data);
+#endif
 
 extern "C" {
 #include "ompi/communicator/communicator.h"
@@ -78,6 +85,23 @@ inline int error_for_failed_peer() { return MPI_ERR_OTHER; }
 inline int error_for_refusal(ompi_communicator_t& /*comm*/) { return MPI_ERR_OTHER; }
 inline bool is_revoked_for(ompi_communicator_t& /*comm*/, int /*tag*/) { return false; }
 inline bool has_failed(ompi_request_t& /*request*/) { return false; }
+#endif
+
+// Space in the buffer for buffered sends. Since 6.0 a communicator or a session can have its own.
+#if BTL_RDMA_OMPI_SERIES >= 6
+inline void* take_attached(ompi_communicator_t& comm, std::size_t size) {
+    return mca_pml_base_bsend_request_alloc_buf(&comm, size);
+}
+inline void give_back_attached(ompi_communicator_t& comm, void* block) {
+    mca_pml_base_bsend_request_free(&comm, block);
+}
+#else
+inline void* take_attached(ompi_communicator_t& /*comm*/, std::size_t size) {
+    return mca_pml_base_bsend_request_alloc_buf(size);
+}
+inline void give_back_attached(ompi_communicator_t& /*comm*/, void* block) {
+    mca_pml_base_bsend_request_free(block);
+}
 #endif
 
 using Segments = std::span<const mca_btl_base_segment_t>;

@@ -34,6 +34,10 @@ Registry& registry() {
     return *instance;
 }
 
+#if BTL_RDMA_OMPI_SERIES >= 6
+// opal_show_help is a plain function there, and cannot be replaced.
+struct ComplaintFilter {};
+#else
 // While it lasts, Open MPI does not say that it ignores a value, such as "True", which the plugin goes on to
 // read.
 class ComplaintFilter {
@@ -59,6 +63,7 @@ class ComplaintFilter {
 
     static inline opal_show_help_fn_t show_help_ = nullptr;
 };
+#endif
 
 void declare(const char* name, const std::string& help, mca_base_var_type_t type, int level,
              mca_base_var_flag_t flags = {}) {
@@ -180,7 +185,7 @@ void register_parameters() {
     registry() = {.values = {}, .warnings = unknown_name_warnings(), .storage = {}};
     const mca_btl_base_module_t defaults = module;
     {
-        const ComplaintFilter filter;
+        [[maybe_unused]] const ComplaintFilter filter;
         for (const Parameter& parameter : parameter_table()) {
             if (!parameter.is_standard()) declare(parameter);
         }

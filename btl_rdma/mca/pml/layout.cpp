@@ -26,11 +26,14 @@ Difference difference_in_fields() {
 
 }  // namespace
 
+// ompi_proc_t is left out. It ends with a slot for each kind of transport that Open MPI was built with, and the
+// PML reads only the first.
+static_assert(OMPI_PROC_ENDPOINT_TAG_BML == 0);
+
 Difference difference_in_mpi_layer() {
     const Difference in_sizes = first_difference({
         BTL_RDMA_CLASS_SIZE(ompi_communicator_t),
         BTL_RDMA_CLASS_SIZE(ompi_group_t),
-        BTL_RDMA_CLASS_SIZE(ompi_proc_t),
         BTL_RDMA_CLASS_SIZE(ompi_datatype_t),
         BTL_RDMA_CLASS_SIZE(ompi_request_t),
         BTL_RDMA_CLASS_SIZE(ompi_message_t),

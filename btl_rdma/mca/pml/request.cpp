@@ -16,7 +16,7 @@ void Request::release_extras() {
     drop_packer();
     if (holds_datatype && !ompi_datatype_is_predefined(base.req_datatype))
         release_object(reinterpret_cast<opal_object_t*>(base.req_datatype));
-    if (copy != nullptr) is_copy_attached ? void(mca_pml_base_bsend_request_free(copy)) : delete[] copy;
+    if (copy != nullptr) is_copy_attached ? give_back_attached(comm(), copy) : delete[] copy;
     OMPI_REQUEST_FINI(&ompi());
 }
 

@@ -37,9 +37,9 @@ void start(Request& request, matching::Link& link, mca_pml_base_send_mode_t mode
 template <Threading Mode>
 int send_buffered(const Elements& what, matching::Link& link, const Destination& to) {
     const std::size_t size = what.bytes().size();
-    void* block = size != 0 ? mca_pml_base_bsend_request_alloc_buf(size) : nullptr;
+    void* block = size != 0 ? take_attached(*to.comm, size) : nullptr;
     // A refusal polls, and earlier sends may have left by then.
-    if (size != 0 && block == nullptr) block = mca_pml_base_bsend_request_alloc_buf(size);
+    if (size != 0 && block == nullptr) block = take_attached(*to.comm, size);
     // ob1 needs no room there for an eager message, and programs have come to rely on that.
     if (block == nullptr && size > link.most_now_bytes) return OMPI_ERR_BUFFER;
 
