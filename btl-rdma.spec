@@ -1,6 +1,6 @@
 # Build it with: rpmbuild -tb btl-rdma-VERSION.tar.gz
-# Open MPI must have its development headers (--with-devel-headers). For another than the distribution's,
-# add --define 'ompi_prefix PREFIX'.
+# For an Open MPI without development headers, such as Red Hat's, add --define 'ompi_source /PATH/TO/TARBALL'.
+# For another than the distribution's, add --define 'ompi_prefix PREFIX'.
 %{!?ompi_prefix: %global ompi_prefix %{_libdir}/openmpi}
 %global component_dir %(%{ompi_prefix}/bin/ompi_info --parsable --path pkglibdir | cut -d: -f3)
 
@@ -11,7 +11,7 @@ Summary:        Open MPI transport for InfiniBand, RoCE and iWARP
 License:        BSD-3-Clause
 Source0:        %{name}-%{version}.tar.gz
 
-BuildRequires:  gcc-c++ make pkgconf-pkg-config
+BuildRequires:  bzip2 gcc-c++ make perl pkgconf-pkg-config
 BuildRequires:  hwloc-devel libnl3-devel openmpi-devel pmix-devel rdma-core-devel
 
 %description
@@ -26,7 +26,8 @@ which tests the links between hosts.
 %autosetup
 
 %build
-%configure --with-ompi=%{ompi_prefix} --docdir=%{_docdir}/%{name}
+%configure --with-ompi=%{ompi_prefix} %{?ompi_source:--with-ompi-source=%{ompi_source}} \
+    --with-component-dir=%{component_dir} --docdir=%{_docdir}/%{name}
 %make_build
 
 %install
@@ -40,4 +41,5 @@ which tests the links between hosts.
 %{component_dir}/mca_pml_rdma.so
 %{_bindir}/btl-rdma-check
 %{_bindir}/btl-rdma-info
+%{_datadir}/modulefiles/btl-rdma/
 %{_mandir}/man1/btl-rdma-*.1*

@@ -46,9 +46,11 @@ AC_DEFUN([BTL_RDMA_SYSTEM_INCLUDES], [
 
 # BTL_RDMA_ADD_RUN_PATHS(FLAGS)
 # Makes programs and components find the libraries in the -L directories of FLAGS, unless those are the system's.
+# Debian links the libraries of its subdirectories into those.
 AC_DEFUN([BTL_RDMA_ADD_RUN_PATHS], [
     for flag in $1; do
-        AS_CASE([$flag], [-L/usr/lib* | -L/lib*], [], [-L*], [
+        AS_CASE([$flag], [-L/lib | -L/lib64 | -L/usr/lib | -L/usr/lib64 | -L/lib/*-linux-* | -L/usr/lib/*-linux-*], [],
+            [-L*], [
             AS_CASE(["$LIBS "], [*"-rpath,${flag@%:@-L} "*], [], [LIBS="$LIBS -Wl,-rpath,${flag@%:@-L}"])])
     done
 ])

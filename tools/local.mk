@@ -46,27 +46,27 @@ tools_btl_rdma_check_SOURCES = \
 tools_btl_rdma_check_CPPFLAGS = $(AM_CPPFLAGS) $(PMIX_CPPFLAGS)
 tools_btl_rdma_check_LDADD = tools/libcommon.la libbtl_rdma_core.la $(PMIX_LIBS)
 
-EXTRA_DIST += tools/unhide-plugins
+EXTRA_DIST += tools/modulefile.in tools/unhide-plugins
 if UNHIDE_PLUGINS
 pkglibexec_SCRIPTS = tools/unhide-plugins
-install-data-local:
-	test -n "$(DESTDIR)" || $(SHELL) $(srcdir)/tools/unhide-plugins
-uninstall-hook:
-	test -n "$(DESTDIR)" || $(SHELL) $(srcdir)/tools/unhide-plugins --undo
+unhide_plugins = test -n "$(DESTDIR)" || $(SHELL) $(srcdir)/tools/unhide-plugins
+else
+unhide_plugins = :
 endif
 
-# Its name tells the builds for several Open MPIs apart.
-module_filedir = $(moduledir)/btl-rdma
-module_file = tools/$(PACKAGE_VERSION)-openmpi-$(ompi_version)
-module_file_DATA = $(module_file)
-EXTRA_DIST += tools/modulefile.in
-CLEANFILES += $(module_file)
-# Made each time, since "make install prefix=DIR" may change the directories.
-.PHONY: $(module_file)
-$(module_file):
-	$(AM_V_GEN)$(MKDIR_P) tools && rm -f $@ && sed -e 's|@''version@|$(ompi_version)|' -e 's|@''bindir@|$(bindir)|' \
-	    -e 's|@''mandir@|$(mandir)|' -e 's|@''componentdir@|$(componentdir)|' \
-	    -e 's|@''ompi_bindir@|$(ompi_bindir)|' $(srcdir)/tools/modulefile.in >$@
+# The module file's name tells the builds for several Open MPIs apart. It is written only now, since
+# "make install prefix=DIR" may change the directories.
+module_file = $(DESTDIR)$(moduledir)/btl-rdma/$(PACKAGE_VERSION)-openmpi-$(ompi_version)
+install-data-local:
+	$(MKDIR_P) "$(DESTDIR)$(moduledir)/btl-rdma"
+	sed -e 's|@''version@|$(ompi_version)|' -e 's|@''bindir@|$(bindir)|' -e 's|@''mandir@|$(mandir)|' \
+	    -e 's|@''componentdir@|$(componentdir)|' -e 's|@''ompi_bindir@|$(ompi_bindir)|' \
+	    $(srcdir)/tools/modulefile.in >"$(module_file)"
+	chmod 644 "$(module_file)"
+	$(unhide_plugins)
+uninstall-hook:
+	rm -f "$(module_file)"
+	$(unhide_plugins) --undo
 
 .PHONY: tool-programs
 tool-programs: plugin $(bin_PROGRAMS)

@@ -8,12 +8,11 @@
 
 #include <atomic>
 
+#include "btl_rdma/mca/compat/open_mpi.hpp"
 #include "btl_rdma/memory/range.hpp"
 
 // These headers are used nowhere else, and not all of them declare C linkage.
 extern "C" {
-#include "opal_config.h"
-
 #include "opal/mca/memory/base/base.h"
 #include "opal/mca/patcher/patcher.h"
 #include "opal/memoryhooks/memory.h"

@@ -1,1 +1,1 @@
-pytest_plugins = ["testbed.selection", "testbed.fixtures", "testbed.strictness"]
+pytest_plugins = ["testbed.selection", "testbed.fixtures", "testbed.source_builds", "testbed.strictness"]

@@ -175,7 +175,8 @@ def first_host(place: Place, machine: Machine, given_build: Path | None) -> Host
     for own in root.glob("usr/lib/*/pmix2/lib/pmix"):
         host = host.with_env(PMIX_MCA_mca_base_component_path="/" / own.relative_to(root))
     if place.build == "conda":
-        host = replace(host, launcher=CONDA / "bin/mpirun").with_env(PMIX_MCA_mca_base_component_path=CONDA / "lib/pmix")
+        host = host.with_env(PMIX_MCA_mca_base_component_path=CONDA / "lib/pmix")
+        host = replace(host, launcher=CONDA / "bin/mpirun")
     if place.fabric.endswith("-verbs"):
         host = host.with_env(OMPI_MCA_btl_rdma_direct=0)
     return host.with_env(OMPI_MCA_btl_rdma_cpc_include=place.connector) if place.connector else host

@@ -17,7 +17,11 @@ extern "C" {
 // C++ has other names for these parts of C11. The compiler's own atomics work on the same layout.
 #define _Static_assert static_assert  // NOLINT(bugprone-reserved-identifier)
 #define _Alignof alignof              // NOLINT(bugprone-reserved-identifier)
-#if BTL_RDMA_OMPI_SERIES != 4 && OPAL_USE_C11_ATOMICS
+#if BTL_RDMA_OMPI_SERIES == 4
+// On aarch64 4.1 prefers its own assembly code, which it hides from C++.
+#undef OPAL_ASSEMBLY_BUILTIN
+#define OPAL_ASSEMBLY_BUILTIN OPAL_BUILTIN_GCC
+#elif OPAL_USE_C11_ATOMICS
 #undef OPAL_USE_C11_ATOMICS
 #undef OPAL_USE_GCC_BUILTIN_ATOMICS
 #define OPAL_USE_C11_ATOMICS 0

@@ -1,19 +1,13 @@
 """What configure says and obeys, and where "make install" puts the plugin."""
 
-import shutil
 from types import SimpleNamespace
 
 import pytest
 
 from testbed.marks import full_only, needs, places
-from testbed.settings import PROCESSORS
+from testbed.source_builds import UNOPTIMISED, make, make_in_build
 
 pytestmark = [places("host/4", full="host/5"), needs("mpi-programs simulator")]
-
-
-def make_in_build(host, *arguments):
-    no_autotools = ["ACLOCAL=:", "AUTOCONF=:", "AUTOMAKE=:", "AUTOHEADER=:"]
-    return host.must("make", "-s", "--no-print-directory", "-C", host.build, *no_autotools, *arguments)
 
 
 def without_packages(host, *names):
@@ -27,26 +21,17 @@ def without_packages(host, *names):
 
 
 @pytest.fixture(scope="module")
-def configure(host):
-    """The script in a copy of the source, since Autoconf refuses a tree that has itself been configured."""
-    source = host.new_directory()
-    make_in_build(host, "distdir", f"distdir={source}")
-    yield source / "configure"
-    shutil.rmtree(source)
-
-
-@pytest.fixture(scope="module")
 def bare(host, configure):
     """A build directory that is configured without the optional libraries, and what configure said."""
-    builder = without_packages(host, "librdmacm", "libibumad", "hwloc").inside(host.new_directory())
-    summary = builder.run(configure, "--disable-lto", "--enable-werror", "CXXFLAGS=-O0 -g0")
+    builder = without_packages(host, "librdmacm", "libibumad").inside(host.new_directory())
+    summary = builder.run(configure, "--without-hwloc", *UNOPTIMISED)
     assert summary.ok
     return SimpleNamespace(builder=builder, summary=summary)
 
 
 @pytest.fixture(scope="module")
 def bare_build(bare):
-    bare.builder.must("make", "-s", f"-j{PROCESSORS}")
+    make(bare.builder)
     return bare.builder.directory
 
 
@@ -75,6 +60,10 @@ def test_both_components_are_installed_where_configure_chose_and_removed(host, s
 @pytest.mark.parametrize("option, reason", [
     ("--with-ompi=/nonexistent", "there is no"),
     ("--with-component-dir=here", "an absolute path"),
+    ("--with-module-dir=here", "an absolute path"),
+    ("--with-pmix=/nonexistent", "there is no lib/libpmix.so"),
+    ("--with-hwloc=/nonexistent", "there is no lib/libhwloc.so"),
+    ("--with-ompi-source=/nonexistent", "there is no such tarball or directory"),
 ])
 def test_refused(host, configure, scratch, option, reason):
     result = host.inside(scratch).run(configure, option)

@@ -1,0 +1,3 @@
+repo:
+  namespace: btl_rdma
+  api: v2.0
