@@ -13,6 +13,8 @@ pytestmark = [
 
 # Containers may deny userfaultfd, mbind and network namespaces, and a kernel may lack VLANs.
 MAY_SKIP = r"OwnNetwork\.\w+|Watched\w*\.\w+|Pages\.PreferTheNodeAskedFor"
+# qemu-user serves /proc/self/maps as it was when it was opened, and does not pass this advice of madvise on.
+NEED_THE_KERNEL = "Mappings.GiveWholeMappingsAndTheReserveBehind:Pages.AreHugeOnlyWhereThatWastesNothing"
 
 
 @only(lambda place: place.build not in FOREIGN_PROCESSORS)
@@ -24,4 +26,5 @@ def test_units(host, tally):
 @pytest.mark.parametrize("page_bytes", [4096, 65536])
 def test_units_under_qemu(host, place, tally, page_bytes):
     qemu = [f"qemu-{place.build}", "-L", CACHE / place.build, "-p", page_bytes]
-    tally.gtest(host.run(*qemu, host.build / "test/unit/units", "--gtest_color=no"), MAY_SKIP)
+    options = ["--gtest_color=no", f"--gtest_filter=-{NEED_THE_KERNEL}"]
+    tally.gtest(host.run(*qemu, host.build / "test/unit/units", *options), MAY_SKIP)
