@@ -25,13 +25,17 @@ conda_open_mpi() (
 # foreign_root PROCESSOR DEBIAN-ARCHITECTURE: Debian 12's libraries for that processor. Its directory "emulated" is a
 # prefix whose ompi_info and mpicc run here.
 foreign_root() (
-    local root=$cache/$1 program
+    local root=$cache/$1 link program
     if [ ! -e "$root/emulated/bin/mpicc" ]; then
         install_packages mmdebstrap qemu-user "g++-${1/ppc/powerpc}-linux-gnu" || exit
         as_root rm -rf --one-file-system "$root"
         quietly mmdebstrap --variant=extract --architectures="$2" --include=openmpi-bin,libopenmpi-dev,libgtest-dev \
             --include=libibverbs-dev,librdmacm-dev,libibumad-dev,libnl-route-3-dev bookworm "$root" "$(debian_mirror)" ||
             exit
+        # Absolute links, such as the dynamic loader's, would lead out of the root.
+        find "$root"/lib* "$root/usr" -lname '/*' | while read -r link; do
+            ln -sfn "$root$(readlink "$link")" "$link"
+        done
         mkdir -p "$root/emulated/bin"
         for program in ompi_info:ompi_info mpicc:mpicc.openmpi; do
             printf '#!/bin/sh\nOPAL_DESTDIR=%q exec qemu-%s -L %q %q "$@"\n' "$root" "$1" "$root" \
