@@ -13,7 +13,7 @@ namespace {
 
 int register_component() noexcept {
     if (const Difference difference = difference_in_opal()) {
-        report_mismatch("BTL", *difference);
+        report_mismatch("BTL", *difference, job_asks_for_plugin("btl"));
         return OPAL_ERR_NOT_AVAILABLE;
     }
     reset_module();

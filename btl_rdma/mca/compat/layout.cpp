@@ -29,27 +29,22 @@ Difference difference_in_series() {
 
 Difference difference_in_sizes() {
     return first_difference({
-        BTL_RDMA_CLASS_SIZE(opal_object_t),
-        BTL_RDMA_CLASS_SIZE(opal_list_t),
-        BTL_RDMA_CLASS_SIZE(opal_bitmap_t),
-        BTL_RDMA_CLASS_SIZE(opal_proc_t),
-        BTL_RDMA_CLASS_SIZE(opal_datatype_t),
-        BTL_RDMA_CLASS_SIZE(opal_convertor_t),
-        BTL_RDMA_CLASS_SIZE(mca_base_var_t),
-        BTL_RDMA_CLASS_SIZE(mca_base_pvar_t),
-        BTL_RDMA_CLASS_SIZE(mca_btl_base_descriptor_t),
-        BTL_RDMA_CLASS_SIZE(mca_btl_base_selected_module_t),
-        BTL_RDMA_VARIABLE_SIZE(opal_process_info),
-        BTL_RDMA_VARIABLE_SIZE(opal_btl_base_framework),
-        BTL_RDMA_VARIABLE_SIZE(mca_btl_base_active_message_trigger),
+        BTL_RDMA_CLASS_SIZE(opal_object_t), BTL_RDMA_CLASS_SIZE(opal_list_t),
+            BTL_RDMA_CLASS_SIZE(opal_bitmap_t), BTL_RDMA_CLASS_SIZE(opal_proc_t),
+            BTL_RDMA_CLASS_SIZE(opal_datatype_t), BTL_RDMA_CLASS_SIZE(opal_convertor_t),
+            BTL_RDMA_CLASS_SIZE(mca_base_var_t), BTL_RDMA_CLASS_SIZE(mca_base_pvar_t),
+            BTL_RDMA_CLASS_SIZE(mca_btl_base_descriptor_t),
+            BTL_RDMA_CLASS_SIZE(mca_btl_base_selected_module_t), BTL_RDMA_VARIABLE_SIZE(opal_process_info),
+            BTL_RDMA_VARIABLE_SIZE(opal_btl_base_framework),
+            BTL_RDMA_VARIABLE_SIZE(mca_btl_base_active_message_trigger),
 #if BTL_RDMA_OMPI_SERIES == 4
-        BTL_RDMA_VARIABLE_SIZE(opal_pmix),
+            BTL_RDMA_VARIABLE_SIZE(opal_pmix),
 #else
-        BTL_RDMA_VARIABLE_SIZE(opal_accelerator),
-        BTL_RDMA_VARIABLE_SIZE(opal_accelerator_base_selected_component),
+            BTL_RDMA_VARIABLE_SIZE(opal_accelerator),
+            BTL_RDMA_VARIABLE_SIZE(opal_accelerator_base_selected_component),
 #endif
-        {"mca_btl_base_module_t", sizeof(mca_btl_base_module_t),
-         size_of_variable(dlsym(RTLD_DEFAULT, "mca_btl_self"))},
+            {"mca_btl_base_module_t", sizeof(mca_btl_base_module_t),
+             size_of_variable(dlsym(RTLD_DEFAULT, "mca_btl_self"))},
     });
 }
 
@@ -111,8 +106,16 @@ Difference difference_in_opal() {
     return std::nullopt;
 }
 
-void report_mismatch(const char* component, const std::string& difference) {
-    if (!is_first_on_host()) return;
+bool job_asks_for_plugin(const char* framework) {
+    const char* const* storage = nullptr;
+    const int index = mca_base_var_find(nullptr, framework, nullptr, nullptr);
+    if (index >= 0) mca_base_var_get_value(index, static_cast<const void*>(&storage), nullptr, nullptr);
+    const std::string_view names = storage != nullptr && *storage != nullptr ? *storage : "";
+    return !names.starts_with('^') && names.find("rdma") != std::string_view::npos;
+}
+
+void report_mismatch(const char* component, const std::string& difference, bool ends_job) {
+    if (!ends_job && !is_first_on_host()) return;
     say(std::string("the plugin's ") + component + " was built for Open MPI " BTL_RDMA_OMPI_VERSION +
         (OPAL_ENABLE_DEBUG != 0 ? " with --enable-debug" : "") + ", but " + difference +
         ". It is not used; build the plugin again for the Open MPI that the job runs.");

@@ -33,7 +33,11 @@ Difference first_difference(std::initializer_list<StructureSize> sizes);
 // Both components depend on OPAL, which is Open MPI's lowest layer.
 Difference difference_in_opal();
 
-// Tells the user that a component is not used, once for each host.
-void report_mismatch(const char* component, const std::string& difference);
+// Whether the parameter "btl" or "pml" names the plugin. Open MPI then ends a job in which it declines.
+bool job_asks_for_plugin(const char* framework);
+
+// Tells the user that a component is not used, once for each host. If that ends the job, every rank tells,
+// since the first to end takes the others with it.
+void report_mismatch(const char* component, const std::string& difference, bool ends_job);
 
 }  // namespace btl_rdma

@@ -21,9 +21,11 @@ constexpr int kPriority = 30;
 char* limit_text = nullptr;
 
 int register_component() noexcept {
-    if (difference_in_opal()) return OPAL_ERR_NOT_AVAILABLE;  // the BTL says so
-    if (const Difference difference = difference_in_mpi_layer()) {
-        report_mismatch("PML", *difference);
+    const bool is_asked_for = job_asks_for_plugin("pml");
+    const Difference in_opal = difference_in_opal();
+    if (in_opal && !is_asked_for) return OPAL_ERR_NOT_AVAILABLE;  // the BTL says so
+    if (const Difference difference = in_opal ? in_opal : difference_in_mpi_layer()) {
+        report_mismatch("PML", *difference, is_asked_for);
         return OPAL_ERR_NOT_AVAILABLE;
     }
     limit_text = const_cast<char*>(kDefaultUnexpectedLimit);  // Open MPI makes its own copy

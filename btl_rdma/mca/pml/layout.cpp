@@ -26,8 +26,8 @@ Difference difference_in_fields() {
 
 }  // namespace
 
-// ompi_proc_t is left out. It ends with a slot for each kind of transport that Open MPI was built with, and the
-// PML reads only the first.
+// ompi_proc_t is left out. It ends with a slot for each kind of transport that Open MPI was built with, and
+// the PML reads only the first.
 static_assert(OMPI_PROC_ENDPOINT_TAG_BML == 0);
 
 Difference difference_in_mpi_layer() {

@@ -99,9 +99,10 @@ def test_a_plugin_for_other_options_declines(host, builder, configure, place, fa
     assert job.said_once("btl_rdma:")
     assert job.said(f"btl_rdma: .*{difference}")
 
-    named = mismatched.run_cases("script/any_transport", btl=None, pml="rdma")
-    assert named.failed_in_order
-    assert named.said(f"btl_rdma: .*{difference}")
+    for naming in {"btl": None, "pml": "rdma"}, {"btl": "self,rdma"}:
+        named = mismatched.run_cases("script/any_transport", **naming)
+        assert named.failed_in_order
+        assert named.said(f"btl_rdma: .*{difference}")
 
     path = f"{open_mpi_prefix(place.build)}/bin:/usr/bin:/bin"
     assert mismatched.with_env(PATH=path).run(host.build / "tools/btl-rdma-info").said(r"^error \[wrong-open-mpi\]")

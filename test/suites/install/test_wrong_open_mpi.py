@@ -38,6 +38,14 @@ def test_a_job_that_names_the_pml_ends_in_order(mismatched, libraries, cause):
     assert job.said(cause)
 
 
+@pytest.mark.parametrize("naming", [{"btl": None, "pml": "rdma"}, {"btl": "self,rdma"}], ids=["pml", "btl"])
+def test_whichever_rank_ends_the_job_says_why(mismatched, naming):
+    site = mismatched.with_env(LD_LIBRARY_PATH=BUILDS / "4/test/own-series")
+    job = site.as_each_rank("export OMPI_COMM_WORLD_LOCAL_RANK=1").run_cases("script/any_transport", ranks=1, **naming)
+    assert job.failed_in_order
+    assert job.said(r"btl_rdma: .*built for Open MPI 4\.1")
+
+
 def test_btl_rdma_info_finds_it(mismatched):
     info = mismatched.run(mismatched.build / "tools/btl-rdma-info")
     assert not info.ok
