@@ -1,5 +1,5 @@
 # Spack supplies these modules, and most names come from its last import.
-# mypy: disable-error-code="import, name-defined, misc"
+# mypy: disable-error-code="import, name-defined, misc, call-arg"
 
 import os
 from typing import List
