@@ -8,7 +8,7 @@ AC_DEFUN([BTL_RDMA_CHECK_HWLOC], [
             hwloc_place=$hwloc_library
             BTL_RDMA_USE_LOCATED([hwloc], [HWLOC])],
         [test -n "$hwloc_library"], [hwloc_place=],
-        # 4.1 has its hwloc inside libopen-pal, and that copy's header renames every function.
+        # 4.1 has its hwloc inside libopen-pal, and that copy's header knows what its functions are called.
         [hwloc_place="built into Open MPI" HWLOC_LIBS="-L$ompi_libdir -lopen-pal"
          HWLOC_CFLAGS=-I$ompi_headers/opal/mca/hwloc/hwloc201/hwloc/include])
 

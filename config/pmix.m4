@@ -14,9 +14,13 @@ AC_DEFUN([BTL_RDMA_CHECK_PMIX], [
                  pmix_place="$pmix_place, with the headers of Open MPI's source"],
                 [test -z "$pmix_headers"], [pmix_place= PMIX_LIBS=])],
         # The PMIx that is built into 4.1 is closed to other programs, but it answers the clients of any other.
+        # Open MPI's directory is left off the path, since it has a pmix.pc for that closed one.
         [test $OMPI_SERIES = 4], [
+            saved_path=$PKG_CONFIG_PATH
+            PKG_CONFIG_PATH=$(echo "$saved_path" | tr : '\n' | grep -vxF "$ompi_libdir/pkgconfig" | paste -sd:)
             PKG_CHECK_MODULES([PMIX], [pmix], [pmix_place="$($PKG_CONFIG --variable=prefix pmix), for btl-rdma-check"],
-                [PMIX_CFLAGS= PMIX_LIBS=])])
+                [PMIX_CFLAGS= PMIX_LIBS=])
+            PKG_CONFIG_PATH=$saved_path])
 
     BTL_RDMA_SYSTEM_INCLUDES([PMIX_CPPFLAGS], [$PMIX_CFLAGS])
     have_check=no
