@@ -8,7 +8,7 @@ from testbed.settings import FULL
 pytestmark = [
     places("iwarp-small+pml/4 broadcom/4 mana/4 fat-node/4 siw/4 connectx/4", quick="ib/4",
            full="bed/4 bed/5 vendors/4 sim/4 sim/5 sim/asan mlx5/4 mlx5/5 connectx/asan"
-                " ib/source rxe/source ib/conda rxe/conda"),
+                " ib/source rxe/source ib/conda rxe/conda ib/clang"),
     either_pml,
 ]
 

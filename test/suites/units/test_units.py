@@ -23,7 +23,8 @@ def test_units(host, tally):
 
 
 @only(lambda place: place.build in FOREIGN_PROCESSORS)
-@pytest.mark.parametrize("page_bytes", [4096, 65536])
+# With large pages, qemu-ppc64le faults in the data of libstdc++ before the program starts.
+@pytest.mark.parametrize("page_bytes", [4096, pytest.param(65536, marks=only(lambda place: place.build == "aarch64"))])
 def test_units_under_qemu(host, place, tally, page_bytes):
     qemu = [f"qemu-{place.build}", "-L", CACHE / place.build, "-p", page_bytes]
     options = ["--gtest_color=no", f"--gtest_filter=-{NEED_THE_KERNEL}"]
