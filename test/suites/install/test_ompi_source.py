@@ -99,8 +99,9 @@ def test_a_plugin_for_other_options_declines(host, builder, configure, place, fa
     assert job.said_once("btl_rdma:")
     assert job.said(f"btl_rdma: .*{difference}")
 
+    # One rank, since the mpirun of 5.0.7 can hang if one ends while another is still connecting to it.
     for naming in {"btl": None, "pml": "rdma"}, {"btl": "self,rdma"}:
-        named = mismatched.run_cases("script/any_transport", **naming)
+        named = mismatched.run_cases("script/any_transport", ranks=1, **naming)
         assert named.failed_in_order
         assert named.said(f"btl_rdma: .*{difference}")
 
