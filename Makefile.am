@@ -105,7 +105,7 @@ endif
 test/own-series: $(staged_plugin)
 	$(AM_V_GEN)$(MKDIR_P) $@ && cp -L $$(ldd $< | awk '/libopen-pal/ { print $$3 }') $@ && touch $@
 clean-local:
-	rm -rf test/own-series
+	rm -rf test/own-series test/accelerator/vendors
 
 # For clang-tidy and clangd.
 compile_flags.txt: Makefile

@@ -15,6 +15,8 @@ AC_DEFUN([BTL_RDMA_CHECK_VERBS], [
         [return ibv_is_fork_initialized() == IBV_FORK_UNNEEDED;])
     BTL_RDMA_VERBS_FEATURE([wr_api], [the extended work-request interface],
         [return ibv_wr_complete(ibv_qp_to_qp_ex(0));])
+    BTL_RDMA_VERBS_FEATURE([dma_buf], [the registration of dma-bufs],
+        [return ibv_reg_dmabuf_mr(0, 0, 0, 0, -1, 0) != 0;])
     # Only the header is needed: libmlx5 is looked for at run time.
     BTL_RDMA_TRY_LINK([mlx5dv], [the layout of mlx5 queues], [$VERBS_CFLAGS], [],
         [@%:@include <infiniband/mlx5dv.h>], [return sizeof mlx5dv_is_supported(0) == MLX5DV_OBJ_SRQ;])

@@ -13,7 +13,7 @@
 namespace btl_rdma {
 
 // The version of the modex entry, of the handshake and of all that the transport sends.
-constexpr std::uint16_t kWireVersion = 6;
+constexpr std::uint16_t kWireVersion = 7;
 
 // The connectors, in order of preference.
 enum class ConnectorKind : std::uint8_t { kOob, kIbcm, kRdmacm };

@@ -11,6 +11,8 @@ dist_man_MANS += tools/info/btl-rdma-info.1
 tools_btl_rdma_info_SOURCES = \
     tools/info/findings.cpp \
     tools/info/findings.hpp \
+    tools/info/gpus.cpp \
+    tools/info/gpus.hpp \
     tools/info/main.cpp \
     tools/info/pml_choice.cpp \
     tools/info/pml_choice.hpp \

@@ -14,7 +14,10 @@ libbtl_rdma_core_la_SOURCES += \
     btl_rdma/fabric/host/locality.cpp \
     btl_rdma/fabric/host/locality.hpp \
     btl_rdma/fabric/host/netlink.hpp \
+    btl_rdma/fabric/host/pci_tree.cpp \
+    btl_rdma/fabric/host/pci_tree.hpp \
     btl_rdma/fabric/host/sysfs.hpp \
+    btl_rdma/fabric/host/topology.hpp \
     btl_rdma/fabric/name_list.cpp \
     btl_rdma/fabric/name_list.hpp \
     btl_rdma/fabric/pairing.cpp \

@@ -22,6 +22,11 @@ const char* to_string(PortKind kind) {
     return "unknown";
 }
 
+std::string Device::sysfs_root() const {
+    const std::string directory = context->device->ibdev_path;
+    return directory.substr(0, directory.rfind("/class/"));
+}
+
 std::uint8_t Device::read_depth() const {
     constexpr int kMaxReadDepth = 16;
     return std::clamp(std::min(limits.max_qp_rd_atom, limits.max_qp_init_rd_atom), 0, kMaxReadDepth);

@@ -61,6 +61,7 @@ struct Device {
     // The device has died, been removed, or could not be set up. Nothing new is made on it.
     mutable std::atomic<bool> is_retired{false};
 
+    [[nodiscard]] std::string sysfs_root() const;  // "/sys"
     // How many reads and atomics a connection offers to have outstanding, each way.
     [[nodiscard]] std::uint8_t read_depth() const;
     // How many reads may be posted at a time. On Soft-iWARP, a read that waits for its turn also holds up the

@@ -111,10 +111,9 @@ std::uint32_t megabits_per_second(const ibv_port_attr& attributes) {
 std::vector<PortFacts> query_ports(const Device& device, bool all_pkeys) {
     ibv_context* context = device.context.get();
     std::vector<PortFacts> ports(device.limits.phys_port_cnt);
-    const std::string directory = context->device->ibdev_path;
     std::uint8_t number = 0;
     for (PortFacts& port : ports) {
-        port.sysfs_root = directory.substr(0, directory.rfind("/class/"));
+        port.sysfs_root = device.sysfs_root();
         port.device_name = device.name;
         port.number = ++number;
         if (ibv_query_port(context, number, &port.attributes) != 0) port.attributes.state = IBV_PORT_DOWN;

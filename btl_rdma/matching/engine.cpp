@@ -72,7 +72,7 @@ void Engine::send(Send& send, Link& link, Context& context, std::uint32_t rank, 
     // Pinning takes long, so it is done before the lock is taken.
     const Buffer& buffer = send.buffer;
     const bool is_offered =
-        buffer.packer == nullptr && sizeof(Envelope) + buffer.size > link.most_eager_bytes;
+        sizeof(Envelope) + buffer.size > link.most_eager_bytes && link.can_address(buffer);
     send.offer = is_offered ? host_.offer(link, {buffer.data, buffer.size}) : Offer{};
     const Lock lock(*this);
     Member& member = context.member(rank);

@@ -24,6 +24,13 @@ struct Parcel : Outgoing {
 
 // A read from an offer. The engine sets `local`, `remote` and `length`, and the offer's keys lie behind it.
 struct Fetch : Transfer {
+    // With kStaged, the Host reads into a buffer of its own, and copies from there to the GPU.
+    enum class Sink : std::uint8_t { kHost, kGpu, kStaged };
+    Sink sink;
+    // These two are for the Host.
+    int gpu;
+    std::byte* destination;
+
     Link* link;
     Handle receive;
     std::size_t key_bytes;
@@ -42,12 +49,14 @@ struct Link {
     // The Host sets these.
     SendNow send_now = nullptr;
     void* target = nullptr;
-    std::size_t most_now_bytes = 0;    // of a payload for `send_now`
-    std::size_t most_eager_bytes = 0;  // of a message with its head
-    std::size_t most_piece_bytes = 0;  // of a kData message with its head
-    std::size_t most_fetch_bytes = 0;  // 0 if it cannot read
-    std::uint32_t route = 0;           // equal at two ends that understand each other's keys
-    bool is_direct = false;            // the service thread may use it
+    std::size_t most_now_bytes = 0;       // of a payload for `send_now`
+    std::size_t most_eager_bytes = 0;     // of a message with its head
+    std::size_t most_piece_bytes = 0;     // of a kData message with its head
+    std::size_t most_fetch_bytes = 0;     // 0 if it cannot read
+    std::size_t most_staged_bytes = 0;    // of a staged fetch; 0 if it cannot offer or fetch GPU memory
+    std::size_t most_staged_fetches = 0;  // in flight
+    std::uint32_t route = 0;              // equal at two ends that understand each other's keys
+    bool is_direct = false;               // the service thread may use it
 
     // The rest is the engine's.
     Fifo<Parcel> control;
@@ -57,6 +66,7 @@ struct Link {
     // What the Host has been given and has not sent yet.
     std::size_t queued_bytes = 0;
     std::size_t queued_pieces = 0;
+    std::size_t staged_fetches = 0;
     std::uint64_t throttle_heard = 0;
     std::uint64_t throttle_told = 0;
     Link* next = nullptr;
@@ -65,6 +75,10 @@ struct Link {
     bool has_failed = false;
 
     [[nodiscard]] bool is_throttled() const { return throttle_heard % 2 != 0; }
+    // Whether the buffer may be offered, or be fetched into.
+    [[nodiscard]] bool can_address(const Buffer& buffer) const {
+        return buffer.packer == nullptr || (most_staged_bytes != 0 && buffer.packer->is_contiguous_on_gpu());
+    }
     void update_opening() {
         const bool is_open = send_now != nullptr && waiting.empty() && !is_throttled() && !has_failed;
         open_below.store(is_open ? most_now_bytes + 1 : 0, std::memory_order_relaxed);

@@ -28,8 +28,11 @@ constexpr std::int32_t tag_of(std::uint64_t key) { return static_cast<std::int32
 // thread, by one at a time, and must not call the engine.
 class Packer {
   public:
-    // Packs the next bytes, and returns how many. It may stop short of `to` at the end of a number.
-    virtual std::size_t pack(std::span<std::byte> to) = 0;
+    // Whether the bytes lie in one piece in GPU memory, where an adapter may reach them by their address.
+    [[nodiscard]] virtual bool is_contiguous_on_gpu() const = 0;
+    // Packs the bytes from `offset` on, and returns how many. It may stop short of `to` at the end of a
+    // number. Only a contiguous buffer is ever asked to skip any.
+    virtual std::size_t pack(std::size_t offset, std::span<std::byte> to) = 0;
     virtual void unpack(std::size_t offset, Bytes from) = 0;
 
   protected:
@@ -37,7 +40,7 @@ class Packer {
 };
 
 struct Buffer {
-    std::byte* data;  // unused if there is a packer
+    std::byte* data;  // with a packer, only an adapter may use it
     std::size_t size;
     Packer* packer;
 };
@@ -86,6 +89,7 @@ struct Receive : Keyed<Receive> {
     enum class State : std::uint8_t { kPulling, kFetchDue, kFetching };
     State state;
     bool has_failed_fetch;
+    bool is_staged;         // its GPU memory could not be registered
     std::uint32_t fetches;  // in flight
     Link* link;
     Handle handle;

@@ -14,7 +14,7 @@ constexpr std::size_t kFirstChunkBytes = 4 << 20;
 bool are_keys(const Body& body) { return body.rest.empty() && body.first.size() <= kMostKeyBytes; }
 
 bool can_fetch(const Receive& receive) {
-    return receive.buffer.packer == nullptr && receive.link->most_fetch_bytes != 0;
+    return receive.link->can_address(receive.buffer) && receive.link->most_fetch_bytes != 0;
 }
 
 }  // namespace
@@ -36,6 +36,7 @@ void Receiver::start(Receive& receive, Kind kind, Body body, Link* link) {
         receive.send = request->send;
         receive.received = 0;
         receive.keys = {};
+        receive.is_staged = false;
         outbox_.count_under_way(*link, 1);
         return accept(receive, request->part, body.first);
     } else {
@@ -103,6 +104,7 @@ void Receiver::go_on(Receive& receive, bool wants_offer) {
 Fetch* Receiver::next_fetch(Link& link) {
     if (link.fetching.empty()) return nullptr;
     Receive& receive = *link.fetching.front();
+    if (receive.is_staged && link.staged_fetches == link.most_staged_fetches) return nullptr;
     Fetch& fetch = *new (outbox_.pool().take(sizeof(Fetch) + receive.keys.size())) Fetch;
     fetch.kind = TransferKind::kGet;
     fetch.tag = static_cast<std::uint8_t>(Kind::kOffer);
@@ -110,6 +112,12 @@ Fetch* Receiver::next_fetch(Link& link) {
     fetch.remote = receive.remote + receive.fetched;
     fetch.length = std::min({receive.offer_end - receive.fetched, std::max(kFirstChunkBytes, receive.fetched),
                              link.most_fetch_bytes});
+    fetch.sink = Fetch::Sink::kHost;
+    if (receive.buffer.packer != nullptr) [[unlikely]] {
+        fetch.sink = receive.is_staged ? Fetch::Sink::kStaged : Fetch::Sink::kGpu;
+        if (receive.is_staged) fetch.length = std::min(fetch.length, link.most_staged_bytes);
+        if (receive.is_staged) ++link.staged_fetches;
+    }
     fetch.link = &link;
     fetch.receive = receive.handle;
     fetch.key_bytes = receive.keys.size();
@@ -127,11 +135,16 @@ Receive* Receiver::retire(Fetch& fetch) {
         --receive->fetches;
         receive->has_failed_fetch = receive->has_failed_fetch || fetch.failed;
     }
+    if (fetch.sink == Fetch::Sink::kStaged) [[unlikely]] {
+        --fetch.link->staged_fetches;
+        outbox_.mark_due(*fetch.link);
+    }
     outbox_.pool().give_back(&fetch, sizeof(Fetch) + fetch.key_bytes);
     return receive;
 }
 
-// A fetch that ends makes room to pin the next. If none is in flight, the rest is copied.
+// A fetch that ends makes room to pin the next. If none is in flight, GPU memory is staged, and
+// failing that the rest is copied.
 void Receiver::on_fetch_put_off(Fetch& fetch) {
     const std::size_t length = fetch.length;
     Receive* const receive = retire(fetch);
@@ -140,6 +153,8 @@ void Receiver::on_fetch_put_off(Fetch& fetch) {
     receive->state = State::kFetching;
     receive->fetched -= length;
     if (receive->fetches != 0) return;
+    if (receive->buffer.packer != nullptr && !std::exchange(receive->is_staged, true))
+        return queue_fetch(*receive);
     if (!receive->has_failed_fetch) receive->received = receive->fetched;
     go_on(*receive, false);
 }

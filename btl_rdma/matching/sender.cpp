@@ -119,7 +119,7 @@ std::size_t Sender::load(Parcel& parcel, Send& send, std::size_t offset, std::si
         message.tail = {send.buffer.data + offset, size};
         return size;
     }
-    const std::size_t packed = send.buffer.packer->pack({parcel.bytes() + message.head.size(), size});
+    const std::size_t packed = send.buffer.packer->pack(offset, {parcel.bytes() + message.head.size(), size});
     message.head = {parcel.bytes(), message.head.size() + packed};
     return packed;
 }
@@ -128,11 +128,11 @@ bool Sender::on_pull(const Pull& pull) {
     Send* const send = sends_.find(pull.send);
     if (send == nullptr) return true;  // it has failed meanwhile
     if (send->state != State::kAwaitingReceiver || pull.offset >= pull.end || pull.end > send->buffer.size ||
-        (send->buffer.packer != nullptr && pull.offset != 0))
+        (pull.offset != 0 && !send->link->can_address(send->buffer)))
         return false;
     Link& link = *send->link;
     withdraw(*send);
-    if (pull.wants_offer != 0 && send->buffer.packer == nullptr && pull.end > link.most_eager_bytes)
+    if (pull.wants_offer != 0 && link.can_address(send->buffer) && pull.end > link.most_eager_bytes)
         send->offer = host_.offer(link, {send->buffer.data + pull.offset, pull.end - pull.offset});
     if (send->offer.length != 0) {
         const OfferHead head{pull.receive, part_of(*send, pull.offset)};

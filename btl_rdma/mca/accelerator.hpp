@@ -1,10 +1,14 @@
 #pragma once
 
-#include "btl_rdma/memory/accelerator.hpp"
+#include <memory>
+
+#include "btl_rdma/memory/gpu/accelerator.hpp"
 
 namespace btl_rdma {
 
-// Open MPI's accelerator interface. Null if its series has none, or the process has no GPU.
-const Accelerator* find_accelerator();
+// False if this series of Open MPI has no accelerator interface, or the process can have no GPU memory.
+bool has_accelerator();
+// That interface, or null.
+std::unique_ptr<Accelerator> make_accelerator();
 
 }  // namespace btl_rdma

@@ -2,6 +2,8 @@ mca_btl_rdma_la_SOURCES += \
     btl_rdma/mca/accelerator.cpp \
     btl_rdma/mca/accelerator.hpp \
     btl_rdma/mca/btl/component.cpp \
+    btl_rdma/mca/btl/gpu_access.cpp \
+    btl_rdma/mca/btl/gpu_access.hpp \
     btl_rdma/mca/btl/handles.cpp \
     btl_rdma/mca/btl/handles.hpp \
     btl_rdma/mca/btl/module.cpp \

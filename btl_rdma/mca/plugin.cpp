@@ -25,6 +25,7 @@ struct PluginState {
     OpenMpiRuntime runtime;
     Fabric fabric;
     std::optional<MemoryHooks> hooks;
+    std::unique_ptr<Accelerator> accelerator = make_accelerator();
     std::unique_ptr<Memory> memory;
     std::unique_ptr<RegistrationPipeline> pipeline;
     bool has_transport = false;
@@ -69,7 +70,11 @@ bool start_on(PluginState& base, bool has_threads) {
 
     settings.memory.cache = base.hooks.emplace().available();
     settings.memory.threaded = has_threads;
-    settings.memory.accelerator = find_accelerator();
+    settings.memory.gpu.accelerator = base.accelerator.get();
+    settings.memory.gpu.processes_on_host = processes_on_host();
+    settings.memory.gpu.notify = [](const std::string& subject, const std::string& text) {
+        if (OpenMpiRuntime::is_first_on_host(subject)) say(text);
+    };
     base.memory = std::make_unique<Memory>(base.fabric, settings.memory);
     base.hooks->report_to(base.memory.get());
     settings.transport.self = own_name();
@@ -85,7 +90,7 @@ bool start_on(PluginState& base, bool has_threads) {
                                         " is not used, since it cannot be set up: " + device.reason);
     base.pipeline = std::make_unique<RegistrationPipeline>(*base.memory);
     publish_modex(transport().modex());
-    fit_module(base.fabric, base.memory->budget(), transport().threading());
+    fit_module(base.fabric, *base.memory, transport().threading());
     for (const Port& port : base.fabric.ports) {
         if (port.is_up && !port.device->is_retired) base.runtime.explain("using " + describe(port));
     }

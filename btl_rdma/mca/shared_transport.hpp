@@ -42,9 +42,12 @@ class SharedTransport {
     virtual bool send(Peer& peer, Outgoing& outgoing, const ServiceGuard* service) = 0;
     // Null if the bytes are not to be read, or cannot be pinned. It does not take the transport's lock.
     virtual const Keys* register_source(Peer& peer, Bytes bytes) = 0;
-    // False if the read cannot start. Otherwise its `local_keys` are to be released when it has ended.
+    // False if the read cannot start. Otherwise `end_fetch` must follow its end.
     virtual bool fetch(Peer& peer, matching::Fetch& fetch, const ServiceGuard* service) = 0;
+    virtual void end_fetch(matching::Fetch& fetch) = 0;
     virtual void release(const Keys* keys) = 0;
+    // For bytes that the PML has copied to or from GPU memory.
+    virtual void count_staged(std::size_t bytes) = 0;
     virtual void give_up(Peer& peer, const std::string& reason) = 0;
 
   protected:

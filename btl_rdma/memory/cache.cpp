@@ -28,7 +28,7 @@ RegistrationCache::RegistrationCache(std::vector<const Device*> devices, const M
       devices_(std::move(devices)),
       budget_(budget),
       spendable_(budget),
-      accelerator_(settings.accelerator) {
+      accelerator_(settings.gpu.accelerator) {
     const bool sink_needs_remote_write =
         std::any_of(devices_.begin(), devices_.end(),
                     [](const Device* each) { return each->capabilities.read_sink_needs_remote_write; });
@@ -68,9 +68,8 @@ const Keys* RegistrationCache::hold_slowly(AddressRange range, unsigned access, 
         return &empty_;
     }
     if (!may_register && is_registered_in_parts(range, access)) return nullptr;
-    // GPU memory is never registered. A peer-memory driver would accept it, but nothing tells the cache when
-    // it is freed.
-    if (may_register && accelerator_ != nullptr && accelerator_->owns(range.address())) return nullptr;
+    // A peer-memory driver would accept GPU memory, but nothing tells this cache when that is freed.
+    if (may_register && accelerator_ != nullptr && accelerator_->locate(range.address())) return nullptr;
     const bool may_reuse = is_log_complete();
     const std::lock_guard lock(mutex_);
     forget_unmapped();

@@ -1,8 +1,24 @@
 libbtl_rdma_core_la_SOURCES += \
-    btl_rdma/memory/accelerator.hpp \
     btl_rdma/memory/bounce.hpp \
     btl_rdma/memory/cache.cpp \
     btl_rdma/memory/cache.hpp \
+    btl_rdma/memory/gpu/accelerator.hpp \
+    btl_rdma/memory/gpu/cache.cpp \
+    btl_rdma/memory/gpu/cache.hpp \
+    btl_rdma/memory/gpu/cuda.cpp \
+    btl_rdma/memory/gpu/gpu_memory.cpp \
+    btl_rdma/memory/gpu/gpu_memory.hpp \
+    btl_rdma/memory/gpu/level_zero.cpp \
+    btl_rdma/memory/gpu/placement.cpp \
+    btl_rdma/memory/gpu/placement.hpp \
+    btl_rdma/memory/gpu/regions.cpp \
+    btl_rdma/memory/gpu/regions.hpp \
+    btl_rdma/memory/gpu/rocm.cpp \
+    btl_rdma/memory/gpu/runtime.cpp \
+    btl_rdma/memory/gpu/runtime.hpp \
+    btl_rdma/memory/gpu/settings.hpp \
+    btl_rdma/memory/gpu/staging.cpp \
+    btl_rdma/memory/gpu/staging.hpp \
     btl_rdma/memory/kernel_watch.cpp \
     btl_rdma/memory/kernel_watch.hpp \
     btl_rdma/memory/lock_limit.cpp \

@@ -8,6 +8,7 @@
 #include <unordered_set>
 
 #include "btl_rdma/memory/cache.hpp"
+#include "btl_rdma/memory/gpu/gpu_memory.hpp"
 #include "btl_rdma/memory/lock_limit.hpp"
 #include "btl_rdma/memory/pages.hpp"
 
@@ -79,9 +80,12 @@ struct Memory::State {
           device_count(std::popcount(up_at_start)),
           numa_node(fabric.devices.empty() ? -1 : fabric.devices.front()->numa_node),
           lock_limit(raise_lock_limit()),
-          accelerator(settings.accelerator),
-          windows(settings.accelerator, [this](std::uint32_t slot, AddressRange range,
-                                               Access access) { return cache.covers(slot, range, access); }),
+          accelerator(settings.gpu.accelerator),
+          windows(accelerator,
+                  [this](const WindowKey& key, AddressRange range, Access access) {
+                      return key.is_on_gpu() ? gpu && gpu->covers(key.slot, range)
+                                             : cache.covers(key.slot, range, access);
+                  }),
           cache(devices_of(fabric), settings,
                 std::min(settings.limit.value_or(kUnlimited), budget_within(lock_limit, device_count))) {
         cache.set_usable(up_at_start);
@@ -106,7 +110,8 @@ struct Memory::State {
     WindowTable windows;
     RegistrationCache cache;
     BlockList blocks;
-    std::size_t queue_bytes = 0;  // under the mutex of `blocks`
+    std::size_t queue_bytes = 0;     // under the mutex of `blocks`
+    std::unique_ptr<GpuMemory> gpu;  // it has a block, and so ends first
 };
 
 std::string Memory::State::explain(std::size_t size, std::size_t needed_budget) const {
@@ -132,7 +137,10 @@ std::string Memory::State::explain(std::size_t size, std::size_t needed_budget) 
 }
 
 Memory::Memory(const Fabric& fabric, const MemorySettings& settings)
-    : state_(std::make_unique<State>(fabric, settings)) {}
+    : state_(std::make_unique<State>(fabric, settings)) {
+    if (state_->accelerator != nullptr)
+        state_->gpu = std::make_unique<GpuMemory>(fabric, *this, settings.gpu);
+}
 
 Memory::~Memory() = default;
 
@@ -185,7 +193,7 @@ std::string Memory::explain_refusal(const void* address, std::size_t size) const
 }
 
 bool Memory::could_make_room_for(const void* address, std::size_t size) const noexcept {
-    return !is_on_accelerator(address) &&
+    return !locate_on_gpu(address) &&
            state_->cache.could_make_room_for(AddressRange::of(address, size).whole_pages().size());
 }
 
@@ -200,10 +208,15 @@ const Keys* Memory::find(const void* address, std::size_t size, unsigned access,
     return state_->cache.hold(AddressRange::of(address, size), access, false, devices);
 }
 
-void Memory::release(const Keys* keys) noexcept { state_->cache.release(keys); }
+void Memory::release(const Keys* keys) noexcept {
+    if (keys->window.served != 0) [[unlikely]] {
+        return state_->gpu->release(*keys);
+    }
+    state_->cache.release(keys);
+}
 
 const Keys* Memory::open_window(const void* address, std::size_t size, const Keys* registration) noexcept {
-    unsigned served = 0;
+    unsigned served = registration != nullptr ? +registration->window.served : 0;
     if (registration == nullptr) {
         // Read-only memory, and a shared mapping of a file, can still be pinned for reading. The kernel
         // sees to it that such pages stay the ones that the process writes to.
@@ -221,13 +234,15 @@ void Memory::close_window(const Keys* keys) noexcept {
 
 WindowTable& Memory::windows() noexcept { return state_->windows; }
 
-bool Memory::is_on_accelerator(const void* address) const noexcept {
-    return state_->accelerator != nullptr && state_->accelerator->owns(address);
+GpuMemory* Memory::gpu() const noexcept { return state_->gpu.get(); }
+
+std::optional<GpuPlace> Memory::locate_on_gpu(const void* address) const noexcept {
+    return state_->accelerator != nullptr ? state_->accelerator->locate(address) : std::nullopt;
 }
 
 bool Memory::copy(void* to, const void* from, std::size_t size) const noexcept {
-    if (is_on_accelerator(to) || is_on_accelerator(from)) return state_->accelerator->copy(to, from, size);
-    std::memcpy(to, from, size);
+    if (locate_on_gpu(to) || locate_on_gpu(from)) return state_->accelerator->copy(to, from, size);
+    std::memmove(to, from, size);
     return true;
 }
 
@@ -237,6 +252,10 @@ void Memory::note_unmapped(const void* address, std::size_t size) noexcept {
 
 void Memory::collect() noexcept { state_->cache.collect(); }
 
-MemoryCounters Memory::counters() const noexcept { return state_->cache.counters(); }
+MemoryCounters Memory::counters() const noexcept {
+    MemoryCounters counters = state_->cache.counters();
+    if (state_->gpu) state_->gpu->add_counts_to(counters);
+    return counters;
+}
 
 }  // namespace btl_rdma

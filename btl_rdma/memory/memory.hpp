@@ -8,10 +8,13 @@
 #include <string>
 
 #include "btl_rdma/fabric/port.hpp"
+#include "btl_rdma/memory/gpu/settings.hpp"
 #include "btl_rdma/memory/registration.hpp"
 #include "btl_rdma/memory/window_table.hpp"
 
 namespace btl_rdma {
+
+class GpuMemory;
 
 constexpr unsigned kWindowAccess = kReadSink | kRemoteRead | kRemoteWrite | kRemoteAtomic;
 
@@ -20,7 +23,7 @@ struct MemorySettings {
     bool watch_with_userfaultfd = true;  // also notice unmapping by raw system calls
     bool threaded = false;               // several threads acquire at once
     std::optional<std::size_t> limit;    // of pinned bytes; the locked-memory limit may allow fewer
-    const Accelerator* accelerator = nullptr;
+    GpuSettings gpu{};
 };
 
 // Memory could not be pinned for want of room, which may pass.
@@ -34,6 +37,7 @@ struct MemoryCounters {
     std::uint64_t cache_misses = 0;
     std::uint64_t pinned_bytes = 0;
     std::uint64_t peak_pinned_bytes = 0;
+    std::uint64_t gpu_staged_bytes = 0;
 };
 
 // Zeroed, page-aligned memory near the first device, registered on every device that is in use.
@@ -87,7 +91,8 @@ class Memory {
     [[nodiscard]] std::size_t budget() const noexcept;
 
     // Registers a user's buffer on those devices, or finds it registered. A device whose ports were down at
-    // the start is left out until it is in use. Null if it cannot be done. A hit allocates nothing.
+    // the start is left out until it is in use. Null if it cannot be done, as for GPU memory. A hit allocates
+    // nothing.
     const Keys* acquire(const void* address, std::size_t size, unsigned access,
                         DeviceSet devices = kAllDevices) noexcept;
     // The message for when `acquire` has failed for this buffer.
@@ -98,16 +103,19 @@ class Memory {
     // As acquire, but never registers, and may overlook a registration that is slow to find.
     const Keys* find(const void* address, std::size_t size, unsigned access,
                      DeviceSet devices = kAllDevices) noexcept;
+    // Also for a registration of GPU memory.
     void release(const Keys* keys) noexcept;
 
     // Gives peers every kind of access to the range. `registration` is from `acquire` with kWindowAccess, or
-    // null if that has failed: what the devices then cannot do is served by copying. Null if there is no
-    // room for another window.
+    // from GpuMemory, or null if that has failed: what the devices then cannot do is served by copying. Null
+    // if there is no room for another window.
     const Keys* open_window(const void* address, std::size_t size, const Keys* registration) noexcept;
     void close_window(const Keys* keys) noexcept;
     WindowTable& windows() noexcept;
 
-    [[nodiscard]] bool is_on_accelerator(const void* address) const noexcept;
+    // Null if the process can have no GPU memory.
+    [[nodiscard]] GpuMemory* gpu() const noexcept;
+    [[nodiscard]] std::optional<GpuPlace> locate_on_gpu(const void* address) const noexcept;
     // Copies between buffers, either of which may be a GPU's. Returns false if the GPU's runtime fails.
     [[nodiscard]] bool copy(void* to, const void* from, std::size_t size) const noexcept;
 

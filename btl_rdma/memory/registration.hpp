@@ -33,17 +33,26 @@ using LocalKeys = std::array<std::uint32_t, kMaxDevices>;
 // It is sent to peers byte for byte.
 struct WindowKey {
     // In `served`: the window is the receive buffer of one message, which could not be pinned.
-    static constexpr unsigned kForMessage = 0x100;
+    static constexpr unsigned kForMessage = 1;
+    // In `served`, from this bit on: for registered GPU memory, the owner's devices that are nearest to it.
+    static constexpr unsigned kNearestShift = 6;
+    static_assert(kNearestShift + kMaxDevices <= 16);
 
     Le32 slot;
     Le16 generation;  // 0 if the memory is no window
-    // Holds kRemoteRead and kRemoteWrite for the accesses that the devices cannot make to this memory. The
-    // owner serves those by copying, and where it serves the writes it also serves the atomics.
+    // Holds kRemoteRead, kRemoteWrite and kRemoteAtomic for the accesses that the devices cannot make to this
+    // memory. The owner serves those by copying, and where it serves the writes it also serves the atomics.
     Le16 served;
 
     [[nodiscard]] bool exists() const { return generation != 0; }
-    [[nodiscard]] bool serves(Access access) const { return (served & access) != 0; }
+    [[nodiscard]] bool serves(unsigned access) const { return (served & access) != 0; }
     [[nodiscard]] bool is_the_programs() const { return exists() && (served & kForMessage) == 0; }
+    [[nodiscard]] DeviceSet nearest_to_gpu() const { return served >> kNearestShift; }
+    [[nodiscard]] bool is_on_gpu() const { return nearest_to_gpu() != 0; }
+    // The owner serves all atomics on GPU memory, since not every path from an adapter to a GPU carries them.
+    void set_nearest_to_gpu(DeviceSet devices) {
+        served = static_cast<std::uint16_t>(kRemoteAtomic | devices << kNearestShift);
+    }
 };
 
 // The keys of one range, on the devices that its transfers are expected to take.
@@ -52,7 +61,18 @@ struct Keys {
     RemoteKeys remote{};
     WindowKey window{};
     LocalKeys local{};
+
+    // Whether they are those of a pinned block, which gets a key on each device as that comes into use.
+    [[nodiscard]] bool is_block() const { return window.slot == 0 && !window.exists(); }
 };
+
+template <class Key>
+DeviceSet devices_with_keys(const std::array<Key, kMaxDevices>& keys) {
+    DeviceSet devices = 0;
+    for (std::size_t index = 0; index < kMaxDevices; ++index)
+        devices |= keys[index] != kNoKey ? only_device(index) : 0;
+    return devices;
+}
 
 // How many bytes of Keys a peer gets. osc/rdma puts its locks directly behind such handles, so the size must
 // keep them aligned.

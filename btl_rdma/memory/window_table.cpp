@@ -24,7 +24,7 @@ const char* describe(Refusal refusal) {
         case Refusal::kMisaligned:
             return "it refused an atomic operation on a word that is not aligned to 8 bytes";
         case Refusal::kAcceleratorFailed:
-            return "it could not copy to or from a window in GPU memory. Look for the GPU runtime's own "
+            return "it could not copy to or from GPU memory. Look for the GPU runtime's own "
                    "error";
         case Refusal::kNone:
             break;
@@ -57,8 +57,9 @@ WindowTable::Window* WindowTable::take_entry() noexcept {
 }
 
 const Keys* WindowTable::open(AddressRange range, const Keys* registration, unsigned served) noexcept {
-    const bool is_on_accelerator =
-        registration == nullptr && accelerator_ != nullptr && accelerator_->owns(range.address());
+    const bool is_on_gpu = registration != nullptr
+                               ? registration->window.is_on_gpu()
+                               : accelerator_ != nullptr && accelerator_->locate(range.address());
     const std::lock_guard lock(mutex_);
     Window* window = take_entry();
     if (window == nullptr) return nullptr;
@@ -67,7 +68,7 @@ const Keys* WindowTable::open(AddressRange range, const Keys* registration, unsi
     static_cast<Keys&>(*window) = registration != nullptr ? *registration : Keys{};
     window->window = key;
     window->last_generation = generation;
-    window->is_on_accelerator = is_on_accelerator;
+    window->is_on_gpu = is_on_gpu;
     // The window covers whole pages, as a device's registration would. osc/rdma rounds small operands to
     // whole words, also at a window's ends.
     window->range = range.whole_pages();
@@ -95,23 +96,20 @@ const WindowTable::Window* WindowTable::find(const WindowKey& key, AddressRange 
 Refusal WindowTable::check_write(const Window* window, AddressRange range) noexcept {
     if (window == nullptr) return Refusal::kOutsideWindow;
     const WindowKey& key = window->window;
-    const bool is_known_writable =
-        window->is_on_accelerator || !key.is_the_programs() || !key.serves(kRemoteWrite);
+    const bool is_known_writable = window->is_on_gpu || !key.is_the_programs() || !key.serves(kRemoteWrite);
     return is_known_writable || is_writable(range) ? Refusal::kNone : Refusal::kReadOnly;
 }
 
-Refusal WindowTable::copy(const Window& window, void* to, const void* from, std::size_t size) const noexcept {
-    if (window.is_on_accelerator)
-        return accelerator_->copy(to, from, size) ? Refusal::kNone : Refusal::kAcceleratorFailed;
+Refusal WindowTable::copy(bool is_on_gpu, void* to, const void* from, std::size_t size) const noexcept {
+    if (is_on_gpu) return accelerator_->copy(to, from, size) ? Refusal::kNone : Refusal::kAcceleratorFailed;
     std::memmove(to, from, size);
     return Refusal::kNone;
 }
 
 Refusal WindowTable::copy_registered(const WindowKey& key, AddressRange range, Access access, void* to,
                                      const void* from) const noexcept {
-    if (!covers_ || !covers_(key.slot, range, access)) return Refusal::kOutsideWindow;
-    std::memmove(to, from, range.size());
-    return Refusal::kNone;
+    if (!covers_ || !covers_(key, range, access)) return Refusal::kOutsideWindow;
+    return copy(key.is_on_gpu(), to, from, range.size());
 }
 
 Refusal WindowTable::read(const WindowKey& key, std::uint64_t address, std::span<std::byte> to) noexcept {
@@ -119,7 +117,7 @@ Refusal WindowTable::read(const WindowKey& key, std::uint64_t address, std::span
     if (!key.exists()) return copy_registered(key, range, kRemoteRead, to.data(), range.address());
     const Window* window = find(key, range);
     return window == nullptr ? Refusal::kOutsideWindow
-                             : copy(*window, to.data(), pointer_to(address), to.size());
+                             : copy(window->is_on_gpu, to.data(), pointer_to(address), to.size());
 }
 
 Refusal WindowTable::write(const WindowKey& key, std::uint64_t address,
@@ -128,7 +126,8 @@ Refusal WindowTable::write(const WindowKey& key, std::uint64_t address,
     if (!key.exists()) return copy_registered(key, range, kRemoteWrite, range.address(), from.data());
     const Window* window = find(key, range);
     const Refusal refusal = check_write(window, range);
-    return refusal != Refusal::kNone ? refusal : copy(*window, range.address(), from.data(), from.size());
+    return refusal != Refusal::kNone ? refusal
+                                     : copy(window->is_on_gpu, range.address(), from.data(), from.size());
 }
 
 // `apply` takes an atomic reference to the word, and returns its old value.
@@ -140,14 +139,15 @@ WindowTable::AtomicResult WindowTable::update(const WindowKey& key, std::uint64_
     const AddressRange range = AddressRange::of(pointer_to(address), sizeof word);
     const Window* window = find(key, range);
     if (const Refusal refusal = check_write(window, range); refusal != Refusal::kNone) return {refusal};
-    if (!window->is_on_accelerator)
+    if (!window->is_on_gpu)
         return {Refusal::kNone, apply(std::atomic_ref(*static_cast<std::uint64_t*>(range.address())))};
 
     const std::lock_guard lock(accelerator_atomics_);
-    if (const Refusal refusal = copy(*window, &word, range.address(), sizeof word); refusal != Refusal::kNone)
+    if (const Refusal refusal = copy(window->is_on_gpu, &word, range.address(), sizeof word);
+        refusal != Refusal::kNone)
         return {refusal};
     const std::uint64_t old_value = apply(std::atomic_ref(word));
-    return {copy(*window, range.address(), &word, sizeof word), old_value};
+    return {copy(window->is_on_gpu, range.address(), &word, sizeof word), old_value};
 }
 
 WindowTable::AtomicResult WindowTable::fetch_add(const WindowKey& key, std::uint64_t address,

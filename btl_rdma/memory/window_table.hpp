@@ -10,7 +10,7 @@
 #include <mutex>
 #include <span>
 
-#include "btl_rdma/memory/accelerator.hpp"
+#include "btl_rdma/memory/gpu/accelerator.hpp"
 #include "btl_rdma/memory/range.hpp"
 #include "btl_rdma/memory/registration.hpp"
 
@@ -40,9 +40,9 @@ class WindowTable {
         std::uint64_t old_value = 0;
     };
 
-    // Whether the registration in that slot gives the access. After a fault, a message's buffer may have no
-    // key on the rail that is left, and is then read or written like a window.
-    using Covers = std::function<bool(std::uint32_t slot, AddressRange range, Access access)>;
+    // Whether the registration that the key names gives the access. After a fault, a message's buffer may
+    // have no key on the rail that is left, and is then read or written like a window.
+    using Covers = std::function<bool(const WindowKey& key, AddressRange range, Access access)>;
 
     explicit WindowTable(const Accelerator* accelerator, Covers covers = nullptr)
         : accelerator_(accelerator), covers_(std::move(covers)) {}
@@ -59,11 +59,14 @@ class WindowTable {
     AtomicResult compare_swap(const WindowKey& key, std::uint64_t address, std::uint64_t expected,
                               std::uint64_t value) noexcept;
 
+    // Copies between buffers, of which the caller knows whether either is GPU memory.
+    Refusal copy(bool is_on_gpu, void* to, const void* from, std::size_t size) const noexcept;
+
   private:
     struct Window : Keys {
         std::atomic<std::uint16_t> open_generation{0};  // 0 while closed; publishes the other members
         std::uint16_t last_generation = 0;
-        bool is_on_accelerator = false;
+        bool is_on_gpu = false;
         AddressRange range;
         const Keys* registration = nullptr;
         Window* next_closed = nullptr;
@@ -75,7 +78,6 @@ class WindowTable {
     Window* take_entry() noexcept;
     [[nodiscard]] const Window* find(const WindowKey& key, AddressRange range) const noexcept;
     static Refusal check_write(const Window* window, AddressRange range) noexcept;
-    Refusal copy(const Window& window, void* to, const void* from, std::size_t size) const noexcept;
     Refusal copy_registered(const WindowKey& key, AddressRange range, Access access, void* to,
                             const void* from) const noexcept;
     template <class Update>

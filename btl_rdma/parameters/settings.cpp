@@ -11,6 +11,15 @@ bool emulates_atomics(const std::string& text) {
     return way == "emulated";
 }
 
+// Those who take it for a switch mean auto and off.
+GpuMode parse_gpu_mode(const std::string& text) {
+    const std::string mode = join_names(split_names(text));
+    if (mode == "auto") return GpuMode::kAuto;
+    if (mode == "staged") return GpuMode::kStaged;
+    if (const std::optional<bool> is_on = parse_truth(mode)) return *is_on ? GpuMode::kAuto : GpuMode::kOff;
+    throw ParameterError("gpu", text, "auto, staged or off");
+}
+
 ConnectSettings make_connect_settings(const ParameterValues& values) {
     ConnectSettings connect;
     connect.cpc_include = values.text("cpc_include");
@@ -39,6 +48,8 @@ Settings make_settings(const ParameterValues& values) {
     settings.discovery.pkey = parse_pkey(values.text("pkey"));
     settings.discovery.allows_direct_path = values.truth("direct");
     settings.memory.watch_with_userfaultfd = values.truth("userfaultfd");
+    settings.memory.gpu.mode = parse_gpu_mode(values.text("gpu"));
+    if (const std::int64_t limit = values.number("gpu_limit"); limit != 0) settings.memory.gpu.limit = limit;
     settings.transport.max_connections = static_cast<std::uint32_t>(values.number("max_connections"));
     settings.transport.emulate_atomics = emulates_atomics(values.text("atomics"));
     settings.transport.connect = make_connect_settings(values);

@@ -23,6 +23,7 @@ constexpr NamedNumber kNoneIsZero[]{{"none", 0}, {"off", 0}};
 constexpr NamedNumber kNeverIsZero[]{{"never", 0}, {"infinite", 0}, {"none", 0}, {"off", 0}};
 constexpr NamedNumber kUnlimitedIsZero[]{{"unlimited", 0}, {"none", 0}, {"off", 0}};
 constexpr NamedNumber kUnlimitedSize[]{{"unlimited", kNoLimit}, {"-1", kNoLimit}};
+constexpr NamedNumber kAutoOrUnlimited[]{{"auto", 0}, {"unlimited", kNoLimit}, {"-1", kNoLimit}};
 
 // The names of the DSCP code points (RFC 2474, 2597 and 3246). A DSCP is the upper six bits of the traffic
 // class.
@@ -101,6 +102,12 @@ std::vector<Parameter> own_parameters() {
         truth("direct", 5, true,
               "Whether the plugin writes the queues of an mlx5 adapter itself, which is faster than going "
               "through libibverbs"),
+        words(
+            "gpu", 3, "auto",
+            "auto: adapters reach GPU memory directly where they can. staged: it always goes through pinned "
+            "host buffers. off: it is only copied, and can be no window"),
+        number("gpu_limit", 5, 0, {Quantity::kBytes, 0, kNoLimit, kAutoOrUnlimited},
+               "The most memory of each GPU that a process registers; 0 for its share of half the GPU's BAR"),
         truth("userfaultfd", 6, true,
               "Whether the registration cache also asks the kernel to report unmapping by raw system calls"),
     };

@@ -3,6 +3,7 @@ libbtl_rdma_core_la_SOURCES += \
     btl_rdma/transport/endpoint/connection_set.hpp \
     btl_rdma/transport/endpoint/endpoint.cpp \
     btl_rdma/transport/endpoint/endpoint.hpp \
+    btl_rdma/transport/endpoint/endpoint_gpu.cpp \
     btl_rdma/transport/endpoint/endpoint_state.cpp \
     btl_rdma/transport/endpoint/endpoint_state.hpp \
     btl_rdma/transport/endpoint/fault.cpp \
@@ -10,6 +11,8 @@ libbtl_rdma_core_la_SOURCES += \
     btl_rdma/transport/endpoint/fault_history.hpp \
     btl_rdma/transport/endpoint/frag_sender.cpp \
     btl_rdma/transport/endpoint/frag_sender.hpp \
+    btl_rdma/transport/endpoint/gpu_rails.cpp \
+    btl_rdma/transport/endpoint/gpu_rails.hpp \
     btl_rdma/transport/endpoint/peer.hpp \
     btl_rdma/transport/endpoint/peer_routes.hpp \
     btl_rdma/transport/endpoint/rc_connection.cpp \
@@ -109,6 +112,7 @@ libbtl_rdma_core_la_SOURCES += \
 test_unit_units_SOURCES += \
     test/unit/endpoint_state_test.cpp \
     test/unit/flow_control_test.cpp \
+    test/unit/gpu_rails_test.cpp \
     test/unit/hex.hpp \
     test/unit/local_access_test.cpp \
     test/unit/receive_queue_test.cpp \

@@ -33,13 +33,13 @@ void try_pinning_transport_memory(const Fabric& fabric, Memory& memory) {
 Transport::Transport(const Fabric& fabric, Memory& memory, TransportSettings settings, Runtime& runtime)
     : settings_(std::move(settings)),
       runtime_(runtime),
-      windows_(memory.windows()),
+      memory_(memory),
       worker_(fabric, memory, settings_, runtime),
       service_(fabric, memory, settings_, runtime, worker_),
       resolver_(fabric, settings_, runtime, service_.connections(), worker_.lock(), worker_.endpoints()) {
     if (!settings_.connect.loopback)
         local_access_ =
-            std::make_unique<LocalAccess>(windows_, service_.connections().modex().token, runtime);
+            std::make_unique<LocalAccess>(memory.windows(), service_.connections().modex().token, runtime);
 }
 
 std::string Transport::connectors_of(const Port& port) const {
@@ -84,6 +84,16 @@ void Transport::give_up(Peer& peer, const std::string& reason) {
     });
 }
 
+DeviceSet Transport::plan_for_gpu(Peer& peer, const Transfer& transfer, DeviceSet nearest,
+                                  const ServiceGuard* service) {
+    const auto plan = [&](const Locked& proof) {
+        return EndpointTable::find(proof, peer)->plan_for_gpu(transfer, nearest);
+    };
+    if (service != nullptr) return plan(*service);
+    resolver_.prepare(peer);
+    return worker_.lock().with(plan);
+}
+
 void Transport::transfer_on_host(Peer& peer, Transfer& transfer) {
     try {
         if (transfer.length != 0)
@@ -103,12 +113,15 @@ void Transport::transfer_on_host(Peer& peer, Transfer& transfer) {
 void Transport::transfer_to_self(const Transfer& transfer) {
     if (!transfer.window.exists() && !transfer.is_atomic()) {
         auto* remote = reinterpret_cast<std::byte*>(transfer.remote);
-        transfer.kind == TransferKind::kPut ? std::memmove(remote, transfer.local, transfer.length)
-                                            : std::memmove(transfer.local, remote, transfer.length);
+        const bool is_put = transfer.kind == TransferKind::kPut;
+        if (!memory_.copy(is_put ? remote : transfer.local, is_put ? transfer.local : remote,
+                          transfer.length))
+            throw Error(kGpuFailure);
         return;
     }
-    const Refusal refusal = serve(windows_, operation_of(transfer), request_for(transfer, 0, transfer.length),
-                                  {transfer.local, transfer.length});
+    const Refusal refusal =
+        serve(memory_.windows(), operation_of(transfer), request_for(transfer, 0, transfer.length),
+              {transfer.local, transfer.length});
     if (refusal != Refusal::kNone) throw Error(describe(refusal));
 }
 

@@ -69,6 +69,15 @@ class Transport {
             resolver_.prepare(peer);
         return peer.devices;
     }
+    // Whether a device would move the bytes of the transfer, and no processor.
+    static bool is_moved_by_device(const Peer& peer, const Transfer& transfer) {
+        return !peer.name.is_loopback() && !peer.is_out_of_reach.load(std::memory_order_relaxed) &&
+               !transfer.is_served() && !transfer.is_atomic();
+    }
+    // Where to register the local buffer of such a transfer, if either end is GPU memory. `nearest` are the
+    // devices nearest to that buffer's GPU, or 0. `service` is null on an application thread.
+    DeviceSet plan_for_gpu(Peer& peer, const Transfer& transfer, DeviceSet nearest,
+                           const ServiceGuard* service);
     // Starts a put, a get or an atomic. When `on_transferred` comes, its bytes are in place.
     template <Threading Mode>
     void submit(Peer& peer, Transfer& transfer) {
@@ -124,7 +133,7 @@ class Transport {
 
     const TransportSettings settings_;
     Runtime& runtime_;
-    WindowTable& windows_;
+    Memory& memory_;
     Worker worker_;
     Service service_;
     PeerResolver resolver_;

@@ -71,6 +71,10 @@ void WrBatch::write(const LocalSpan& from, const RemoteAddress& to, Signal signa
     add(IBV_WR_RDMA_WRITE, from, to, signal);
 }
 
+void WrBatch::write_in_place(const LocalSpan& from, const RemoteAddress& to, Signal signal) {
+    add(IBV_WR_RDMA_WRITE, from, to, signal).send_flags &= ~IBV_SEND_INLINE;
+}
+
 void WrBatch::read(const LocalSpan& to, const RemoteAddress& from, Signal signal) {
     add(IBV_WR_RDMA_READ, to, from, signal);
 }

@@ -69,6 +69,8 @@ class SendQueue {
 
         void send(const LocalSpan& from, Solicit solicit);
         void write(const LocalSpan& from, const RemoteAddress& to, Signal signal = Signal::kWhenDue);
+        // Never inline, for memory that the processor must not read.
+        void write_in_place(const LocalSpan& from, const RemoteAddress& to, Signal signal);
         void read(const LocalSpan& to, const RemoteAddress& from, Signal signal = Signal::kWhenDue);
         void fetch_add(const LocalSpan& result, const RemoteAddress& word, std::uint64_t addend,
                        Signal signal);

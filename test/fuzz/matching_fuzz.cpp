@@ -18,9 +18,10 @@ struct JobEnded {};
 // Each is on the heap by itself, so that the sanitizer knows where it ends.
 struct Memory final : Packer {
     explicit Memory(std::size_t size) : bytes(size) {}
-    std::size_t pack(std::span<std::byte> to) override {
-        const std::size_t size = std::min(to.size(), bytes.size() - packed);
-        std::copy_n(bytes.data() + std::exchange(packed, packed + size), size, to.data());
+    [[nodiscard]] bool is_contiguous_on_gpu() const override { return false; }
+    std::size_t pack(std::size_t offset, std::span<std::byte> to) override {
+        const std::size_t size = std::min(to.size(), bytes.size() - offset);
+        std::copy_n(bytes.data() + offset, size, to.data());
         return size;
     }
     void unpack(std::size_t offset, Bytes from) override {
@@ -28,7 +29,6 @@ struct Memory final : Packer {
     }
 
     std::vector<std::byte> bytes;
-    std::size_t packed = 0;
 };
 
 class Victim final : Host {

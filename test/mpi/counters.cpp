@@ -38,24 +38,12 @@ struct Handle {
     const char* name;
     MPI_T_pvar_handle handle = MPI_T_PVAR_HANDLE_NULL;
 };
-std::array<Handle, 18> handles{{{"messages_sent"},
-                                {"rail0_bytes_sent"},
-                                {"rail0_rdma_bytes"},
-                                {"messages_received"},
-                                {"bytes_sent"},
-                                {"bytes_received"},
-                                {"ring_packets_sent"},
-                                {"bytes_put"},
-                                {"bytes_got"},
-                                {"cache_hits"},
-                                {"cache_misses"},
-                                {"credit_stalls"},
-                                {"connections"},
-                                {"connections_closed"},
-                                {"recoveries"},
-                                {"atomic_operations"},
-                                {"pinned_bytes"},
-                                {"peak_pinned_bytes"}}};
+std::array<Handle, 20> handles{
+    {{"messages_sent"}, {"rail0_bytes_sent"},   {"rail0_rdma_bytes"},  {"messages_received"},
+     {"bytes_sent"},    {"bytes_received"},     {"ring_packets_sent"}, {"bytes_put"},
+     {"bytes_got"},     {"cache_hits"},         {"cache_misses"},      {"credit_stalls"},
+     {"connections"},   {"connections_closed"}, {"recoveries"},        {"atomic_operations"},
+     {"pinned_bytes"},  {"peak_pinned_bytes"},  {"gpu_direct_bytes"},  {"gpu_staged_bytes"}}};
 
 }  // namespace
 

@@ -1,74 +1,75 @@
-// Buffers in the memory of the stand-in GPU, which crashes whoever touches it.
-#include <dlfcn.h>
+// What must hold for GPU memory by every way: dma-buf, peer memory and staging.
+#include <thread>
 
-#include "test/accelerator/standin.hpp"
+#include "test/mpi/gpu_buffer.hpp"
 #include "test/mpi/pair.hpp"
-#include "test/mpi/parcel.hpp"
-#include "test/mpi/window_exercise.hpp"
 
 namespace btl_rdma::test {
 namespace {
 
-constexpr std::size_t kHalf = StandInMemory::kBytes / 2;
+constexpr std::size_t kLargest = 64 * kMiB;
 
-StandInMemory& gpu() {
-    void* memory = dlsym(RTLD_DEFAULT, StandInMemory::kSymbol);
-    require(memory != nullptr, "finding the stand-in accelerator");
-    // NOLINTNEXTLINE(clang-analyzer-core.uninitialized.UndefReturn): it is not null after `require`.
-    return *static_cast<StandInMemory*>(memory);
+void send_every_size(Direction direction) {
+    const Allocated own(direction.own(), kLargest + 3);
+    pass_on(own, 0, 1);
+    for (std::size_t size = 1; size < kLargest / 2; size = 5 * size + 3)
+        pass_on({own.address + size % 4, own.view + size % 4, size}, size, size);
+    for (const std::size_t size : {64 * kKiB, 256 * kKiB + 1, 4 * kMiB + 8, kLargest})
+        pass_on(own, size, size);
 }
 
-// There are two of each kind.
-Buffer buffer(bool is_on_gpu, std::size_t size, std::size_t index = 0) {
-    static std::vector<std::byte> host(StandInMemory::kBytes);
-    const std::size_t offset = index * kHalf;
-    return is_on_gpu ? Buffer{gpu().device + offset, gpu().view + offset, size}
-                     : Buffer{&host[offset], &host[offset], size};
-}
+const Case between("gpu/messages_between_gpus", [] { send_every_size({0, 1}); });
+const Case to_gpu("gpu/messages_from_host", [] { send_every_size({kHost, 0}); });
+const Case to_host("gpu/messages_to_host", [] { send_every_size({0, kHost}); });
 
-void send_every_size(bool from_gpu, bool to_gpu) {
-    for (std::size_t size = 1; size < kHalf / 2; size = 5 * size + 3) {
-        const Buffer own = buffer(job.leads() ? from_gpu : to_gpu, size);
-        fill(own.view, size, job.leads() ? size : 0);
-        job.leads() ? send(own.address, size, job.partner()) : receive(own.address, size, job.partner());
-        verify(own.view, size, size);
-    }
-}
-
-const Case to_gpu("gpu/messages_from_host", [] { send_every_size(false, true); });
-const Case to_host("gpu/messages_to_host", [] { send_every_size(true, false); });
-const Case between("gpu/messages_between_gpus", [] { send_every_size(true, true); });
-
-Parcel parcel(bool is_on_gpu, std::size_t size, Shape shape, std::size_t index = 0) {
-    const Buffer own = buffer(is_on_gpu, kHalf, index);
-    return {size, shape, own.address, own.view};
-}
-
-void send_shapes(bool is_on_gpu, Shape shape) {
+void send_shapes(int gpu, Shape shape) {
     const Pair pair;
+    const Allocated memory(gpu, 4 * kMiB);
     for (const Timing timing : kTimings) {
         for (const std::size_t size : kSizesOfEachProtocol) {
-            Parcel own = parcel(is_on_gpu, size, shape);
+            Parcel own(size, shape, memory.address, memory.view);
             deliver(pair, own, timing, size);
         }
     }
 }
 
 const Case shapes("gpu/messages_with_gaps", [] {
-    send_shapes(true, Shape::kVector);
-    send_shapes(job.leads(), job.leads() ? Shape::kSpaced : Shape::kBytes);
-    send_shapes(!job.leads(), job.leads() ? Shape::kBytes : Shape::kSpaced);
+    for (const Direction direction : kDirections) {
+        send_shapes(direction.own(), Shape::kVector);
+        send_shapes(direction.own(), job.leads() ? Shape::kSpaced : Shape::kBytes);
+        send_shapes(direction.own(), job.leads() ? Shape::kBytes : Shape::kSpaced);
+    }
 });
 
 const Case early("gpu/messages_posted_or_unexpected", [] {
-    send_shapes(true, Shape::kBytes);
-    send_shapes(true, Shape::kShifted);
+    for (const Shape shape : {Shape::kBytes, Shape::kWords, Shape::kShifted, Shape::kPadded})
+        send_shapes(0, shape);
+    // ob1 looks for GPU memory only at the address that it is given.
+    if (job.own_pml) send_shapes(0, Shape::kAbsolute);
+});
+
+const Case many("gpu/messages_in_flight_together", [] {
+    constexpr std::size_t kCount = 40, kSize = 600 * kKiB + 8;
+    for (const Direction direction : kDirections) {
+        const Allocated own(direction.own(), kCount * kSize);
+        std::vector<MPI_Request> requests(kCount);
+        fill(own.view, own.size, job.leads() ? 7 : 8);
+        for (std::size_t i = 0; i < kCount; ++i) {
+            std::byte* const part = own.address + i * kSize;
+            job.leads() ? MPI_Isend(part, kSize, MPI_BYTE, job.partner(), 0, MPI_COMM_WORLD, &requests[i])
+                        : MPI_Irecv(part, kSize, MPI_BYTE, job.partner(), 0, MPI_COMM_WORLD, &requests[i]);
+        }
+        MPI_Waitall(kCount, requests.data(), MPI_STATUSES_IGNORE);
+        verify(own.view, own.size, 7);
+    }
 });
 
 const Case to_self("gpu/messages_to_oneself", [] {
     ping_pong(1);
+    const Allocated source(0, kMiB), sink(1, kMiB);
     for (const std::size_t size : kSizesOfEachProtocol) {
-        Parcel out = parcel(true, size, Shape::kBytes, 0), in = parcel(true, size, Shape::kBytes, 1);
+        Parcel out(size, Shape::kBytes, source.address, source.view),
+            in(size, Shape::kBytes, sink.address, sink.view);
         out.fill(size);
         MPI_Request request = out.start(MPI_Isend, job.rank, 0, MPI_COMM_WORLD);
         in.expect(in.receive(job.rank, 0, MPI_COMM_WORLD), {job.rank, 0, size, size});
@@ -76,18 +77,115 @@ const Case to_self("gpu/messages_to_oneself", [] {
     }
 });
 
-void access_window(bool target_is_on_gpu, bool origin_is_on_gpu) {
-    exercise_window(buffer(target_is_on_gpu, kMiB, 0), buffer(origin_is_on_gpu, kMiB, 1));
+const Case movable("gpu/messages_in_managed_and_pooled_memory", [] {
+    for (const auto kind : {StandInGpus::Kind::kManaged, StandInGpus::Kind::kPooled}) {
+        for (const Direction direction : kDirections) {
+            const Allocated own(direction.own(), 3 * kMiB, kind);
+            const CopyMeter copied;
+            pass_on(own, own.size, 5);
+            check(direction.own() == kHost || copied.bytes() >= own.size, "it was not staged");
+        }
+    }
+});
+
+// The stand-in gives each of these the address of the one before, and other pages.
+const Case reused("gpu/address_is_used_again", [] {
+    const std::byte* first = nullptr;
+    for (std::uint64_t round = 0; round < 6; ++round) {
+        const Allocated own(0, round < 4 ? 2 * kMiB : (round + 1) * kMiB);
+        check(round == 0 || own.address == first, "the address has changed");
+        first = own.address;
+        pass_on(own, own.size, round);
+    }
+});
+
+void access_window(int target, int origin) {
+    exercise_window(Allocated(target, kMiB), Allocated(origin, kMiB));
 }
 
-const Case origin("gpu/origin_of_window", [] { access_window(false, true); });
-const Case target("gpu/window", [] { access_window(true, false); });
-const Case both("gpu/window_and_origin", [] { access_window(true, true); });
+const Case origin("gpu/origin_of_window", [] { access_window(kHost, 0); });
+const Case target("gpu/window", [] { access_window(0, kHost); });
+const Case both("gpu/window_and_origin", [] { access_window(0, 1); });
+
+// The leader puts its buffer into its partner's window, and gets it back.
+void put_and_get(Direction direction, std::size_t size, MPI_Datatype type, int count) {
+    const Allocated memory(direction.to, size), source(direction.from, size), sink(direction.from, size);
+    for (const Allocated* each : {&memory, &source, &sink}) fill(each->view, size, each == &source ? 1 : 2);
+    const Window window(memory.address, size);
+    MPI_Win_fence(0, window);
+    if (job.leads()) MPI_Put(source.address, count, type, job.partner(), 0, count, type, window);
+    MPI_Win_fence(0, window);
+    if (job.leads()) MPI_Get(sink.address, count, type, job.partner(), 0, count, type, window);
+    MPI_Win_fence(MPI_MODE_NOSUCCEED, window);
+
+    std::vector<std::byte> expected(size);
+    fill(expected.data(), size, 2);
+    MPI_Sendrecv(source.view, count, type, 0, 0, expected.data(), count, type, 0, 0, MPI_COMM_SELF,
+                 MPI_STATUS_IGNORE);
+    check(std::memcmp(job.leads() ? sink.view : memory.view, expected.data(), size) == 0,
+          "%zu bytes from %d to %d differ", size, direction.from, direction.to);
+}
+
+const Case large("gpu/window_of_each_size", [] {
+    for (const Direction direction : kDirections) {
+        put_and_get(direction, 8, MPI_BYTE, 0);
+        put_and_get(direction, kLargest, MPI_BYTE, kLargest);
+    }
+});
+
+const Case gaps("gpu/window_with_gaps", [] {
+    for (const int block : {24, 40'000}) {
+        MPI_Datatype type = MPI_DATATYPE_NULL;
+        MPI_Type_vector(20, block, 2 * block, MPI_BYTE, &type);
+        MPI_Type_commit(&type);
+        for (const Direction direction : kDirections)
+            put_and_get(direction, std::size_t{40} * block, type, 1);
+        MPI_Type_free(&type);
+    }
+});
+
+const Case threads("threaded_gpu/each_thread_has_a_gpu", [] {
+    std::vector<std::jthread> all;
+    for (int gpu = 0; gpu < StandInGpus::kCount; ++gpu) {
+        all.emplace_back([gpu] {
+            for (std::uint64_t round = 0; round < 12; ++round) {
+                const std::size_t size = (round % 4 + 1) * 300 * kKiB;
+                const Allocated own(gpu, size);
+                const int count = static_cast<int>(size);
+                fill(own.view, size, job.leads() ? round + gpu : ~round);
+                job.leads() ? MPI_Send(own.address, count, MPI_BYTE, job.partner(), gpu, MPI_COMM_WORLD)
+                            : MPI_Recv(own.address, count, MPI_BYTE, job.partner(), gpu, MPI_COMM_WORLD,
+                                       MPI_STATUS_IGNORE);
+                verify(own.view, size, round + gpu);
+            }
+        });
+    }
+});
+
+const Case away("assisted_gpu/receiver_is_outside_mpi", [] {
+    ping_pong(1);
+    const Allocated own(0, 5 * kMiB);
+    fill(own.view, own.size, job.leads() ? 1 : 2);
+    MPI_Request request = MPI_REQUEST_NULL;
+    if (!job.leads())
+        MPI_Irecv(own.address, static_cast<int>(own.size), MPI_BYTE, job.partner(), 0, MPI_COMM_WORLD,
+                  &request);
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (job.leads()) {
+        sleep_outside_mpi(0.1);
+        MPI_Ssend(own.address, static_cast<int>(own.size), MPI_BYTE, job.partner(), 0, MPI_COMM_WORLD);
+        give_signal();
+    } else {
+        await_signal_outside_mpi(job.partner());
+    }
+    wait(request);
+    verify(own.view, own.size, 1);
+});
 
 const Case failing("script/gpu_copy_fails", [] {
-    const Buffer own = buffer(!job.leads(), kRendezvousSize);
-    gpu().fails_copies = true;
-    job.leads() ? send(own.address, own.size, job.partner()) : receive(own.address, own.size, job.partner());
+    const Allocated own(job.leads() ? kHost : 0, kRendezvousSize);
+    gpus().fails_copies = true;
+    pass_on(own, own.size, 1);
 });
 
 }  // namespace

@@ -19,7 +19,9 @@ test_mpi_cases_SOURCES = \
     test/mpi/demo_case.cpp \
     test/mpi/fabric_counts.hpp \
     test/mpi/footprint_cases.cpp \
+    test/mpi/gpu_buffer.hpp \
     test/mpi/gpu_cases.cpp \
+    test/mpi/gpu_path_cases.cpp \
     test/mpi/interruption_cases.cpp \
     test/mpi/matching_cases.cpp \
     test/mpi/overlap_cases.cpp \

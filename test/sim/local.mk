@@ -30,6 +30,8 @@ test_sim_libsim_core_la_SOURCES = \
     test/sim/core/dma.cpp \
     test/sim/core/fabric.hpp \
     test/sim/core/fabric.cpp \
+    test/sim/core/gpu_memory.hpp \
+    test/sim/core/gpu_memory.cpp \
     test/sim/core/links.hpp \
     test/sim/core/links.cpp \
     test/sim/core/mailbox.hpp \
@@ -85,6 +87,7 @@ test_sim_libsim_connectx_la_SOURCES = \
     test/sim/kernel/doorbells.cpp \
     test/sim/kernel/files.hpp \
     test/sim/kernel/files.cpp \
+    test/sim/kernel/methods.cpp \
     test/sim/kernel/next.hpp \
     test/sim/kernel/qp_commands.cpp \
     test/sim/kernel/queue_commands.cpp \

@@ -32,7 +32,9 @@ void for_payload(std::uint32_t seed, std::size_t size, const Take& take) {
 
 }  // namespace
 
-std::size_t Storage::pack(std::span<std::byte> to) {
+std::size_t Storage::pack(std::size_t offset, std::span<std::byte> to) {
+    insist(offset == packed_ || is_contiguous_on_gpu(), "a buffer with gaps is packed in order");
+    packed_ = offset;
     const std::size_t left = bytes.size() - packed_;
     const std::size_t size = to.size() >= left ? left : to.size() / kNumberBytes * kNumberBytes;
     std::copy_n(bytes.data() + packed_, size, to.data());
@@ -89,6 +91,8 @@ Process::Process(Network& network, std::uint32_t rank)
         way.most_eager_bytes = settings.most_eager_bytes;
         way.most_piece_bytes = settings.most_piece_bytes;
         way.most_fetch_bytes = network.one_in(8) ? 0 : settings.most_fetch_bytes;
+        way.most_staged_bytes = peer % 2 == rank % 2 ? 0 : settings.most_fetch_bytes / 3;
+        way.most_staged_fetches = 2;
         way.route = network.one_in(16) ? 2 : 1;
         way.is_direct = peer != rank && !network.one_in(4);
         way.update_opening();
@@ -219,7 +223,12 @@ bool Process::fetch(Fetch& fetch, const ServiceGuard* service) {
     insist(service == service_ && (service == nullptr || way.is_direct),
            "the service thread reads only directly");
     insist(fetch.length != 0 && fetch.length <= way.most_fetch_bytes, "a read keeps to its link's limit");
-    if (network_.one_in(6)) return false;
+    insist(fetch.sink == Fetch::Sink::kHost || way.most_staged_bytes != 0,
+           "only some links reach GPU memory");
+    insist(fetch.sink != Fetch::Sink::kStaged ||
+               (fetch.length <= way.most_staged_bytes && way.staged_fetches <= way.most_staged_fetches),
+           "staging keeps to its link's limits");
+    if (network_.one_in(fetch.sink == Fetch::Sink::kGpu ? 2 : 6)) return false;
     if (!way.is_direct && network_.one_in(2)) {  // as shared memory does
         read(fetch);
         flush();

@@ -37,16 +37,19 @@ class Dice {
     std::uint64_t state_;
 };
 
-// The memory of an operation. When it is packed, the engine is not given its address.
+// The memory of an operation. When it is packed, the engine is not given its address, unless its size is odd:
+// it then stands for contiguous GPU memory.
 class Storage final : public Packer {
   public:
     Storage(std::vector<std::byte> content, bool is_packed)
         : bytes(std::move(content)), is_packed_(is_packed) {}
 
     Buffer buffer(std::size_t size) {
-        return is_packed_ ? Buffer{nullptr, size, this} : Buffer{bytes.data(), size, nullptr};
+        if (!is_packed_) return {bytes.data(), size, nullptr};
+        return {is_contiguous_on_gpu() ? bytes.data() : nullptr, size, this};
     }
-    std::size_t pack(std::span<std::byte> to) override;
+    [[nodiscard]] bool is_contiguous_on_gpu() const override { return bytes.size() % 2 != 0; }
+    std::size_t pack(std::size_t offset, std::span<std::byte> to) override;
     void unpack(std::size_t offset, Bytes from) override;
 
     std::vector<std::byte> bytes;

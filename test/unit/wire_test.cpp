@@ -35,8 +35,8 @@ TEST(Wire, KindsOfFrag) {
     using enum FragKind;
     const std::array kinds{kMessage,  kBatch, kSegment, kLastSegment, kWindowRequest, kWindowReply,
                            kNothing,  kGrant, kRevoke,  kReleased,    kCloseRequest,  kClosing,
-                           kFarewell, kPause, kResume,  kFlush};
-    EXPECT_EQ(octets_of(kinds), hex("01 02 03 04 05 06 07 08 09 0a 0b 0c 0d 0e 0f 10"));
+                           kFarewell, kPause, kResume,  kFlush,       kWantKeys};
+    EXPECT_EQ(octets_of(kinds), hex("01 02 03 04 05 06 07 08 09 0a 0b 0c 0d 0e 0f 10 11"));
 }
 
 TEST(Wire, OperationsAndRefusals) {

@@ -5,20 +5,24 @@
 #include "connect/sa/sa_client.hpp"
 #include "tools/common/command_line.hpp"
 #include "tools/info/findings.hpp"
+#include "tools/info/gpus.hpp"
 #include "tools/info/pml_choice.hpp"
 
 namespace btl_rdma::tools {
 namespace {
 
 constexpr const char* kDescription =
-    "Lists this host's RDMA ports as the plugin sees them, and says what keeps jobs from using them.\v"
+    "Lists this host's RDMA ports and GPUs as the plugin sees them, and says what keeps jobs from using "
+    "them.\v"
     "Open MPI's btl_rdma_* settings apply, from its files and from OMPI_MCA_* variables.\n"
     "Exit status: 0 if the host is ready, 1 if it is not, 2 for a wrong option.";
 
 const char* severity_of(const Finding& finding) { return finding.is_error ? "error" : "warning"; }
 
-void print_text(const Survey& survey, const Site& site, const std::vector<Finding>& findings, bool is_ready) {
+void print_text(const Survey& survey, const Site& site, const std::vector<SurveyedGpu>& gpus,
+                const std::vector<Finding>& findings, bool is_ready) {
     for (const SurveyedPort& port : survey.ports) std::cout << as_text(port) << '\n';
+    for (const SurveyedGpu& gpu : gpus) std::cout << as_text(gpu) << '\n';
     if (!site.version.empty()) std::cout << as_text(PmlChoice(site)) << '\n';
     for (const Finding& finding : findings) {
         std::cout << severity_of(finding) << " [" << finding.id << "]: " << finding.problem
@@ -32,16 +36,19 @@ void print_text(const Survey& survey, const Site& site, const std::vector<Findin
     }
 }
 
-void print_json(const Survey& survey, const Site& site, const std::vector<Finding>& findings, bool is_ready) {
-    Json ports = Json::array(), problems = Json::array(), json = Json::object();
+void print_json(const Survey& survey, const Site& site, const std::vector<SurveyedGpu>& gpus,
+                const std::vector<Finding>& findings, bool is_ready) {
+    Json ports = Json::array(), listed_gpus = Json::array(), problems = Json::array(), json = Json::object();
     for (const SurveyedPort& port : survey.ports) ports.add(as_json(port));
+    for (const SurveyedGpu& gpu : gpus) listed_gpus.add(as_json(gpu));
     for (const Finding& finding : findings) {
         Json one = Json::object();
         one.set("severity", severity_of(finding)).set("id", finding.id);
         problems.add(one.set("problem", finding.problem).set("remedy", finding.remedy));
     }
     json.set("version", BTL_RDMA_VERSION).set("open_mpi", site.version.empty() ? Json() : Json(site.version));
-    std::cout << json.set("ready", is_ready).set("ports", ports).set("findings", problems).text() << '\n';
+    json.set("ready", is_ready).set("ports", ports).set("gpus", listed_gpus);
+    std::cout << json.set("findings", problems).text() << '\n';
 }
 
 Json as_json(const sa::PathRecord& path) {
@@ -88,7 +95,7 @@ int run(int argc, char** argv) {
     const Survey survey = survey_ports(site);
     const std::vector<Finding> findings = examine_host(survey, site);
     const bool is_ready = findings.empty() || (!is_strict && !findings.front().is_error);
-    (wants_json ? print_json : print_text)(survey, site, findings, is_ready);
+    (wants_json ? print_json : print_text)(survey, site, survey_gpus(survey, site), findings, is_ready);
     return is_ready ? kHealthy : kFaultFound;
 }
 

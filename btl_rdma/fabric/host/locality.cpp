@@ -3,11 +3,9 @@
 #include "btl_rdma_config.h"
 
 #if BTL_RDMA_HAVE_HWLOC
-#include <hwloc.h>
-
 #include <algorithm>
 
-#include "btl_rdma/verbs/handles.hpp"
+#include "btl_rdma/fabric/host/topology.hpp"
 
 namespace btl_rdma {
 namespace {
@@ -50,21 +48,9 @@ std::vector<std::uint8_t> distances_from(const cpu_set_t& cpus, hwloc_topology* 
 std::vector<std::uint8_t> distances_from_here(std::span<const int> numa_nodes) {
     std::vector<std::uint8_t> equal(numa_nodes.size());
     cpu_set_t cpus;
-    hwloc_topology* topology = nullptr;
-    if (!spans_nodes(numa_nodes) || sched_getaffinity(0, sizeof cpus, &cpus) != 0 ||
-        hwloc_topology_init(&topology) != 0) {
-        return equal;
-    }
-    const Owner<hwloc_topology, hwloc_topology_destroy> owner(topology);
-    // Caches and cores are most of the cost of loading, and the x86 back end visits every CPU.
-    hwloc_topology_set_all_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_NONE);
-    hwloc_topology_set_type_filter(topology, HWLOC_OBJ_PACKAGE, HWLOC_TYPE_FILTER_KEEP_ALL);
-    // Without its group, each NUMA node of a socket would be given all of that socket's processors.
-    hwloc_topology_set_type_filter(topology, HWLOC_OBJ_GROUP, HWLOC_TYPE_FILTER_KEEP_STRUCTURE);
-#if HWLOC_API_VERSION >= 0x00020100
-    hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
-#endif
-    return hwloc_topology_load(topology) == 0 ? distances_from(cpus, topology, numa_nodes) : equal;
+    if (!spans_nodes(numa_nodes) || sched_getaffinity(0, sizeof cpus, &cpus) != 0) return equal;
+    const Topology topology = load_topology();
+    return topology ? distances_from(cpus, topology.get(), numa_nodes) : equal;
 }
 
 }  // namespace btl_rdma

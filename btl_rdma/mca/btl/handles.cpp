@@ -1,5 +1,6 @@
 #include "btl_rdma/mca/btl/handles.hpp"
 
+#include "btl_rdma/mca/btl/gpu_access.hpp"
 #include "btl_rdma/mca/btl/windows.hpp"
 #include "btl_rdma/mca/plugin.hpp"
 #include "btl_rdma/memory/window_table.hpp"
@@ -11,6 +12,8 @@ namespace {
 constexpr std::size_t kLeastDeferredBytes = 512 * 1024;
 
 constexpr std::uint32_t kRendezvousSinkFlags = MCA_BTL_REG_FLAG_LOCAL_WRITE | MCA_BTL_REG_FLAG_REMOTE_WRITE;
+
+constexpr std::uint32_t kAccessFlags = MCA_BTL_REG_FLAG_ACCESS_ANY;
 
 const Keys unpinned;  // it names neither a window nor a registration
 bool may_read_messages = true;
@@ -33,6 +36,7 @@ unsigned access_for(std::uint32_t flags) {
 mca_btl_base_registration_handle_t* register_memory(mca_btl_base_module_t* /*btl*/,
                                                     mca_btl_base_endpoint_t* endpoint, void* address,
                                                     std::size_t size, std::uint32_t flags) noexcept {
+    flags &= kAccessFlags;  // only some builds of Open MPI mark GPU memory
     if ((flags & MCA_BTL_REG_FLAG_REMOTE_ATOMIC) != 0) return handle_of(open_window(address, size));
     if (flags == MCA_BTL_REG_FLAG_REMOTE_READ && !may_read_messages) return nullptr;
     const bool is_for_one_peer = endpoint != nullptr && endpoint != MCA_BTL_ENDPOINT_ANY;
@@ -48,7 +52,8 @@ mca_btl_base_registration_handle_t* register_memory(mca_btl_base_module_t* /*btl
     const Keys* keys = memory().acquire(address, size, access_for(flags), devices);
     if (keys != nullptr) return handle_of(keys);
     // Open MPI can do without a buffer that is to be read remotely, but would wait for ever for any other.
-    if ((flags & MCA_BTL_REG_FLAG_REMOTE_READ) != 0) return nullptr;
+    if ((flags & MCA_BTL_REG_FLAG_REMOTE_READ) != 0)
+        return handle_of(register_gpu_source(is_for_one_peer ? &peer_of(endpoint) : nullptr, address, size));
     // ob1 copies after a put that fails, but then leaks its fragment and the source's registration.
     if ((flags & MCA_BTL_REG_FLAG_REMOTE_WRITE) != 0) {
         keys = memory().windows().open(AddressRange::of(address, size), nullptr,

@@ -11,7 +11,8 @@ mca_btl_base_registration_handle_t* register_memory(mca_btl_base_module_t* btl,
                                                     std::size_t size, std::uint32_t flags) noexcept;
 int deregister_memory(mca_btl_base_module_t* btl, mca_btl_base_registration_handle_t* handle) noexcept;
 
-// Null if the buffer is not registered yet: the transfer then goes through the RegistrationPipeline.
+// Null if the buffer is not registered yet, or is GPU memory: the transfer then goes through the
+// RegistrationPipeline.
 const Keys* local_keys_of(const mca_btl_base_registration_handle_t* handle);
 // Copies a peer's handle into the transfer. False if the peer could not pin its buffer.
 bool address_to(const mca_btl_base_registration_handle_t* handle, Transfer& transfer);

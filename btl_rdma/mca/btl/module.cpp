@@ -7,7 +7,6 @@
 #include <atomic>
 #include <cstdlib>
 
-#include "btl_rdma/mca/accelerator.hpp"
 #include "btl_rdma/mca/btl/handles.hpp"
 #include "btl_rdma/mca/btl/remote_access.hpp"
 #include "btl_rdma/mca/btl/sending.hpp"
@@ -245,7 +244,7 @@ void reset_module() {
     install<Threading::kSingle>();
 }
 
-void fit_module(const Fabric& fabric, std::size_t pinnable_bytes, Threading threading) {
+void fit_module(const Fabric& fabric, const Memory& memory, Threading threading) {
     const Port& best =
         *std::ranges::find_if(fabric.ports, [](const Port& port) { return !port.device->is_retired; });
     if (module.btl_bandwidth == 0) module.btl_bandwidth = best.megabits_per_second;
@@ -258,14 +257,16 @@ void fit_module(const Fabric& fabric, std::size_t pinnable_bytes, Threading thre
     module.btl_max_send_size = std::max(module.btl_max_send_size, module.btl_eager_limit);
     if (has_default_value("rdma_pipeline_frag_size")) {
         module.btl_rdma_pipeline_frag_size =
-            std::min(module.btl_rdma_pipeline_frag_size, pinnable_bytes / 16);
+            std::min(module.btl_rdma_pipeline_frag_size, memory.budget() / 16);
     }
     // The user's flags choose how messages travel. osc/rdma would make no window without all of its own.
     allow_rendezvous_by_read((module.btl_flags & MCA_BTL_FLAGS_GET) != 0);
     if ((module.btl_flags & MCA_BTL_FLAGS_PUT) == 0) module.btl_min_rdma_pipeline_size = SIZE_MAX;
     module.btl_flags |= kFlagsForWindows | kRemoteCompletionFlag;
     module.btl_atomic_flags |= kAtomicsForWindows;
-    if (find_accelerator() != nullptr) module.btl_flags |= kAcceleratorWindowFlag;
+    const GpuMode gpu_mode = memory.gpu() != nullptr ? memory.gpu()->mode() : GpuMode::kOff;
+    if (gpu_mode != GpuMode::kOff) module.btl_flags |= kGpuWindowFlag;
+    if (gpu_mode == GpuMode::kAuto) module.btl_flags |= kGpuMessageFlag;
     mca_btl_base_param_verify(&module);
     threading == Threading::kSingle ? install<Threading::kSingle>() : install<Threading::kMultiple>();
 }

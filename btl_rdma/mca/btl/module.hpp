@@ -5,14 +5,14 @@
 #include <string>
 
 #include "btl_rdma/base/threading.hpp"
-#include "btl_rdma/fabric/port.hpp"
+#include "btl_rdma/memory/memory.hpp"
 
 namespace btl_rdma {
 
 // Before the parameters are registered.
 void reset_module();
 // Suits the sizes that nobody has set to the links and to what can be pinned.
-void fit_module(const Fabric& fabric, std::size_t pinnable_bytes, Threading threading);
+void fit_module(const Fabric& fabric, const Memory& memory, Threading threading);
 
 // From now on `progress` gives the plugin's own PML what has its tags.
 struct PmlUpcalls;

@@ -1,5 +1,6 @@
 #include "btl_rdma/mca/btl/remote_access.hpp"
 
+#include "btl_rdma/mca/btl/gpu_access.hpp"
 #include "btl_rdma/mca/btl/handles.hpp"
 #include "btl_rdma/mca/btl/module.hpp"
 #include "btl_rdma/mca/compat/region_lookup.hpp"
@@ -73,6 +74,29 @@ bool is_supported(std::uint64_t remote_address, int flags) {
     return flags == 0 && remote_address % sizeof(std::uint64_t) == 0;
 }
 
+// For a transfer whose local buffer may lack keys, or whose remote one is GPU memory.
+template <Threading Mode>
+[[gnu::noinline]] int start_with_care(Transfer& transfer, const Completion& completion) {
+    Peer& peer = peer_of(completion.endpoint);
+    const bool needs_keys = transfer.local_keys == nullptr && transfer.local != nullptr;
+    const std::optional<GpuPlace> place = needs_keys ? memory().locate_on_gpu(transfer.local) : std::nullopt;
+    const GpuPlan plan =
+        place || transfer.window.is_on_gpu() ? plan_for_gpu(peer, transfer, place, nullptr) : GpuPlan{};
+    const bool is_ready =
+        needs_keys
+            ? transfer.is_served() && !place
+            : plan.devices == 0 || (plan.devices & ~devices_with_keys(transfer.local_keys->local)) == 0;
+    if (is_ready) {
+        transfer.is_for_gpu = plan.devices != 0;
+        return submit<Mode>(transfer, completion) ? OPAL_SUCCESS : OPAL_ERR_OUT_OF_RESOURCE;
+    }
+    void* block = pipelined_operations.take<Mode>();
+    if (block == nullptr) return OPAL_ERR_OUT_OF_RESOURCE;
+    pipeline().start<Mode, PipelineUser<Mode>>(
+        *new (block) PipelinedOperation{{transfer, &transport().devices_for(peer), plan}, completion});
+    return OPAL_SUCCESS;
+}
+
 template <Threading Mode>
 int start(Transfer transfer, mca_btl_base_registration_handle_t* remote_handle,
           const Completion& completion) {
@@ -84,16 +108,9 @@ int start(Transfer transfer, mca_btl_base_registration_handle_t* remote_handle,
         end_job("Open MPI asked for an access to memory that its owner did not register");
     if (!address_to(remote_handle, transfer)) return OPAL_ERROR;  // a put, which ob1 then copies instead
     transfer.local_keys = local_keys_of(completion.local_handle);
-    if (transfer.local_keys != nullptr || transfer.local == nullptr ||
-        (transfer.is_served() && !memory().is_on_accelerator(transfer.local))) {
-        return submit<Mode>(transfer, completion) ? OPAL_SUCCESS : OPAL_ERR_OUT_OF_RESOURCE;
-    }
-    void* block = pipelined_operations.take<Mode>();
-    if (block == nullptr) return OPAL_ERR_OUT_OF_RESOURCE;
-    const RailDevices& devices = transport().devices_for(peer_of(completion.endpoint));
-    pipeline().start<Mode, PipelineUser<Mode>>(*new (block)
-                                                   PipelinedOperation{{transfer, &devices}, completion});
-    return OPAL_SUCCESS;
+    if ((transfer.local_keys == nullptr && transfer.local != nullptr) || transfer.window.is_on_gpu())
+        return start_with_care<Mode>(transfer, completion);
+    return submit<Mode>(transfer, completion) ? OPAL_SUCCESS : OPAL_ERR_OUT_OF_RESOURCE;
 }
 
 template <Threading Mode, TransferKind Kind>

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "btl_rdma/mca/btl/gpu_access.hpp"
 #include "btl_rdma/mca/btl/module.hpp"
 #include "btl_rdma/mca/free_list.hpp"
 #include "btl_rdma/mca/plugin.hpp"
@@ -61,6 +62,7 @@ iovec pack(opal_convertor_t& convertor, void* to, std::size_t size) {
     iovec place{to, size};
     std::uint32_t places = 1;
     if (opal_convertor_pack(&convertor, &place, &places, &size) < 0) refuse_datatype();
+    if (to != nullptr && (convertor.flags & kDeviceMemoryFlags) != 0) count_staged(size);
     return iovec{place.iov_base, size};
 }
 

@@ -1,4 +1,5 @@
 // The BTL's side of shared_transport.hpp.
+#include "btl_rdma/mca/btl/gpu_access.hpp"
 #include "btl_rdma/mca/btl/handles.hpp"
 #include "btl_rdma/mca/btl/module.hpp"
 #include "btl_rdma/mca/plugin.hpp"
@@ -62,6 +63,10 @@ class Sharing final : public SharedTransport {
             std::clamp(link.most_eager_bytes, sizeof(Envelope), kMaxBodyBytes) - sizeof(Envelope);
         link.most_piece_bytes = std::clamp(module.btl_max_send_size, kSegmentBytes / 8, kMaxMessageBytes);
         link.most_fetch_bytes = most_chunk_bytes(memory());
+        if (const GpuMemory* gpu = memory().gpu(); gpu != nullptr && gpu->mode() != GpuMode::kOff) {
+            link.most_staged_bytes = StagingBuffers::kBytes;
+            link.most_staged_fetches = StagingBuffers::kMostInFlight;
+        }
         link.route = kRoute;
         link.is_direct = !peer.name.is_loopback();
     }
@@ -75,8 +80,9 @@ class Sharing final : public SharedTransport {
 
     const Keys* register_source(Peer& peer, Bytes bytes) override {
         if (!allows_rendezvous_by_read()) return nullptr;
-        return memory().acquire(bytes.data(), bytes.size(), kRemoteRead | kRelaxedOrder,
-                                peer.devices.for_transfer(bytes.size()));
+        const Keys* keys = memory().acquire(bytes.data(), bytes.size(), kRemoteRead | kRelaxedOrder,
+                                            peer.devices.for_transfer(bytes.size()));
+        return keys != nullptr ? keys : register_gpu_source(&peer, bytes.data(), bytes.size());
     }
 
     bool fetch(Peer& peer, matching::Fetch& fetch, const ServiceGuard* service) override {
@@ -85,7 +91,11 @@ class Sharing final : public SharedTransport {
             !address_to(reinterpret_cast<const mca_btl_base_registration_handle_t*>(fetch.keys()), fetch))
             return false;
         const DeviceSet devices = transport().devices_for(peer).for_transfer(fetch.length);
-        fetch.local_keys = memory().acquire(fetch.local, fetch.length, kGetSinkAccess, devices);
+        if (fetch.sink != matching::Fetch::Sink::kHost || fetch.window.is_on_gpu()) [[unlikely]] {
+            prepare_gpu_fetch(peer, fetch, service);
+        } else {
+            fetch.local_keys = memory().acquire(fetch.local, fetch.length, kGetSinkAccess, devices);
+        }
         if (fetch.local_keys == nullptr) return false;
         if (service != nullptr) {
             Transport::submit(*service, peer, fetch);
@@ -96,7 +106,12 @@ class Sharing final : public SharedTransport {
         return true;
     }
 
+    void end_fetch(matching::Fetch& fetch) override {
+        fetch.sink == matching::Fetch::Sink::kHost ? memory().release(fetch.local_keys)
+                                                   : finish_gpu_fetch(fetch);
+    }
     void release(const Keys* keys) override { memory().release(keys); }
+    void count_staged(std::size_t bytes) override { btl_rdma::count_staged(bytes); }
     void give_up(Peer& peer, const std::string& reason) override { transport().give_up(peer, reason); }
 };
 

@@ -5,7 +5,6 @@
 #include "btl_rdma/mca/btl/module.hpp"
 #include "btl_rdma/mca/plugin.hpp"
 #include "btl_rdma/mca/runtime.hpp"
-#include "btl_rdma/memory/lock_limit.hpp"
 
 namespace btl_rdma {
 namespace {
@@ -19,16 +18,21 @@ const Keys* pin_window(const void* address, std::size_t size) {
     return keys;
 }
 
-std::string why_unpinned(const void* address, std::size_t size) {
-    return memory().is_on_accelerator(address) ? "its " + describe_bytes(size) + " are GPU memory"
-                                               : memory().explain_refusal(address, size);
+// Every peer gets the same keys, and may have any rail, so all devices register it.
+const Keys* pin_gpu_window(GpuPlace place, AddressRange range) {
+    GpuMemory& gpu = *memory().gpu();
+    return gpu.prospect_at(place).nearest != 0 ? gpu.acquire(place, range, kAllDevices) : nullptr;
 }
 
 }  // namespace
 
 const Keys* open_window(const void* address, std::size_t size) noexcept {
-    const Keys* registration = pin_window(address, size);
-    const std::string cause = registration == nullptr && !has_given_notice ? why_unpinned(address, size) : "";
+    const std::optional<GpuPlace> place = size != 0 ? memory().locate_on_gpu(address) : std::nullopt;
+    const Keys* registration =
+        place ? pin_gpu_window(*place, AddressRange::of(address, size)) : pin_window(address, size);
+    // GPU memory has a notice of its own.
+    const bool is_notice_due = registration == nullptr && !place && !has_given_notice;
+    const std::string cause = is_notice_due ? memory().explain_refusal(address, size) : "";
     const Keys* keys = memory().open_window(address, size, registration);
     if (keys == nullptr) end_job("this process has too many windows and attached regions. Free some");
     if (cause.empty()) return keys;

@@ -45,13 +45,15 @@ namespace btl_rdma {
 
 #if BTL_RDMA_OMPI_SERIES == 4
 constexpr std::uint32_t kRemoteCompletionFlag = 0;
-constexpr std::uint32_t kAcceleratorWindowFlag = 0;
+constexpr std::uint32_t kGpuWindowFlag = 0;
+constexpr std::uint32_t kGpuMessageFlag = 0;
 constexpr std::uint32_t kDeviceMemoryFlags = CONVERTOR_CUDA | CONVERTOR_CUDA_UNIFIED;
 #else
 constexpr std::uint32_t kRemoteCompletionFlag = MCA_BTL_FLAGS_RDMA_REMOTE_COMPLETION;
-// With this, osc/rdma accepts windows in GPU memory. ob1 looks only at the flag for gets, and goes on
-// copying.
-constexpr std::uint32_t kAcceleratorWindowFlag = MCA_BTL_FLAGS_ACCELERATOR_PUT;
+// With this, osc/rdma accepts windows in GPU memory, and ob1 writes from it into a host's buffer.
+constexpr std::uint32_t kGpuWindowFlag = MCA_BTL_FLAGS_ACCELERATOR_PUT;
+// With this, ob1 offers a message in GPU memory for its receiver to read.
+constexpr std::uint32_t kGpuMessageFlag = MCA_BTL_FLAGS_ACCELERATOR_GET;
 constexpr std::uint32_t kDeviceMemoryFlags = CONVERTOR_ACCELERATOR | CONVERTOR_ACCELERATOR_UNIFIED;
 #endif
 

@@ -14,6 +14,7 @@ struct Elements {
     [[nodiscard, gnu::always_inline]] bool are_plain() const {
         return (datatype->super.flags & state().plain_flag) != 0;
     }
+    [[nodiscard]] bool are_contiguous() const;
     [[nodiscard]] bool are_contiguous_on_host() const;
     // For contiguous elements. The address may be MPI_BOTTOM, which is null.
     [[nodiscard, gnu::always_inline]] std::span<std::byte> bytes() const {
@@ -33,14 +34,16 @@ class ConvertorPacker final : public matching::Packer {
     ConvertorPacker(const ConvertorPacker&) = delete;
     ConvertorPacker& operator=(const ConvertorPacker&) = delete;
 
-    std::size_t pack(std::span<std::byte> to) override;
+    [[nodiscard]] bool is_contiguous_on_gpu() const override { return is_contiguous_on_gpu_; }
+    std::size_t pack(std::size_t offset, std::span<std::byte> to) override;
     void unpack(std::size_t offset, Bytes from) override;
 
   private:
     using Convert = std::int32_t(opal_convertor_t*, iovec*, std::uint32_t*, std::size_t*);
-    std::size_t convert(Convert* step, Bytes packed);
+    std::size_t convert(Convert* step, std::size_t offset, Bytes packed);
 
     opal_convertor_t& convertor_;
+    bool is_contiguous_on_gpu_ = false;
 };
 
 }  // namespace btl_rdma::pml

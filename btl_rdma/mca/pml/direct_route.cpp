@@ -13,7 +13,7 @@ using matching::Parcel;
 constexpr std::size_t kMostEagerBytesWhileAway = 4 << 20;
 
 void end_fetch(Fetch& fetch) {
-    state().transport->release(fetch.local_keys);
+    state().transport->end_fetch(fetch);
     engine().on_fetched(fetch);
 }
 

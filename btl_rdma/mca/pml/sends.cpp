@@ -47,7 +47,7 @@ int send_buffered(const Elements& what, matching::Link& link, const Destination&
     request.is_copy_attached = block != nullptr;
     request.copy = block != nullptr ? static_cast<std::byte*>(block) : new std::byte[size];
     request.send.buffer = {request.copy, size, nullptr};
-    ConvertorPacker(request.base.req_convertor, what, Direction::kSend).pack({request.copy, size});
+    ConvertorPacker(request.base.req_convertor, what, Direction::kSend).pack(0, {request.copy, size});
     request.owners = 1;
     start(request, link, MCA_PML_BASE_SEND_STANDARD, to);
     return OMPI_SUCCESS;

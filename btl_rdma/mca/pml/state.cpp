@@ -56,7 +56,7 @@ State::State(SharedTransport* shared, mca_btl_base_module_t* module, bool has_th
       own_name(packed(OPAL_PROC_MY_NAME)),
       lock(shared != nullptr ? shared->lock() : lock_without_transport),
       threading(has_threads ? Threading::kMultiple : lock.threading()),
-      plain_flag(kOnlyConvertorKnowsGpu || find_accelerator() != nullptr ? 0 : OPAL_DATATYPE_FLAG_NO_GAPS),
+      plain_flag(kOnlyConvertorKnowsGpu || has_accelerator() ? 0 : OPAL_DATATYPE_FLAG_NO_GAPS),
       engine(host, {threading, own_name, unexpected_limit}) {}
 
 bool has_btl_with(std::uint32_t flag) {

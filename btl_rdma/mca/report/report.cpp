@@ -87,6 +87,10 @@ std::string Report::as_text(const std::string& outcome, const std::string& reaso
     line("memory", to_string(snapshot.memory.cache_hits) + " cache hits, " +
                        to_string(snapshot.memory.cache_misses) + " misses, " +
                        to_string(snapshot.memory.peak_pinned_bytes) + " bytes pinned at the peak");
+    if (const std::uint64_t staged = snapshot.memory.gpu_staged_bytes;
+        all.gpu_direct_bytes != 0 || staged != 0)
+        line("GPU",
+             to_string(all.gpu_direct_bytes) + " bytes direct, " + to_string(staged) + " bytes staged");
     for (std::size_t i = 0; i < rails_.size(); ++i) {
         const PortCounters& rail = all.by_port.at(i);
         line("rail " + rails_[i].name, rails_[i].fabric + ", connector " + rails_[i].connectors + "; sent " +

@@ -47,6 +47,11 @@ constexpr auto kVariables = std::to_array<Variable>({
      MCA_BASE_PVAR_CLASS_SIZE},
     {"peak_pinned_bytes", "The most memory that has been pinned at once",
      of_memory<&MemoryCounters::peak_pinned_bytes>, MCA_BASE_PVAR_CLASS_SIZE},
+    {"gpu_direct_bytes",
+     "Bytes of this process's RDMA that an adapter moved straight to or from GPU memory, at either end",
+     of_transport<&Counters::gpu_direct_bytes>},
+    {"gpu_staged_bytes", "Bytes that the plugin copied between GPU memory and host memory",
+     of_memory<&MemoryCounters::gpu_staged_bytes>},
 });
 
 constexpr auto kRailVariables = std::to_array<RailVariable>({

@@ -64,6 +64,12 @@ class ConnectionSet {
         }
         return room.first(count);
     }
+    // The same with the primary connection first. There are none unless that can take stripes.
+    std::span<Rail*> usable_rails(std::span<Rail*> room) const {
+        if (primary_ == nullptr || !primary_->is_started() || !primary_->can_send()) return {};
+        room.front() = &primary_->rail();
+        return room.first(1 + usable_secondaries(room.subspan(1)).size());
+    }
 
   private:
     static std::size_t index_of(const RcConnection& connection) {

@@ -30,6 +30,7 @@ void Endpoint::carry_out(EndpointState::Actions actions) {
     if ((actions & kCountClose) == 0) return;
     ++statistics_.totals().connections_closed;
     connections_.forget_missed();
+    gpu_rails_.reset();
 }
 
 void Endpoint::schedule_reconcile() {
@@ -207,9 +208,12 @@ void Endpoint::send_frags(WrBatch& batch) {
     if (rx().has_loan_news()) send_loan_news(batch);
     if (reclaim_.are_due()) reclaim_.send(sender_, batch);
     if (state_.is(State::kOpen)) {
-        emulated_.send_requests([&](const Message& body) {
-            return sender_.send_copy(batch, FragKind::kWindowRequest, FragClass::kUrgent, body);
-        });
+        if (emulated_.has_requests()) {
+            emulated_.send_requests([&](const Message& body) {
+                return sender_.send_copy(batch, FragKind::kWindowRequest, FragClass::kUrgent, body);
+            });
+            if (emulated_.refusal() != Refusal::kNone) return fail_permanently(describe(emulated_.refusal()));
+        }
         sender_.send_waiting(batch);
     }
     if (is_leaving_ || state_.is_closing()) send_closing(batch);
@@ -250,7 +254,8 @@ void Endpoint::post_transfers(const PeerRoutes& routes) {
     }
     std::array<Rail*, kMaxPorts> room;
     const bool lacked_rail = transfers_.lacks_rail_for_atomic();
-    transfers_.post(primary.rail(), connections_.usable_secondaries(room), has_several_rails);
+    const std::span<Rail* const> secondaries = connections_.usable_secondaries(room);
+    while (transfers_.post(primary.rail(), secondaries, has_several_rails) && post_for_gpu(routes)) continue;
     if (transfers_.lacks_rail_for_atomic() && !lacked_rail) schedule_reconcile();
     while (Transfer* keyless = transfers_.take_keyless()) emulated_.enqueue(*keyless);
     for (RcConnection* secondary : connections_.secondaries()) check_posts(*secondary);
@@ -301,6 +306,11 @@ bool Endpoint::on_control(FragKind kind, std::uint8_t tag, Bytes body) {
         case FragKind::kFlush:
             reclaim_.pad(tag);
             return true;
+        case FragKind::kWantKeys:
+            if (tag >= kMaxDevices) return false;
+            peer_.devices.note_asked(tag);
+            publish_devices();
+            return true;
         case FragKind::kGrant:
             return sender_.tx().accept(read_as<Grant>(body.data()));
         case FragKind::kRevoke:
@@ -331,8 +341,10 @@ void Endpoint::on_malformed_frag() {
 
 void Endpoint::on_send_completion(RcConnection& connection, std::uint64_t id) {
     const bool is_alive = connection.rail().on_completion(id, [&](const Stripe& stripe) {
-        if (transfers_.on_completed(stripe))
+        if (transfers_.on_completed(stripe)) {
             statistics_.totals().by_port[connection.port().index].rdma_bytes += stripe.bytes;
+            if (stripe.transfer->is_for_gpu) statistics_.totals().gpu_direct_bytes += stripe.bytes;
+        }
         note_use();
     });
     sender_.extend_fast_send_budget();
@@ -376,6 +388,7 @@ void Endpoint::attach(const ServiceGuard& /*proof*/, RcConnection& connection) {
 void Endpoint::start(const ServiceGuard& proof, RcConnection& connection, const ConnectionTerms& terms) {
     connection.start(proof, terms);
     connections_.note_started(connection);
+    if (gpu_rails_) gpu_rails_->note_started(connection.port().index, connection.ends().remote_port);
     publish_devices();
     if (has_other_routes()) schedule_reconcile();
     Counters& totals = statistics_.totals();

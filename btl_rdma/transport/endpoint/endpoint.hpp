@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -9,6 +10,7 @@
 #include "btl_rdma/transport/endpoint/endpoint_state.hpp"
 #include "btl_rdma/transport/endpoint/fault_history.hpp"
 #include "btl_rdma/transport/endpoint/frag_sender.hpp"
+#include "btl_rdma/transport/endpoint/gpu_rails.hpp"
 #include "btl_rdma/transport/endpoint/peer.hpp"
 #include "btl_rdma/transport/endpoint/peer_routes.hpp"
 #include "btl_rdma/transport/endpoint/ring_loan.hpp"
@@ -70,6 +72,8 @@ class Endpoint : public EndpointHandle {
         return true;
     }
     void submit(Transfer& transfer);
+    // As GpuRails::plan.
+    DeviceSet plan_for_gpu(const Transfer& transfer, DeviceSet nearest);
     // Says farewell once everything has been delivered. New work takes that back.
     void leave();
     [[nodiscard]] bool has_left() const;
@@ -148,6 +152,9 @@ class Endpoint : public EndpointHandle {
     [[nodiscard]] bool is_in_use() const { return state_.is(EndpointState::State::kOpen) && !is_leaving_; }
     [[nodiscard]] bool is_idle() const;
     [[nodiscard]] bool lacks_rail_for_atomic() const { return transfers_.lacks_rail_for_atomic(); }
+    [[nodiscard]] bool wants_for_gpu(const Route& route) const;
+    // No secondary connection could be made on the route.
+    void on_route_failed(const ServiceGuard& proof, const Route& route);
     void ask_to_close(const ServiceGuard& proof);
     TrafficMarks& traffic_marks(const ServiceGuard& /*proof*/) { return traffic_marks_; }
     // Asks the peer for the ring and the credits that it has been lent, if it has any.
@@ -180,6 +187,8 @@ class Endpoint : public EndpointHandle {
     void send_loan_news(WrBatch& batch);
     void send_closing(WrBatch& batch);
     void post_transfers(const PeerRoutes& routes);
+    bool post_for_gpu(const PeerRoutes& routes);
+    GpuRails& gpu_rails();
     [[nodiscard]] bool must_acknowledge() const;
     [[nodiscard]] bool may_send_messages() const;
     void after_posting();
@@ -201,7 +210,8 @@ class Endpoint : public EndpointHandle {
     KeptSegments kept_segments_;
     FaultHistory faults_;
     std::optional<PeerRoutes> routes_;
-    std::string failure_;  // why the state is kFailing
+    std::unique_ptr<GpuRails> gpu_rails_;  // made on first use
+    std::string failure_;                  // why the state is kFailing
 
     DeferredWork& deferred_;
     ReconcileQueue& reconcile_;

@@ -24,6 +24,7 @@ struct Counters {
     std::uint64_t gets = 0;
     std::uint64_t bytes_got = 0;
     std::uint64_t atomics = 0;
+    std::uint64_t gpu_direct_bytes = 0;  // of the puts and gets that a device moved to or from GPU memory
     std::uint64_t credit_stalls = 0;
     std::uint64_t peers = 0;
     std::uint64_t connections = 0;

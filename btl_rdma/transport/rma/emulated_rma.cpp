@@ -17,6 +17,15 @@ Refusal EmulatedRma::fill_reply(const Reply& reply, std::byte* body) {
     return reply.refusal;
 }
 
+bool EmulatedRma::copy_from_gpu(Bytes& data) {
+    if (data.empty()) return true;
+    from_gpu_.resize(data.size());
+    if (refusal_ == Refusal::kNone)
+        refusal_ = windows_.copy(true, from_gpu_.data(), data.data(), data.size());
+    data = from_gpu_;
+    return refusal_ == Refusal::kNone;
+}
+
 bool EmulatedRma::on_request(WindowOperation operation, Bytes body) {
     if (replies_.size() >= kMaxWindowRequestsInFlight) return false;
     Reply reply{operation, Refusal::kNone, 0, read_as<WindowRequest>(body.data())};
@@ -43,8 +52,10 @@ bool EmulatedRma::on_reply(Refusal refusal, Bytes body) {
     if (transfer.is_atomic()) {
         const std::uint64_t old_value = read_as<Le64>(body.data());
         std::memcpy(transfer.local, &old_value, sizeof old_value);
-    } else {
-        std::ranges::copy(body, transfer.local + bytes_answered_);
+    } else if (!body.empty()) {
+        refusal_ =
+            windows_.copy(transfer.is_local_on_gpu(), transfer.local + bytes_answered_, body.data(), length);
+        if (refusal_ != Refusal::kNone) return true;
     }
     --requests_in_flight_;
     bytes_answered_ += length;

@@ -32,8 +32,9 @@ class EmulatedRma {
             Transfer& transfer = *waiting_.front();
             const std::size_t length = chunk_at(transfer, transfer.bytes_posted);
             const WindowRequest request = request_for(transfer, transfer.bytes_posted, length);
-            const Bytes data(transfer.local + transfer.bytes_posted,
-                             transfer.kind == TransferKind::kPut ? length : 0);
+            Bytes data(transfer.local + transfer.bytes_posted,
+                       transfer.kind == TransferKind::kPut ? length : 0);
+            if (transfer.is_local_on_gpu() && !copy_from_gpu(data)) return;
             if (!send(Message{bytes_of(request), data, static_cast<std::uint8_t>(operation_of(transfer))}))
                 return;
             transfer.bytes_posted += length;
@@ -71,6 +72,9 @@ class EmulatedRma {
     static std::size_t chunk_at(const Transfer& transfer, std::size_t offset) {
         return std::min(kServedChunkBytes, transfer.length - offset);
     }
+    // Points `data` at a copy in host memory, which lasts until the next call. False, with `refusal` set, if
+    // the GPU's runtime fails.
+    bool copy_from_gpu(Bytes& data);
     Refusal fill_reply(const Reply& reply, std::byte* body);
 
     WindowTable& windows_;
@@ -81,6 +85,7 @@ class EmulatedRma {
     Refusal refusal_ = Refusal::kNone;
     std::size_t bytes_answered_ = 0;  // of the oldest transfer
     std::vector<Reply> replies_;
+    std::vector<std::byte> from_gpu_;
 };
 
 }  // namespace btl_rdma

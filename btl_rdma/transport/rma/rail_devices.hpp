@@ -21,11 +21,20 @@ class RailDevices {
         return sets_.load(std::memory_order_relaxed) >> set * kMaxDevices & kAllDevices;
     }
 
+    // For a message in the memory of a GPU, to which those devices are `nearest`.
+    [[nodiscard]] DeviceSet for_gpu(DeviceSet nearest, std::size_t bytes) const {
+        const DeviceSet usual = for_transfer(bytes), working = for_transfer(SIZE_MAX) & nearest;
+        const DeviceSet chosen = (usual & nearest) != 0 ? usual & nearest : working != 0 ? working : usual;
+        return chosen | asked_.load(std::memory_order_relaxed);
+    }
+
+    // The peer has found that a key on the device would give it a better rail. `set` must follow.
+    void note_asked(std::uint8_t device) { asked_ |= only_device(device); }
     // Takes the device of each rail, that of the primary connection first. `further` are those of any rails
     // that are not known yet.
     void set(std::span<const std::uint8_t> rails, DeviceSet further) {
         const auto of_first = [&](std::size_t count) {
-            std::uint32_t devices = 0;
+            std::uint32_t devices = asked_;
             for (const std::uint8_t device : rails.first(std::min(count, rails.size())))
                 devices |= only_device(device);
             return devices;
@@ -40,6 +49,7 @@ class RailDevices {
 
     // Three sets: for transfers that take one rail, a few, and all.
     std::atomic<std::uint32_t> sets_{UINT32_MAX};
+    std::atomic<DeviceSet> asked_{0};
     static_assert(3 * kMaxDevices <= 32);
 };
 

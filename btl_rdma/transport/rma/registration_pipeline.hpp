@@ -7,6 +7,7 @@
 #include "btl_rdma/base/fifo.hpp"
 #include "btl_rdma/base/threading.hpp"
 #include "btl_rdma/memory/bounce.hpp"
+#include "btl_rdma/memory/gpu/gpu_memory.hpp"
 #include "btl_rdma/transport/rma/rail_devices.hpp"
 #include "btl_rdma/transport/rma/transfer.hpp"
 
@@ -21,10 +22,20 @@ inline std::size_t most_chunk_bytes(const Memory& memory) {
     return std::clamp<std::size_t>(memory.budget() / 8, kBounceBytes, 16 << 20);
 }
 
-// A put or a get while the pipeline has it. The user owns it, and sets only the first two members.
+// How a transfer goes that has GPU memory at either end.
+struct GpuPlan {
+    std::optional<GpuPlace> place{};    // of the local buffer; nothing for host memory
+    std::size_t most_direct_bytes = 0;  // of that buffer in one registration; 0 if it is staged
+    DeviceSet devices = 0;              // to register it on; 0 unless a device is to reach GPU memory
+};
+
+// A put or a get while the pipeline has it. The user owns it, and sets only the first three members.
 struct PipelinedTransfer {
     Transfer rest;  // what has not been submitted yet
     const RailDevices* devices = nullptr;
+    GpuPlan gpu{};
+    std::byte* first_local = nullptr;
+    std::uint64_t first_remote = 0;
     std::size_t chunk_bytes = 0;
     std::size_t chunks_in_flight = 0;
     PipelinedTransfer* next = nullptr;
@@ -32,9 +43,10 @@ struct PipelinedTransfer {
 };
 
 // Registers a transfer's buffer chunk by chunk, so that each chunk travels while the next is being
-// registered. If nothing can be pinned, it copies through the bounce buffer. It never refuses a transfer for
-// want of pinned memory: osc/rdma would try again for ever, and ob1 would wait for a completion that may
-// never come. It is used on application threads, outside the transport's lock.
+// registered. GPU memory that cannot be registered goes through staging buffers. If nothing can be pinned, it
+// copies through the bounce buffer. It never refuses a transfer for want of pinned memory: osc/rdma would try
+// again for ever, and ob1 would wait for a completion that may never come. It is used on application threads,
+// outside the transport's lock.
 //
 // It calls these static members of User:
 //   submit(PipelinedTransfer&, const Transfer& chunk)  gives the transport a copy, or returns false
@@ -48,6 +60,9 @@ class RegistrationPipeline {
 
     template <Threading Mode, class User>
     void start(PipelinedTransfer& whole) {
+        whole.first_local = whole.rest.local;
+        whole.first_remote = whole.rest.remote;
+        whole.rest.is_for_gpu = whole.gpu.devices != 0 && whole.rest.window.is_on_gpu();
         whole.chunk_bytes = std::min(kFirstChunkBytes, most_chunk_bytes(memory_));
         go_on<Mode, User>(whole, LockFor<Mode>(whole.mutex));
     }
@@ -56,7 +71,11 @@ class RegistrationPipeline {
     template <Threading Mode, class User>
     void on_chunk_done(PipelinedTransfer& whole, const Transfer& chunk) {
         const bool was_bounced = chunk.local_keys == &bounce_->keys;
-        was_bounced ? finish_bounce<Mode, User>(whole, chunk) : memory_.release(chunk.local_keys);
+        if (was_bounced) {
+            finish_bounce<Mode, User>(whole, chunk);
+        } else {
+            whole.gpu.place ? finish_gpu_chunk<User>(whole, chunk) : memory_.release(chunk.local_keys);
+        }
         LockFor<Mode> lock(whole.mutex);
         if (!was_bounced) --whole.chunks_in_flight;
         if (chunk.failed) whole.rest.failed = true;
@@ -73,13 +92,12 @@ class RegistrationPipeline {
     }
     template <class User>
     void copy(std::byte* to, const std::byte* from, std::size_t size) const {
-        if (!memory_.copy(to, from, size))
-            User::end_job("a copy to or from a GPU buffer failed. Look for the GPU runtime's own error");
+        if (!memory_.copy(to, from, size)) User::end_job(kGpuFailure);
     }
 
     template <Threading Mode, class User>
     void go_on(PipelinedTransfer& whole, LockFor<Mode> lock) {
-        submit_chunks<User>(whole);
+        whole.gpu.place ? submit_gpu_chunks<User>(whole, *whole.gpu.place) : submit_chunks<User>(whole);
         if (whole.chunks_in_flight > 0) return;
         lock.unlock();
         whole.rest.length > 0 && !whole.rest.failed ? queue_for_bounce<Mode, User>(whole)
@@ -95,14 +113,58 @@ class RegistrationPipeline {
         while (rest.length > 0 && !rest.failed) {
             Transfer chunk = rest;
             chunk.length = rest.length < 2 * whole.chunk_bytes ? rest.length : whole.chunk_bytes;
-            chunk.local_keys =
-                memory_.acquire(chunk.local, chunk.length, access, whole.devices->for_transfer(chunk.length));
+            const DeviceSet devices =
+                whole.gpu.devices != 0 ? whole.gpu.devices : whole.devices->for_transfer(chunk.length);
+            chunk.local_keys = memory_.acquire(chunk.local, chunk.length, access, devices);
             if (chunk.local_keys == nullptr) return;
             if (!User::submit(whole, chunk)) return memory_.release(chunk.local_keys);
             ++whole.chunks_in_flight;
             advance(rest, chunk.length);
             if (4 * whole.chunk_bytes <= most_chunk_bytes(memory_)) whole.chunk_bytes *= 4;
         }
+    }
+
+    // Registered chunks go on until the GPU's budget is spent. If not even one fits, the rest is staged.
+    template <class User>
+    [[gnu::noinline]] void submit_gpu_chunks(PipelinedTransfer& whole, GpuPlace place) {
+        GpuMemory& gpu = *memory_.gpu();
+        GpuPlan& plan = whole.gpu;
+        while (whole.rest.length > 0 && !whole.rest.failed) {
+            Transfer chunk = whole.rest;
+            if (plan.most_direct_bytes != 0) {
+                chunk.length = std::min(chunk.length, plan.most_direct_bytes);
+                chunk.is_for_gpu = true;
+                chunk.local_keys =
+                    gpu.acquire(place, AddressRange::of(chunk.local, chunk.length), plan.devices);
+                if (chunk.local_keys == nullptr && whole.chunks_in_flight > 0) return;
+                if (chunk.local_keys == nullptr) {
+                    plan.most_direct_bytes = 0;
+                    continue;
+                }
+            } else {
+                if (whole.chunks_in_flight == StagingBuffers::kMostInFlight) return;
+                if ((chunk.local = gpu.staging().take()) == nullptr) return;
+                chunk.length = std::min(chunk.length, StagingBuffers::kBytes);
+                chunk.local_keys = gpu.staging().keys();
+                if (chunk.kind == TransferKind::kPut) copy<User>(chunk.local, whole.rest.local, chunk.length);
+            }
+            if (!User::submit(whole, chunk)) User::end_job("out of memory during a transfer");
+            ++whole.chunks_in_flight;
+            advance(whole.rest, chunk.length);
+        }
+    }
+
+    template <class User>
+    [[gnu::noinline]] void finish_gpu_chunk(const PipelinedTransfer& whole, const Transfer& chunk) {
+        GpuMemory& gpu = *memory_.gpu();
+        const bool has_arrived = chunk.kind != TransferKind::kPut && !chunk.failed;
+        if (chunk.is_local_on_gpu()) {
+            if (has_arrived && !gpu.make_visible(*whole.gpu.place, chunk.local)) User::end_job(kGpuFailure);
+            return gpu.release(*chunk.local_keys);
+        }
+        if (has_arrived)
+            copy<User>(whole.first_local + (chunk.remote - whole.first_remote), chunk.local, chunk.length);
+        gpu.staging().give_back(chunk.local);
     }
 
     template <Threading Mode, class User>

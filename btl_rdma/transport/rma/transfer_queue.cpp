@@ -44,10 +44,9 @@ bool has_room(const Rail& rail, const Transfer& transfer) {
 // stripe takes about as long on any of them.
 class Sharing {
   public:
-    Sharing(Rail& primary, std::span<Rail* const> secondaries, const Transfer& transfer)
-        : transfer_(transfer) {
-        add(primary);
-        for (Rail* rail : secondaries) add(*rail);
+    Sharing(Rail* primary, std::span<Rail* const> others, const Transfer& transfer) : transfer_(transfer) {
+        if (primary != nullptr) add(*primary);
+        for (Rail* rail : others) add(*rail);
     }
 
     [[nodiscard]] bool empty() const { return count_ == 0; }
@@ -95,9 +94,22 @@ class Sharing {
     std::uint32_t fastest_ = 1;
 };
 
+// A completion shows only that the peer's adapter has the bytes. A read of the GPU's memory cannot pass the
+// writes before it on the PCI bus, so its answer shows that the GPU has them too.
+void add_write_for_gpu(Rail& rail, WrBatch& batch, const Stripe& stripe, const LocalSpan& local,
+                       const RemoteAddress& remote) {
+    batch.write_in_place(local, remote, SendQueue::Signal::kWhenDue);
+    if (!stripe.transfer->window.is_on_gpu()) return rail.add_fence_read(batch, rail.track(stripe));
+    batch.read({rail.sink().address, 1, rail.sink().lkey}, {remote.address + local.length - 1, remote.rkey},
+               rail.track(stripe));
+}
+
 // The message that tells the peer of a put goes on the primary connection, and must not overtake the bytes.
 void add_write(Rail& rail, WrBatch& batch, const Stripe& stripe, const LocalSpan& local,
                const RemoteAddress& remote) {
+    if (stripe.transfer->is_for_gpu) [[unlikely]] {
+        return add_write_for_gpu(rail, batch, stripe, local, remote);
+    }
     if (rail.traits().is_primary && rail.traits().capabilities.acknowledges_writes)
         return batch.write(local, remote, rail.track(stripe));
     batch.write(local, remote);
@@ -118,15 +130,19 @@ void TransferQueue::enqueue(Transfer& transfer) {
     waiting_.push_back(&transfer);
 }
 
-void TransferQueue::post(Rail& primary, std::span<Rail* const> secondaries, bool expects_rails) {
+bool TransferQueue::post(Rail& primary, std::span<Rail* const> secondaries, bool expects_rails) {
     lacks_rail_for_atomic_ = false;
     WrBatch batch(primary.sends());
     while (has_waiting()) {
         const Transfer& transfer = *waiting_.front();
+        if (transfer.is_for_gpu) [[unlikely]] {
+            batch.ring_doorbell();
+            return true;
+        }
         const bool is_shared = wants_several_rails() && (!secondaries.empty() || expects_rails);
         if (is_shared || !has_keys(primary, transfer)) {
             batch.ring_doorbell();
-            if (!post_on_best_rail(primary, secondaries)) break;
+            if (!post_on_best_rail(&primary, secondaries)) break;
         } else {
             if (!has_room(primary, transfer)) break;
             const bool is_cautious = cautious_stripes_ > 0 || !primary.traits().capabilities.has_retry_limit;
@@ -134,12 +150,20 @@ void TransferQueue::post(Rail& primary, std::span<Rail* const> secondaries, bool
         }
     }
     batch.ring_doorbell();
+    return false;
+}
+
+bool TransferQueue::post_first_on(std::span<Rail* const> rails) {
+    for (const Transfer* transfer = waiting_.front(); transfer == waiting_.front();) {
+        if (!post_on_best_rail(nullptr, rails)) return false;
+    }
+    return true;
 }
 
 // False if the first transfer has to wait.
-bool TransferQueue::post_on_best_rail(Rail& primary, std::span<Rail* const> secondaries) {
+bool TransferQueue::post_on_best_rail(Rail* primary, std::span<Rail* const> others) {
     Transfer& transfer = *waiting_.front();
-    const Sharing sharing(primary, secondaries, transfer);
+    const Sharing sharing(primary, others, transfer);
     if (sharing.empty()) {
         lacks_rail_for_atomic_ = transfer.is_atomic();
         // Stripes on a rail that has just failed must be stopped first.
@@ -195,7 +219,8 @@ void TransferQueue::add_read(Rail& rail, WrBatch& batch, Stripe stripe, const Lo
     if (rail.traits().capabilities.read_may_end_short && stripe.bytes > kLeastMtuBytes) {
         // A second read into the same bytes would mark them again before the first has been looked at.
         const std::byte* const end = std::to_address(local_bytes(stripe).end());
-        if (cautious_stripes_ > 0 || !can_mark_read(stripe.bytes) || end == marked_end_) {
+        if (cautious_stripes_ > 0 || !can_mark_read(stripe.bytes) || end == marked_end_ ||
+            stripe.transfer->is_local_on_gpu()) {
             batch.read(local, remote);
             return rail.add_fence_write(batch, rail.track(stripe));
         }

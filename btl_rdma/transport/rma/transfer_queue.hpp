@@ -16,8 +16,9 @@ class TransferQueue {
 
     [[nodiscard]] bool has_waiting() const { return !waiting_.empty(); }
     [[nodiscard]] bool wants_several_rails() const {
-        return has_waiting() && waiting_.front()->length >= kStripingBytes;
+        return has_waiting() && first().length >= kStripingBytes && !first().is_for_gpu;
     }
+    [[nodiscard]] const Transfer& first() const { return *waiting_.front(); }
     [[nodiscard]] bool has_waiting_atomic() const;
     [[nodiscard]] bool has_stripes_in_flight() const { return stripes_in_flight_ != 0; }
     // Whether the last `post` stopped at an atomic, for want of a rail to the device that does the peer's.
@@ -25,8 +26,11 @@ class TransferQueue {
 
     void enqueue(Transfer& transfer);
     // Posts as much as the rails have room for. With `expects_rails`, large transfers are cut small even
-    // while `secondaries` is empty, which leaves work for the rails that are still connecting.
-    void post(Rail& primary, std::span<Rail* const> secondaries, bool expects_rails);
+    // while `secondaries` is empty, which leaves work for the rails that are still connecting. True if
+    // it has stopped at a transfer for a GPU, whose rails the caller chooses.
+    bool post(Rail& primary, std::span<Rail* const> secondaries, bool expects_rails);
+    // Posts that transfer on those rails alone. False if some of it has to wait.
+    bool post_first_on(std::span<Rail* const> rails);
     // Hands back a put or get for which no rail has keys at both ends, to be served by copying; or null.
     Transfer* take_keyless() { return keyless_.empty() ? nullptr : keyless_.pop_front(); }
     // False if the stripe has to be redone after all.
@@ -38,7 +42,7 @@ class TransferQueue {
     void fail_all();
 
   private:
-    bool post_on_best_rail(Rail& primary, std::span<Rail* const> secondaries);
+    bool post_on_best_rail(Rail* primary, std::span<Rail* const> others);
     void post_stripe(Rail& rail, WrBatch& batch, std::size_t most_bytes);
     void add_read(Rail& rail, WrBatch& batch, Stripe stripe, const LocalSpan& local,
                   const RemoteAddress& remote);

@@ -173,11 +173,13 @@ void ConnectionManager::failed(const ConnectionKey& key, const ConnectFailure& f
     Endpoint& endpoint = endpoint_of(guard, key);
     if (key.slot != 0) {
         for (const Route& route : endpoint.routes()->routes) {
-            if (failure.cause == ConnectFailure::Cause::kRouteFailed &&
-                connections_->slot_of(key.peer, route) == key.slot)
+            if (connections_->slot_of(key.peer, route) != key.slot) continue;
+            endpoint.on_route_failed(guard, route);
+            if (failure.cause == ConnectFailure::Cause::kRouteFailed)
                 rails_.on_route_failed(guard, endpoint, route);
         }
         rails_.come_back_to(endpoint);
+        progress_.follow_up(guard);
         return reporter_.trace(guard, "a rail to " + describe(endpoint) + " failed: " + failure.details);
     }
     endpoint.on_connect_failed();

@@ -28,7 +28,8 @@ std::vector<Route> RailKeeper::missing_routes(const ServiceGuard& /*proof*/, End
             route.is_rail &&
             (present.wants_rails() || present.misses(route) ||
              is_much_slower(speed_of(*present.primary()), connections.speed_of(*routes.modex, route)));
-        if (is_wanted_rail || (endpoint.lacks_rail_for_atomic() && leads_to_atomics(routes, route)))
+        if (is_wanted_rail || endpoint.wants_for_gpu(route) ||
+            (endpoint.lacks_rail_for_atomic() && leads_to_atomics(routes, route)))
             missing.push_back(route);
     }
     return missing;

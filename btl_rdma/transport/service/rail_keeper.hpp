@@ -22,6 +22,7 @@ class RailKeeper {
     //  - every rail, once there has been a large transfer;
     //  - a rail that it has lost, to find out whether that is dead, and when it is back;
     //  - the fast rails, while its messages take a fallback;
+    //  - the routes between the devices that are nearest to the GPUs of its transfers;
     //  - any route to the device that does the peer's atomics, while one waits for that.
     std::vector<Route> missing_routes(const ServiceGuard& proof, Endpoint& endpoint,
                                       Connections& connections);

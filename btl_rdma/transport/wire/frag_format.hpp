@@ -29,6 +29,7 @@ enum class FragKind : std::uint8_t {
     kPause = 14,         // asks the peer to send no more messages
     kResume = 15,        // lets it send messages again
     kFlush = 16,         // asks for as many kNothing as the tag says, which uses up receive buffers
+    kWantKeys = 17,      // asks that messages be registered also on the device that the tag names
 };
 
 // A bit in FragHeader::kind: the sender is short of buffers, or waits to hear of this very frag.

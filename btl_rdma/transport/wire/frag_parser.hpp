@@ -56,7 +56,7 @@ constexpr bool is_control(FragKind kind, std::size_t body_bytes) {
     if (kind == FragKind::kGrant) return body_bytes == sizeof(Grant);
     if (kind == FragKind::kWindowRequest) return body_bytes >= kWindowRequestBytes;
     if (kind == FragKind::kWindowReply) return true;
-    return kind >= FragKind::kNothing && kind <= FragKind::kFlush && body_bytes == 0;
+    return kind >= FragKind::kNothing && kind <= FragKind::kWantKeys && body_bytes == 0;
 }
 
 // Holds the segments of a message until the last comes, so there is one parser for each sender.

@@ -6,6 +6,7 @@
 
 #include <cerrno>
 
+#include "test/sim/core/gpu_memory.hpp"
 #include "test/sim/core/mailbox.hpp"
 #include "test/sim/core/pinning.hpp"
 #include "test/sim/core/queues.hpp"
@@ -82,17 +83,22 @@ int make_context(Device& device, Mailbox*& made) {
     return 0;
 }
 
-int fault_in(const Region& region) {
+int fault_in(Region& region) {
     const uint64_t page = getpagesize();
-    const auto& [start, length, iova, access] = region;
+    const auto [start, length, iova, access, is_on_gpu] = region;
     if (const int error = check_access(access)) return error;
     if (length == 0 || start + length < start || iova % page != start % page) return EINVAL;
+    if (attach_peer_memory(region) == 0) return 0;
     if (whole_pages(region) > memlock_limit()) return ENOMEM;
     return can_pin(start - start % page, whole_pages(region), access & IBV_ACCESS_LOCAL_WRITE) ? 0 : EFAULT;
 }
 
 int make_mr(Device& device, Object& pd, const Region& region, Mr*& made) {
-    if (should_fail(Call::kRegMr) || !can_pin_more(whole_pages(region))) return ENOMEM;
+    const uint64_t pinned = region.is_on_gpu ? 0 : whole_pages(region);
+    if (should_fail(Call::kRegMr) || !can_pin_more(pinned)) {
+        detach(region);
+        return ENOMEM;
+    }
     Mr& mr = *(made = make<Mr>());
     enroll(mr, Kind::kMr, this_process(), device.id, next_key_number(device));
     mr.pd = &pd;
@@ -101,7 +107,8 @@ int make_mr(Device& device, Object& pd, const Region& region, Mr*& made) {
     mr.iova = region.iova;
     mr.length = region.length;
     mr.access = region.access;
-    set_pinned(mr, whole_pages(region));
+    mr.is_on_gpu = region.is_on_gpu;
+    set_pinned(mr, pinned);
     ++device.counts.registrations;
     device.counts.registered_bytes += region.length;
     ++this_process().counts.registrations;

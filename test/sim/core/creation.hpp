@@ -10,6 +10,7 @@ struct Region {
     uint64_t length;
     uint64_t iova;
     unsigned access;
+    bool is_on_gpu = false;  // `start` is then the device's own mapping, which is not charged as pinned
 };
 
 struct QpParts {
@@ -21,8 +22,8 @@ struct QpParts {
 };
 
 int make_context(Device& device, Mailbox*& made);
-// The slow part of a registration, which is done without the lock.
-int fault_in(const Region& region);
+// The slow part of a registration, which is done without the lock. It may find GPU memory.
+int fault_in(Region& region);
 int make_mr(Device& device, Object& pd, const Region& region, Mr*& made);
 int make_cq(Mailbox& context, Mailbox* channel, uint32_t depth, uint64_t pinned, Cq*& made);
 int make_srq(Mailbox& context, Object& pd, const ibv_srq_attr& attr, uint64_t pinned, Srq*& made);

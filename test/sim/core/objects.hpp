@@ -82,6 +82,7 @@ struct Mr : Object {
     uint64_t iova;
     uint64_t length;
     unsigned access;
+    bool is_on_gpu;
 };
 // The two keys of a region differ, so that one cannot stand in for the other.
 constexpr uint32_t local_key(uint32_t number) { return number << 8 | 0x1c; }

@@ -66,6 +66,8 @@ struct Options {
     bool in_namespace = false;
     bool soft_roce = false;
     bool old_kernel = false;
+    bool no_dma_buf = false;
+    bool peer_memory = false;
     bool bonded = false;
     bool host_routes = false;
     bool connectx =

@@ -6,6 +6,7 @@
 
 #include "test/sim/adapter/queues.hpp"
 #include "test/sim/core/connections.hpp"
+#include "test/sim/core/gpu_memory.hpp"
 #include "test/sim/core/mailbox.hpp"
 #include "test/sim/core/pinning.hpp"
 #include "test/sim/core/wire.hpp"
@@ -316,9 +317,13 @@ void remove_verbs_object(Object& object) {
             --srq.pd->users;
             break;
         }
-        case Kind::kMr:
-            --static_cast<Mr&>(object).pd->users;
+        case Kind::kMr: {
+            const auto& mr = static_cast<Mr&>(object);
+            --mr.pd->users;
+            if (mr.is_on_gpu && mr.owner->pid == getpid())
+                detach({mr.address, mr.length, mr.iova, mr.access, true});
             break;
+        }
         case Kind::kAh:
         case Kind::kPd:
             break;

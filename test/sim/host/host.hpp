@@ -24,6 +24,9 @@ inline bool routes_by_source(const Interface& interface) {
     return options().host_routes && interface.port && is_ethernet(*interface.port);
 }
 
+// Answers RDMA_VERBS_IOCTL with an error number. Each of the two preloaded libraries has its own.
+int run_verbs_method(int fd, void* argument);
+
 template <class Function>
 Function* next_definition(const char* name) {
     return reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name));

@@ -4,6 +4,7 @@
 #include <net/if_arp.h>
 #include <netinet/in.h>
 #include <netpacket/packet.h>
+#include <rdma/rdma_user_ioctl_cmds.h>
 #include <sys/ioctl.h>
 
 #include <cerrno>
@@ -184,6 +185,9 @@ int ioctl(int fd, unsigned long request, ...) noexcept {
         case SIOCGIFHWADDR:
         case SIOCGIFMTU:
             return describe_interface(request, *static_cast<ifreq*>(argument));
+        case RDMA_VERBS_IOCTL:
+            errno = run_verbs_method(fd, argument);
+            return errno == 0 ? 0 : -1;
         default:
             return next(fd, request, argument);
     }

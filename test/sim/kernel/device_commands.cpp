@@ -141,7 +141,7 @@ int deallocate_pd(const Command& command) {
 
 int register_mr(const Command& command) {
     const auto request = command.request<ib_uverbs_reg_mr>();
-    const Region region{request.start, request.length, request.hca_va, request.access_flags};
+    Region region{request.start, request.length, request.hca_va, request.access_flags};
     if (const int error = fault_in(region)) return error;
     const Guard guard;
     auto* pd = command.find<Object>(Kind::kPd, request.pd_handle);

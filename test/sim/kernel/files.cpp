@@ -238,7 +238,6 @@ ssize_t read(int fd, void* out, size_t room) {
     return mailbox ? read_event(*mailbox, out, room) : next(fd, out, room);
 }
 
-// The file answers ioctl with ENOTTY, so libibverbs sends all its commands this way.
 ssize_t write(int fd, const void* data, size_t size) {
     static constinit Next<ssize_t(int, const void*, size_t)> next("write");
     DeviceFile* file = device_file(fd);

@@ -40,6 +40,8 @@ constexpr Option kOptions[] = {
     {"no-umad", &Options::no_umad, "the management devices cannot be opened"},
     {"soft-roce", &Options::soft_roce, "RoCE devices are Soft-RoCE, with its vendor and its defects"},
     {"old-kernel", &Options::old_kernel, "the kernel does not copy pinned pages on fork"},
+    {"no-dma-buf", &Options::no_dma_buf, "devices register no dma-buf"},
+    {"peer-memory", &Options::peer_memory, "a peer-memory driver registers the stand-in GPUs' addresses"},
     {"bonded", &Options::bonded, "each RoCE port is a bond of two links"},
     {"host-routes", &Options::host_routes, "Ethernet ports have /32 addresses, and routes chosen by source"},
     {"seed", &Options::seed, "seed of every random choice (1)", 0, UINT64_MAX},

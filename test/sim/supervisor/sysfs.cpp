@@ -85,6 +85,7 @@ void write_sysfs(const Port& port) {
     const fs::path root = classes / "infiniband" / device.name;
     const fs::path folder = root / "ports" / std::to_string(port.number);
     if (options().connectx && !fs::exists(root)) write_pci_device(device, classes);
+    if (options().peer_memory) write_attribute(classes.parent_path() / "module/nvidia_peermem/version", "1");
     // Only once, since a test may have put the device elsewhere.
     if (!fs::exists(root)) write_attribute(root / "device/numa_node", std::to_string(device.numa_node));
     if (const std::string name = port.interface; port.bonded) {

@@ -1,12 +1,32 @@
 // Protection domains, memory regions and address handles.
 #include "test/sim/core/creation.hpp"
+#include "test/sim/core/gpu_memory.hpp"
 #include "test/sim/core/transitions.hpp"
+#include "test/sim/host/host.hpp"
 #include "test/sim/verbs/handles.hpp"
 
 #undef ibv_reg_mr
 #undef ibv_reg_mr_iova
 
 namespace btl_rdma::sim {
+namespace {
+
+ibv_mr* create_mr(ibv_pd* pd, void* address, const Region& region) {
+    return create_on<ibv_mr, MrHandle>(pd->context, [&](MrHandle& handle) {
+        if (const int error = make_mr(device_of(pd->context), shared(pd), region, handle.shared))
+            return error;
+        const Mr& mr = *handle.shared;
+        handle.visible = {pd->context,          pd, address, region.length, mr.number, local_key(mr.number),
+                          remote_key(mr.number)};
+        return 0;
+    });
+}
+
+}  // namespace
+
+// The stand-in library has no device files.
+int run_verbs_method(int /*fd*/, void* /*argument*/) { return ENOTTY; }
+
 extern "C" {
 
 ibv_pd* ibv_alloc_pd(ibv_context* context) {
@@ -37,16 +57,15 @@ int ibv_dealloc_pd(ibv_pd* pd) {
 }
 
 ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* address, size_t length, uint64_t iova, unsigned access) {
-    const Region region{reinterpret_cast<uint64_t>(address), length, iova, access};
+    Region region{reinterpret_cast<uint64_t>(address), length, iova, access};
     if (const int error = fault_in(region)) return refuse(error);
-    return create_on<ibv_mr, MrHandle>(pd->context, [&](MrHandle& handle) {
-        if (const int error = make_mr(device_of(pd->context), shared(pd), region, handle.shared))
-            return error;
-        const Mr& mr = *handle.shared;
-        handle.visible = {pd->context,          pd, address, length, mr.number, local_key(mr.number),
-                          remote_key(mr.number)};
-        return 0;
-    });
+    return create_mr(pd, address, region);
+}
+
+ibv_mr* ibv_reg_dmabuf_mr(ibv_pd* pd, uint64_t offset, size_t length, uint64_t iova, int fd, int access) {
+    Region region{offset, length, iova, static_cast<unsigned>(access)};
+    if (const int error = attach_dma_buf(fd, region)) return refuse(error);
+    return create_mr(pd, nullptr, region);
 }
 
 ibv_mr* ibv_reg_mr_iova(ibv_pd* pd, void* address, size_t length, uint64_t iova, int access) {

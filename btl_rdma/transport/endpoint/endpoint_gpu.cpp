@@ -1,0 +1,47 @@
+// What an endpoint does for transfers with GPU memory at either end.
+#include <array>
+
+#include "btl_rdma/transport/endpoint/endpoint.hpp"
+
+namespace btl_rdma {
+
+GpuRails& Endpoint::gpu_rails() {
+    if (!gpu_rails_) gpu_rails_ = std::make_unique<GpuRails>();
+    return *gpu_rails_;
+}
+
+DeviceSet Endpoint::plan_for_gpu(const Transfer& transfer, DeviceSet nearest) {
+    if (!routes_) return kAllDevices;
+    std::array<Rail*, kMaxPorts + 1> room;
+    return gpu_rails().plan(*routes_, connections_.usable_rails(room), transfer, nearest);
+}
+
+// False if the first transfer has to wait.
+bool Endpoint::post_for_gpu(const PeerRoutes& routes) {
+    std::array<Rail*, kMaxPorts + 1> room;
+    const GpuRails::Choice choice =
+        gpu_rails().choose(routes, connections_.usable_rails(room), transfers_.first(), Clock::now());
+    if (choice.wants_more && has_other_routes()) schedule_reconcile();
+    if (const std::optional<std::uint8_t> device = gpu_rails_->key_to_ask_for()) {
+        WrBatch batch(connections_.primary()->sends());
+        if (!sender_.has_resends() &&
+            sender_.send_copy(batch, FragKind::kWantKeys, FragClass::kControl, {{}, {}, *device}))
+            gpu_rails_->note_asked(*device);
+        batch.ring_doorbell();
+    }
+    return !choice.has_to_wait && transfers_.post_first_on(choice.rails);
+}
+
+// A route that is no rail and has never worked is probably not cabled, and is not tried for ever.
+bool Endpoint::wants_for_gpu(const Route& route) const {
+    return gpu_rails_ && gpu_rails_->wants(route) &&
+           (!gpu_rails_->is_unreachable(route) || route.is_rail || connections_.misses(route));
+}
+
+void Endpoint::on_route_failed(const ServiceGuard& /*proof*/, const Route& route) {
+    if (!gpu_rails_) return;
+    gpu_rails_->note_unreachable(route);
+    if (transfers_.has_waiting()) post_pending();
+}
+
+}  // namespace btl_rdma
