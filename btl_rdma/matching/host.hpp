@@ -23,6 +23,9 @@ class Host {
     // Lets the other end read the bytes, or the first of them. It may also be called without the lock.
     virtual Offer offer(Link& link, Bytes bytes) = 0;
     virtual void withdraw(Link& link, const Offer& offer) = 0;
+    // A buffer of Link::most_staged_bytes, or null. Asked only for a link that has that size.
+    virtual std::byte* take_staging_buffer() = 0;
+    virtual void give_back_staging_buffer(std::byte* buffer) = 0;
     // Asked only about a context that Engine::revoke has been called for.
     virtual bool is_revoked(Context& context, std::int32_t tag) = 0;
     [[noreturn]] virtual void end_job(const std::string& reason) = 0;

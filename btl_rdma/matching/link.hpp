@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -53,7 +54,7 @@ struct Link {
     std::size_t most_eager_bytes = 0;     // of a message with its head
     std::size_t most_piece_bytes = 0;     // of a kData message with its head
     std::size_t most_fetch_bytes = 0;     // 0 if it cannot read
-    std::size_t most_staged_bytes = 0;    // of a staged fetch; 0 if it cannot offer or fetch GPU memory
+    std::size_t most_staged_bytes = 0;    // of a staging buffer; 0 if it cannot offer or fetch GPU memory
     std::size_t most_staged_fetches = 0;  // in flight
     std::uint32_t route = 0;              // equal at two ends that understand each other's keys
     bool is_direct = false;               // the service thread may use it
@@ -63,6 +64,11 @@ struct Link {
     Fifo<Send> waiting;
     Fifo<Send> streams;
     Fifo<Receive> fetching;
+    struct Staging {
+        Fifo<Send> sends;                     // the first has the buffers
+        std::array<std::byte*, 2> buffers{};  // the part that is offered, and the next
+        std::size_t bytes_ahead = 0;          // in the second
+    } staging;
     // What the Host has been given and has not sent yet.
     std::size_t queued_bytes = 0;
     std::size_t queued_pieces = 0;

@@ -21,7 +21,8 @@ libbtl_rdma_matching_la_SOURCES = \
     btl_rdma/matching/receiver.cpp \
     btl_rdma/matching/receiver.hpp \
     btl_rdma/matching/sender.cpp \
-    btl_rdma/matching/sender.hpp
+    btl_rdma/matching/sender.hpp \
+    btl_rdma/matching/sender_staging.cpp
 
 # The fake network and the random sequences are optimised, unlike other test code, since there are 100,000 of those.
 check_LTLIBRARIES += test/unit/libmatching_fakes.la

@@ -61,7 +61,14 @@ struct Send {
 
     Outcome outcome;
 
-    enum class State : std::uint8_t { kWaiting, kAwaitingReceiver, kStreaming, kLeaving };
+    enum class State : std::uint8_t {
+        kWaiting,
+        kAwaitingReceiver,
+        kAwaitingStaging,
+        kStaged,
+        kStreaming,
+        kLeaving
+    };
     State state;
     std::uint32_t parcels;  // that are not sent yet
     Send* next;
@@ -71,7 +78,7 @@ struct Send {
     const Context* named_by;  // null if the envelope has the receiver's number for the context
     Offer offer;
     Handle receive;
-    std::size_t offset;  // of the next byte to stream
+    std::size_t offset;  // of the next byte to stream or to stage
     std::size_t end;
 };
 

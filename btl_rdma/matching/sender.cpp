@@ -16,9 +16,13 @@ constexpr std::size_t kMostQueuedPieces = 4;
 
 std::size_t weight_of(const Parcel& parcel) { return sizeof(Parcel) + parcel.message.size(); }
 
-OfferedPart part_of(const Send& send, std::size_t offset) {
+bool awaits_receiver(const Send& send) {
+    return send.state == State::kAwaitingReceiver || send.state == State::kStaged;
+}
+
+OfferedPart part_of(const Send& send, const std::byte* first) {
     if (send.offer.length == 0) return {0, 0, 0};
-    return {reinterpret_cast<std::uintptr_t>(send.buffer.data + offset), send.offer.length, send.link->route};
+    return {reinterpret_cast<std::uintptr_t>(first), send.offer.length, send.link->route};
 }
 
 }  // namespace
@@ -57,6 +61,7 @@ void Sender::retire(Parcel& parcel) {
     Send* const send = sends_.find(parcel.send);
     if (send != nullptr && --send->parcels == 0 && send->state == State::kLeaving)
         finish(*send, Outcome::kDone);
+    if (parcel.kind() == Kind::kOffer && !link.staging.sends.empty()) copy_ahead(*link.staging.sends.front());
     outbox_.free(parcel);
 }
 
@@ -72,7 +77,7 @@ Parcel& Sender::first_parcel(Send& send) {
     if (const Context* context = send.named_by; context != nullptr && context->name)
         named = {context->name->high, context->name->low, context->number, static_cast<std::uint32_t>(kind)};
     // The send's handle comes first, which is all of it that kSynchronous has.
-    const RequestHead request{send.handle, size, part_of(send, 0)};
+    const RequestHead request{send.handle, size, part_of(send, send.buffer.data)};
     const std::size_t request_bytes = is_eager ? head_bytes - named_bytes - sizeof(Envelope) : sizeof request;
     Parcel& parcel = outbox_.make_parcel(link, named_bytes != 0 ? Kind::kNamed : kind,
                                          {bytes_of(named).first(named_bytes), bytes_of(send.envelope),
@@ -127,31 +132,56 @@ std::size_t Sender::load(Parcel& parcel, Send& send, std::size_t offset, std::si
 bool Sender::on_pull(const Pull& pull) {
     Send* const send = sends_.find(pull.send);
     if (send == nullptr) return true;  // it has failed meanwhile
-    if (send->state != State::kAwaitingReceiver || pull.offset >= pull.end || pull.end > send->buffer.size ||
-        (pull.offset != 0 && !send->link->can_address(send->buffer)))
-        return false;
     Link& link = *send->link;
+    if (!awaits_receiver(*send) || pull.offset >= pull.end || pull.end > send->buffer.size ||
+        (pull.offset != 0 && !link.can_address(send->buffer)))
+        return false;
     withdraw(*send);
-    if (pull.wants_offer != 0 && link.can_address(send->buffer) && pull.end > link.most_eager_bytes)
-        send->offer = host_.offer(link, {send->buffer.data + pull.offset, pull.end - pull.offset});
-    if (send->offer.length != 0) {
-        const OfferHead head{pull.receive, part_of(*send, pull.offset)};
-        outbox_.send_control(link, Kind::kOffer, {bytes_of(head), send->offer.keys});
-        return true;
-    }
-    send->state = State::kStreaming;
+    const bool is_staged = send->state == State::kStaged;
+    if (is_staged && (pull.offset != send->offset || pull.end != send->end)) link.staging.bytes_ahead = 0;
     send->receive = pull.receive;
     send->offset = pull.offset;
     send->end = pull.end;
-    link.streams.push_back(send);
-    outbox_.mark_due(link);
+    const bool may_offer =
+        pull.wants_offer != 0 && link.can_address(send->buffer) && pull.end > link.most_eager_bytes;
+    if (is_staged) {
+        if (may_offer && offer_staged(*send)) return true;
+        leave_staging(link);
+    } else if (may_offer) {
+        const Bytes rest(send->buffer.data + pull.offset, pull.end - pull.offset);
+        if (send->offer = host_.offer(link, rest); send->offer.length != 0) {
+            send_offer(*send, rest.data());
+            return true;
+        }
+        // What fits in one piece is not worth a further round trip.
+        if (send->buffer.packer != nullptr && rest.size() > link.most_piece_bytes) {
+            queue_for_staging(*send);
+            return true;
+        }
+    }
+    stream(*send);
     return true;
+}
+
+void Sender::send_offer(const Send& send, const std::byte* first) {
+    const OfferHead head{send.receive, part_of(send, first)};
+    outbox_.send_control(*send.link, Kind::kOffer, {bytes_of(head), send.offer.keys});
+}
+
+void Sender::stream(Send& send) {
+    send.state = State::kStreaming;
+    send.link->streams.push_back(&send);
+    outbox_.mark_due(*send.link);
 }
 
 bool Sender::on_done(const Done& done) {
     Send* const send = sends_.find(done.send);
     if (send == nullptr) return true;
-    if (send->state != State::kAwaitingReceiver) return false;
+    if (!awaits_receiver(*send)) return false;
+    if (send->state == State::kStaged) [[unlikely]] {
+        withdraw(*send);
+        leave_staging(*send->link);
+    }
     finish(*send, done.is_refused != 0 ? Outcome::kRevoked : Outcome::kDone);
     return true;
 }
@@ -160,10 +190,12 @@ void Sender::fail(Link& link) {
     link.has_failed = true;
     while (!link.waiting.empty()) link.waiting.pop_front();
     while (!link.streams.empty()) link.streams.pop_front();
+    while (!link.staging.sends.empty()) link.staging.sends.pop_front();
     link.update_opening();
     sends_.for_each([&](Send& send) {
         if (send.link == &link) finish(send, Outcome::kPeerFailed);
     });
+    stage_next(link);  // with no send in line, it gives the buffers back
 }
 
 void Sender::withdraw(Send& send) {

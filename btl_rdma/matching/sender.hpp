@@ -25,8 +25,17 @@ class Sender {
     Parcel& first_parcel(Send& send);
     Parcel& next_piece(Send& send);
     std::size_t load(Parcel& parcel, Send& send, std::size_t offset, std::size_t size);
+    void send_offer(const Send& send, const std::byte* first);
+    void stream(Send& send);
     void withdraw(Send& send);
     void finish(Send& send, Outcome outcome);
+
+    // In sender_staging.cpp.
+    void queue_for_staging(Send& send);
+    void stage_next(Link& link);
+    bool offer_staged(Send& send);
+    void copy_ahead(Send& send);
+    void leave_staging(Link& link);
 
     Host& host_;
     Outbox& outbox_;

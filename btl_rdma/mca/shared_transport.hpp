@@ -46,6 +46,9 @@ class SharedTransport {
     virtual bool fetch(Peer& peer, matching::Fetch& fetch, const ServiceGuard* service) = 0;
     virtual void end_fetch(matching::Fetch& fetch) = 0;
     virtual void release(const Keys* keys) = 0;
+    // Only for a link that takes GPU memory. Null if none is free.
+    virtual std::byte* take_staging_buffer() = 0;
+    virtual void give_back_staging_buffer(std::byte* buffer) = 0;
     // For bytes that the PML has copied to or from GPU memory.
     virtual void count_staged(std::size_t bytes) = 0;
     virtual void give_up(Peer& peer, const std::string& reason) = 0;

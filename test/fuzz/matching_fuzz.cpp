@@ -1,5 +1,6 @@
 // sources: btl_rdma/matching/arrivals.cpp btl_rdma/matching/engine.cpp btl_rdma/matching/matcher.cpp
 // sources: btl_rdma/matching/block_pool.cpp btl_rdma/matching/receiver.cpp btl_rdma/matching/sender.cpp
+// sources: btl_rdma/matching/sender_staging.cpp
 // The input is a run of messages for an engine with sends and receives under way: for each a byte that
 // chooses its kind, a byte for its length, and then its bytes. Whatever they say, the engine stays within the
 // buffers, leaks nothing, and ends each operation once.
@@ -18,7 +19,7 @@ struct JobEnded {};
 // Each is on the heap by itself, so that the sanitizer knows where it ends.
 struct Memory final : Packer {
     explicit Memory(std::size_t size) : bytes(size) {}
-    [[nodiscard]] bool is_contiguous_on_gpu() const override { return false; }
+    [[nodiscard]] bool is_contiguous_on_gpu() const override { return bytes.size() % 2 != 0; }
     std::size_t pack(std::size_t offset, std::span<std::byte> to) override {
         const std::size_t size = std::min(to.size(), bytes.size() - offset);
         std::copy_n(bytes.data() + offset, size, to.data());
@@ -35,12 +36,15 @@ class Victim final : Host {
   public:
     Victim() {
         link_.most_eager_bytes = link_.most_piece_bytes = link_.most_fetch_bytes = 100;
+        link_.most_staged_bytes = 70;
+        link_.most_staged_fetches = 2;
         engine_.add(plain_);
         for (const bool is_packed : {false, true}) {
             start_send(300, false, is_packed);
             start_send(8, true, is_packed);
             post(0, is_packed ? 1 : 0, 150, is_packed);
         }
+        start_send(301, false, true);  // an odd size stands for GPU memory
         engine_.flush();
     }
 
@@ -86,7 +90,8 @@ class Victim final : Host {
 
     Buffer make_buffer(std::size_t size, bool is_packed) {
         Memory& memory = memories_.emplace_back(size);
-        return is_packed ? Buffer{nullptr, size, &memory} : Buffer{memory.bytes.data(), size, nullptr};
+        return {!is_packed || memory.is_contiguous_on_gpu() ? memory.bytes.data() : nullptr, size,
+                is_packed ? &memory : nullptr};
     }
     void start_send(std::size_t size, bool is_synchronous, bool is_packed) {
         Send& send = sends_.emplace_back();
@@ -106,10 +111,13 @@ class Victim final : Host {
     Link* link_to(Context& /*context*/, std::uint32_t rank) override { return rank == 0 ? &link_ : nullptr; }
     Link* find_link(std::uint64_t process) override { return process == 0 ? &link_ : nullptr; }
     Offer offer(Link& /*link*/, Bytes bytes) override {
+        if (bytes.size() % 2 != 0) return {};
         ++offers_;
         return {joined({&bytes, 1}).size(), nullptr, {}};
     }
     void withdraw(Link& /*link*/, const Offer& /*offer*/) override { --offers_; }
+    std::byte* take_staging_buffer() override { return new std::byte[link_.most_staged_bytes]; }
+    void give_back_staging_buffer(std::byte* buffer) override { delete[] buffer; }
     bool is_revoked(Context& /*context*/, std::int32_t tag) override { return tag >= 0; }
     [[noreturn]] void end_job(const std::string& /*reason*/) override { throw JobEnded(); }
     bool send(Parcel& parcel, const ServiceGuard* /*service*/) override {

@@ -152,6 +152,17 @@ const Case pinned("staged_gpu/buffers_are_locked_and_several_travel_at_once", []
     if (job.leads()) verify(memory.view, memory.size, 1);
 });
 
+// ob1 copies a message from GPU memory by its own protocol.
+const Case pinned_source("staged_source/both_ends_use_staging_buffers", [] {
+    const Allocated own(0, 8 * kMiB + 5);
+    const Counter sent("bytes_sent"), staged("gpu_staged_bytes");
+    const std::uint64_t locked = gpus().copied_with_locked_pages;
+    pass_on(own, own.size, 1);
+    check(gpus().copied_with_locked_pages - locked == own.size, "pageable memory was used");
+    check(sent.growth() < kControlBytes, "%" PRIu64 " bytes went by fragments", sent.growth());
+    staged.expect_exactly(own.size);
+});
+
 std::string port_beside(int gpu) { return "simib" + std::to_string(gpu) + ":1"; }
 
 // Whether the adapter on that GPU's switch has carried the payload, and nothing was staged.

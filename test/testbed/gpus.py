@@ -1,8 +1,10 @@
 """Gives the hosts of a place the stand-in GPUs, each on a PCI switch with one adapter."""
 
+import os
 from pathlib import Path
 
 from testbed.host import Host
+from testbed.settings import CONDA
 
 GPUS = 4
 VENDOR_IDS = {"cuda": "10de", "rocm": "1002", "ze": "8086"}
@@ -45,7 +47,9 @@ def write_topology(directory: Path, component: str) -> Path:
 def with_gpus(host: Host, component: str = "cuda", quirks: str = "") -> Host:
     """conda-forge's Open MPI has the real accelerator component for CUDA. Debian's gets stand-ins for all three."""
     vendors = host.build / "test/accelerator/vendors"
-    if host.place.build != "conda":
+    if host.place.build == "conda":
+        host = host.with_env(PATH=f"{CONDA / 'bin'}:{os.environ['PATH']}")
+    else:
         host = host.with_components(host.build / "components", vendors / "components")
     settings = {
         "LD_LIBRARY_PATH": vendors / "lib",

@@ -10,6 +10,7 @@ constexpr std::byte kUntouched{0xa5};
 constexpr std::size_t kGuardBytes = 16;
 // Packing stops only between numbers of this size, which divides no piece.
 constexpr std::size_t kNumberBytes = 12;
+constexpr std::size_t kStagingBytes = 40;
 // It is a prime, so that no misplaced piece of a long payload can pass for the right one.
 constexpr std::size_t kPatternBytes = 4099;
 
@@ -91,7 +92,7 @@ Process::Process(Network& network, std::uint32_t rank)
         way.most_eager_bytes = settings.most_eager_bytes;
         way.most_piece_bytes = settings.most_piece_bytes;
         way.most_fetch_bytes = network.one_in(8) ? 0 : settings.most_fetch_bytes;
-        way.most_staged_bytes = peer % 2 == rank % 2 ? 0 : settings.most_fetch_bytes / 3;
+        way.most_staged_bytes = peer % 2 == rank % 2 ? 0 : kStagingBytes;
         way.most_staged_fetches = 2;
         way.route = network.one_in(16) ? 2 : 1;
         way.is_direct = peer != rank && !network.one_in(4);
@@ -196,6 +197,15 @@ Offer Process::offer(Link& link, Bytes bytes) {
     if (network_.one_in(3)) bytes = bytes.first(1 + network_.settings_.dice->below(bytes.size()));
     Exposed& exposed = *offers_.emplace_back(std::make_unique<Exposed>(Exposed{bytes, ++last_key_}));
     return {bytes.size(), &exposed, bytes_of(exposed.key)};
+}
+
+std::byte* Process::take_staging_buffer() {
+    return network_.one_in(8) ? nullptr : staging_buffers_.emplace_back(kStagingBytes).data();
+}
+
+void Process::give_back_staging_buffer(std::byte* buffer) {
+    const auto is_it = [&](const auto& each) { return each.data() == buffer; };
+    insist(std::erase_if(staging_buffers_, is_it) == 1, "a staging buffer comes back once");
 }
 
 void Process::withdraw(Link& /*link*/, const Offer& offer) {

@@ -150,7 +150,7 @@ class Process final : private Host {
     [[nodiscard]] bool is_throttled_by(std::uint32_t rank) const { return links_.at(rank).is_throttled(); }
     // Nothing is offered, under way or left to flush.
     [[nodiscard]] bool is_at_rest() const {
-        return offers_.empty() && !engine_.is_busy() && !engine_.needs_flush();
+        return offers_.empty() && staging_buffers_.empty() && !engine_.is_busy() && !engine_.needs_flush();
     }
 
   private:
@@ -171,6 +171,8 @@ class Process final : private Host {
     Link* find_link(std::uint64_t process) override;
     Offer offer(Link& link, Bytes bytes) override;
     void withdraw(Link& link, const Offer& offer) override;
+    std::byte* take_staging_buffer() override;
+    void give_back_staging_buffer(std::byte* buffer) override;
     bool is_revoked(Context& /*context*/, std::int32_t tag) override { return tag >= 0; }
     [[noreturn]] void end_job(const std::string& reason) override { throw std::runtime_error(reason); }
     bool send(Parcel& parcel, const ServiceGuard* service) override;
@@ -188,6 +190,7 @@ class Process final : private Host {
     std::array<Way, kProcesses> links_;
     std::vector<std::unique_ptr<Context>> contexts_;
     std::vector<std::unique_ptr<Exposed>> offers_;
+    std::vector<std::vector<std::byte>> staging_buffers_;
     std::uint64_t last_key_ = 0;
     const ServiceGuard* service_ = nullptr;  // while the service thread is at work here
     bool has_been_served_ = false;           // and the application has not flushed since

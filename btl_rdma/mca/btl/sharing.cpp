@@ -111,6 +111,8 @@ class Sharing final : public SharedTransport {
                                                    : finish_gpu_fetch(fetch);
     }
     void release(const Keys* keys) override { memory().release(keys); }
+    std::byte* take_staging_buffer() override { return memory().gpu()->staging().take(); }
+    void give_back_staging_buffer(std::byte* buffer) override { memory().gpu()->staging().give_back(buffer); }
     void count_staged(std::size_t bytes) override { btl_rdma::count_staged(bytes); }
     void give_up(Peer& peer, const std::string& reason) override { transport().give_up(peer, reason); }
 };

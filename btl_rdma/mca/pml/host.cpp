@@ -81,6 +81,12 @@ std::vector<Route*> OpenMpiHost::take_newly_dead() {
     return dead;
 }
 
+std::byte* OpenMpiHost::take_staging_buffer() { return state().transport->take_staging_buffer(); }
+
+void OpenMpiHost::give_back_staging_buffer(std::byte* buffer) {
+    state().transport->give_back_staging_buffer(buffer);
+}
+
 bool OpenMpiHost::is_revoked(matching::Context& context, std::int32_t tag) {
     return is_revoked_for(own_of(context).comm, tag);
 }

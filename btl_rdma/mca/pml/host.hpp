@@ -34,6 +34,8 @@ class OpenMpiHost final : public matching::Host {
     void withdraw(matching::Link& link, const matching::Offer& offer) override {
         Route::of(link).withdraw(offer);
     }
+    std::byte* take_staging_buffer() override;
+    void give_back_staging_buffer(std::byte* buffer) override;
     bool is_revoked(matching::Context& context, std::int32_t tag) override;
     [[noreturn]] void end_job(const std::string& reason) override;
     bool send(matching::Parcel& parcel, const ServiceGuard* service) override {

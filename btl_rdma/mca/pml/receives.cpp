@@ -9,10 +9,20 @@ using Posting = matching::Engine::Posting;
 // No smaller message is worth moving while the program is outside MPI.
 constexpr std::size_t kLeastAssistedBytes = 16 * 1024;
 
+// The service thread can read from a peer only once an application thread has looked it up.
+[[gnu::noinline]] void prepare_for_rendezvous(ompi_communicator_t& comm, int source) {
+    if (source == MPI_ANY_SOURCE || state().transport == nullptr) return;
+    if (matching::Link* const link = link_to(context_of(comm), source)) Route::of(*link).prepare();
+}
+
 template <Threading Mode>
 [[gnu::always_inline]] inline Posting post(Request& request, const Elements& what, int source, int tag,
                                            ompi_communicator_t& comm) {
     request.receive.key = matching::key_of(source, tag);
+    // The service thread may take the request as soon as this is posted, and GPU memory is dear to copy.
+    if (!what.are_plain() && what.bytes().size() >= kLeastAssistedBytes) [[unlikely]] {
+        prepare_for_rendezvous(comm, source);
+    }
     request.describe(request.receive.buffer, what, Direction::kReceive);
     const Exclusive<Mode> exclusive;
     return engine().post<Mode>(context_of(comm), request.receive);
@@ -39,12 +49,6 @@ int receive(void* address, std::size_t count, ompi_datatype_t* datatype, int sou
     }
     if (posting == Posting::kMatched) flush();
     return finish_blocking(request, status, request.wait<Mode>(MCA_PML_REQUEST_RECV, *comm, source, tag));
-}
-
-// The service thread can read from a peer only once an application thread has looked it up.
-[[gnu::noinline]] void prepare_for_rendezvous(ompi_communicator_t& comm, int source) {
-    if (source == MPI_ANY_SOURCE || state().transport == nullptr) return;
-    if (matching::Link* const link = link_to(context_of(comm), source)) Route::of(*link).prepare();
 }
 
 template <Threading Mode>

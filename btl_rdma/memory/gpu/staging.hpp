@@ -15,7 +15,7 @@ namespace btl_rdma {
 // use. Any thread may use them.
 class StagingBuffers {
   public:
-    static constexpr std::size_t kBytes = 256 * 1024;
+    static constexpr std::size_t kBytes = 512 * 1024;
     // One transfer, or one peer, takes no more than so many.
     static constexpr std::size_t kMostInFlight = 4;
 

@@ -142,6 +142,12 @@ def test_receiver_outside_mpi(host, tally, way):
 
 
 @on_connectx
+@under_own_pml
+def test_a_staged_source(host, tally):
+    tally.cases(by("staging", host).run_cases("staged_source/*"))
+
+
+@on_connectx
 def test_without_rdma_read(host, tally):
     tally.cases(with_gpus(host).run_cases("gpu/messages_*", btl_rdma_flags="send,put"))
 
