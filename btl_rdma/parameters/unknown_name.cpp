@@ -39,7 +39,9 @@ std::string nearest_name(std::string_view typed) {
         const std::size_t distance = edit_distance(typed, name);
         const bool overlaps =
             name.find(typed) != std::string_view::npos || typed.find(name) != std::string_view::npos;
-        return std::pair(distance > 2 && !overlaps, distance);
+        // Two slips leave too little of a short name.
+        const std::size_t most_slips = name.size() > 3 ? 2 : 1;
+        return std::pair(distance > most_slips && !overlaps, distance);
     };
     return std::string(kParameterPrefix) + std::ranges::min_element(parameter_table(), {}, remoteness)->name;
 }

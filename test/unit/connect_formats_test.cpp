@@ -32,7 +32,7 @@ std::string error_of(const std::function<void()>& action) {
 }
 
 const std::string kRequestText =
-    "0000 0600 01 00 3412 0807060504030201 ddccbbaa 05000000 09000000 12 85 05 10 a1 "
+    "0000 0700 01 00 3412 0807060504030201 ddccbbaa 05000000 09000000 12 85 05 10 a1 "
     "00000000000000000000000000000000000000000000 a2";
 
 Handshake request() {
@@ -104,7 +104,7 @@ TEST(FrameFormat, IsTheseBytes) {
 }
 
 const std::string kModexText =
-    "0600 026e31 0807060504030201 1817161514131211 01ee 02"
+    "0700 026e31 0807060504030201 1817161514131211 01ee 02"
     "026962 00 01 01 02 01 01 05 a0860100 01 00 fe800000000000000000000000000009 0400 0180 3930"
     "027278 01 02 02 00 00 02 03 e8030000 02 02 040a000001 78 8813 10fd000000000000000000000000000001 40 8913"
     "01 04c0a80005 70 7017";
@@ -152,8 +152,8 @@ TEST(ModexFormat, RefusesWhatIsShortOrLong) {
 }
 
 TEST(ModexFormat, NamesBothHostsAndVersions) {
-    const std::string text = error_of([] { decode_modex(hex("0700 026e31 ffff"), "n2"); });
-    EXPECT_NE(text.find("host n2 speaks wire version 6 but host n1 speaks wire version 7"), std::string::npos)
+    const std::string text = error_of([] { decode_modex(hex("0800 026e31 ffff"), "n2"); });
+    EXPECT_NE(text.find("host n2 speaks wire version 7 but host n1 speaks wire version 8"), std::string::npos)
         << text;
 }
 

@@ -184,6 +184,18 @@ TEST(ParameterValues, ReachTheirSettings) {
     EXPECT_FALSE(connect.loopback || settings.memory.watch_with_userfaultfd);
 }
 
+TEST(GpuSetting, TakesItsThreeWordsAndThoseOfASwitch) {
+    const auto mode_of = [](const char* text) {
+        ParameterValues values;
+        values.set(*find_parameter("gpu"), text);
+        return make_settings(values).memory.gpu.mode;
+    };
+    for (const char* text : {"", "auto", "AUTO", "on", "1", "true"}) EXPECT_EQ(mode_of(text), GpuMode::kAuto) << text;
+    for (const char* text : {"staged", " 'Staged'\r"}) EXPECT_EQ(mode_of(text), GpuMode::kStaged) << text;
+    for (const char* text : {"off", "0", "no"}) EXPECT_EQ(mode_of(text), GpuMode::kOff) << text;
+    for (const char* text : {"direct", "auto,off"}) EXPECT_THROW(mode_of(text), ParameterError) << text;
+}
+
 TEST(UnknownName, GetsTheNearestRealOne) {
     const std::pair<const char*, const char*> examples[] = {
         {"btl_rdma_requierd", "btl_rdma_required"},      {"opal_btl_rdma_if_inlcude", "btl_rdma_if_include"},

@@ -177,7 +177,7 @@ TEST_F(Parser, RefusesWhatIsMalformed) {
     EXPECT_FALSE(parse(FragKind::kLastSegment, hex("01")));
     EXPECT_FALSE(parse(FragKind::kGrant, Octets(15)));
     EXPECT_FALSE(parse(FragKind{0}, {}));
-    EXPECT_FALSE(parse(FragKind{17}, {}));
+    EXPECT_FALSE(parse(FragKind{18}, {}));
     EXPECT_FALSE(parse(FragKind::kWindowRequest, Octets(31)));
     EXPECT_FALSE(parse(FragKind::kPause, Octets(1)));
     EXPECT_TRUE(messages.empty() && controls.empty());
