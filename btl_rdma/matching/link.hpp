@@ -25,12 +25,12 @@ struct Parcel : Outgoing {
 
 // A read from an offer. The engine sets `local`, `remote` and `length`, and the offer's keys lie behind it.
 struct Fetch : Transfer {
-    // With kStaged, the Host reads into a buffer of its own, and copies from there to the GPU.
+    // With kStaged, the Host puts a buffer of its own in `local`, and Engine::on_fetched copies from there.
     enum class Sink : std::uint8_t { kHost, kGpu, kStaged };
     Sink sink;
-    // These two are for the Host.
-    int gpu;
-    std::byte* destination;
+    int gpu;  // for the Host
+    // With kGpu, a Host that puts the fetch off for its length alone says here how long it may be.
+    std::size_t bytes_that_fit;
 
     Link* link;
     Handle receive;

@@ -104,6 +104,7 @@ struct Receive : Keyed<Receive> {
     std::size_t received;  // up to the start of the offer, while there is one
     std::size_t fetched;   // the end of the fetches that have been started
     std::size_t offer_end;
+    std::size_t most_fetch_bytes;
     std::uint64_t remote;  // the address of the message's first byte at its sender
     std::span<std::byte> keys;
 

@@ -37,6 +37,7 @@ void Receiver::start(Receive& receive, Kind kind, Body body, Link* link) {
         receive.received = 0;
         receive.keys = {};
         receive.is_staged = false;
+        receive.most_fetch_bytes = link->most_fetch_bytes;
         outbox_.count_under_way(*link, 1);
         return accept(receive, request->part, body.first);
     } else {
@@ -111,11 +112,11 @@ Fetch* Receiver::next_fetch(Link& link) {
     fetch.local = receive.buffer.data + receive.fetched;
     fetch.remote = receive.remote + receive.fetched;
     fetch.length = std::min({receive.offer_end - receive.fetched, std::max(kFirstChunkBytes, receive.fetched),
-                             link.most_fetch_bytes});
+                             receive.most_fetch_bytes});
     fetch.sink = Fetch::Sink::kHost;
     if (receive.buffer.packer != nullptr) [[unlikely]] {
         fetch.sink = receive.is_staged ? Fetch::Sink::kStaged : Fetch::Sink::kGpu;
-        if (receive.is_staged) fetch.length = std::min(fetch.length, link.most_staged_bytes);
+        fetch.bytes_that_fit = 0;
         if (receive.is_staged) ++link.staged_fetches;
     }
     fetch.link = &link;
@@ -147,19 +148,32 @@ Receive* Receiver::retire(Fetch& fetch) {
 // failing that the rest is copied.
 void Receiver::on_fetch_put_off(Fetch& fetch) {
     const std::size_t length = fetch.length;
+    const std::size_t fitting = fetch.sink == Fetch::Sink::kGpu ? fetch.bytes_that_fit : 0;
     Receive* const receive = retire(fetch);
     if (receive == nullptr) return;
     if (receive->state == State::kFetchDue) receive->link->fetching.pop_front();
     receive->state = State::kFetching;
     receive->fetched -= length;
-    if (receive->fetches != 0) return;
-    if (receive->buffer.packer != nullptr && !std::exchange(receive->is_staged, true))
+    if (fitting != 0) {
+        receive->most_fetch_bytes = fitting;
         return queue_fetch(*receive);
+    }
+    if (receive->fetches != 0) return;
+    if (receive->buffer.packer != nullptr && !std::exchange(receive->is_staged, true)) {
+        receive->most_fetch_bytes =
+            std::min(receive->link->most_fetch_bytes, receive->link->most_staged_bytes);
+        return queue_fetch(*receive);
+    }
     if (!receive->has_failed_fetch) receive->received = receive->fetched;
     go_on(*receive, false);
 }
 
 void Receiver::on_fetched(Fetch& fetch) {
+    if (fetch.sink == Fetch::Sink::kStaged && !fetch.failed) [[unlikely]] {
+        // A receive that has failed meanwhile has given its buffer back to the program.
+        if (Receive* const receive = receives_.find(fetch.receive))
+            receive->buffer.packer->unpack(fetch.remote - receive->remote, {fetch.local, fetch.length});
+    }
     Receive* const receive = retire(fetch);
     if (receive == nullptr || receive->state == State::kFetchDue) return;
     if (receive->fetched < receive->offer_end) return queue_fetch(*receive);

@@ -73,11 +73,9 @@ class OpenMpiAccelerator final : public Accelerator {
   private:
     [[nodiscard]] bool copy_by_runtime(void* to, const void* from, std::size_t size) const noexcept override {
         const std::optional<GpuPlace> sink = locate(to), source = locate(from);
-        const auto direction = !source ? MCA_ACCELERATOR_TRANSFER_HTOD
-                               : sink  ? MCA_ACCELERATOR_TRANSFER_DTOD
-                                       : MCA_ACCELERATOR_TRANSFER_DTOH;
+        // Told the direction, the component for ROCm has the processor make small copies itself.
         return opal_accelerator.mem_copy(sink ? sink->gpu : kAnyGpu, source ? source->gpu : kAnyGpu, to, from,
-                                         size, direction) == OPAL_SUCCESS;
+                                         size, MCA_ACCELERATOR_TRANSFER_UNSPEC) == OPAL_SUCCESS;
     }
 };
 

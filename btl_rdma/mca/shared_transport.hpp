@@ -40,9 +40,11 @@ class SharedTransport {
     // Fetches the peer's modex entry, which may block.
     virtual void prepare(Peer& peer) = 0;
     virtual bool send(Peer& peer, Outgoing& outgoing, const ServiceGuard* service) = 0;
-    // Null if the bytes are not to be read, or cannot be pinned. It does not take the transport's lock.
-    virtual const Keys* register_source(Peer& peer, Bytes bytes) = 0;
-    // False if the read cannot start. Otherwise `end_fetch` must follow its end.
+    // Null if the bytes are not to be read, or cannot be pinned. It may shorten them. It does not take the
+    // transport's lock.
+    virtual const Keys* register_source(Peer& peer, Bytes& bytes) = 0;
+    // False if the read cannot start. Otherwise `end_fetch` must follow its end, or for a staged one
+    // `give_back_staging_buffer`.
     virtual bool fetch(Peer& peer, matching::Fetch& fetch, const ServiceGuard* service) = 0;
     virtual void end_fetch(matching::Fetch& fetch) = 0;
     virtual void release(const Keys* keys) = 0;

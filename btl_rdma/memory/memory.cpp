@@ -250,7 +250,10 @@ void Memory::note_unmapped(const void* address, std::size_t size) noexcept {
     state_->cache.note_unmapped(AddressRange::of(address, size));
 }
 
-void Memory::collect() noexcept { state_->cache.collect(); }
+void Memory::collect() noexcept {
+    state_->cache.collect();
+    if (state_->gpu) state_->gpu->collect();
+}
 
 MemoryCounters Memory::counters() const noexcept {
     MemoryCounters counters = state_->cache.counters();

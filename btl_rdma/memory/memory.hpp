@@ -122,8 +122,8 @@ class Memory {
     // Tells the cache that the range is about to lose its pages. It takes no lock and allocates nothing, so
     // it is safe inside `free` and signal handlers.
     void note_unmapped(const void* address, std::size_t size) noexcept;
-    // Deregisters cached memory that has been unmapped, at the cost of two loads if there is none. `acquire`
-    // and `find` do this too.
+    // Deregisters cached memory that has been unmapped, as `acquire` and `find` do too, and some GPU memory
+    // that has been freed.
     void collect() noexcept;
 
     [[nodiscard]] MemoryCounters counters() const noexcept;

@@ -3,6 +3,8 @@
 #include <linux/futex.h>
 #include <sys/syscall.h>
 
+#include <algorithm>
+#include <bit>
 #include <cstring>
 #include <new>
 
@@ -143,11 +145,16 @@ WindowTable::AtomicResult WindowTable::update(const WindowKey& key, std::uint64_
         return {Refusal::kNone, apply(std::atomic_ref(*static_cast<std::uint64_t*>(range.address())))};
 
     const std::lock_guard lock(accelerator_atomics_);
-    if (const Refusal refusal = copy(window->is_on_gpu, &word, range.address(), sizeof word);
-        refusal != Refusal::kNone)
+    if (const Refusal refusal = copy(true, &word, range.address(), sizeof word); refusal != Refusal::kNone)
         return {refusal};
     const std::uint64_t old_value = apply(std::atomic_ref(word));
-    return {copy(window->is_on_gpu, range.address(), &word, sizeof word), old_value};
+    // osc/rdma widens a short operand to this word, whose other bytes an adapter may be writing meanwhile.
+    const auto after = std::bit_cast<std::array<std::byte, sizeof word>>(word);
+    const auto before = std::bit_cast<std::array<std::byte, sizeof word>>(old_value);
+    const auto first = std::ranges::mismatch(after, before).in1;
+    const auto end = std::mismatch(after.rbegin(), after.rend(), before.rbegin()).first.base();
+    if (first >= end) return {Refusal::kNone, old_value};
+    return {copy(true, pointer_to(address + (first - after.begin())), &*first, end - first), old_value};
 }
 
 WindowTable::AtomicResult WindowTable::fetch_add(const WindowKey& key, std::uint64_t address,

@@ -8,6 +8,7 @@
 
 extern "C" {
 #include "opal/mca/accelerator/accelerator.h"
+#include "opal/mca/accelerator/base/base.h"
 
 extern opal_accelerator_base_module_t opal_accelerator_null_module;
 #pragma GCC visibility push(default)
@@ -22,6 +23,11 @@ namespace {
 
 std::uintptr_t number_of(const void* address) { return reinterpret_cast<std::uintptr_t>(address); }
 int status_of(int result) { return result == kSuccess ? OPAL_SUCCESS : OPAL_ERROR; }
+
+bool is_rocm() {
+    return std::string_view(opal_accelerator_base_selected_component.base_version.mca_component_name) ==
+           "rocm";
+}
 
 int check_address(const void* address, int* gpu, std::uint64_t* flags) {
     int is_managed = 0;
@@ -38,7 +44,10 @@ int check_address(const void* address, int* gpu, std::uint64_t* flags) {
 }
 
 int copy(int /*to_gpu*/, int /*from_gpu*/, void* to, const void* from, std::size_t size,
-         opal_accelerator_transfer_type_t /*direction*/) {
+         opal_accelerator_transfer_type_t direction) {
+    // The real component for ROCm does this, and the stand-in's memory then faults.
+    if (is_rocm() && direction == MCA_ACCELERATOR_TRANSFER_HTOD && size <= (1 << 20))
+        std::memcpy(to, from, size);
     return status_of(cuMemcpyAsync(number_of(to), number_of(from), size, nullptr));
 }
 

@@ -82,6 +82,10 @@ const Case freed("direct_gpu/freed_memory_is_let_go", [] {
     pass_on(Allocated(0, 16 * kMiB), 16 * kMiB, 1);
     pass_on(later, later.size, 2);
     check(mapped_gpu_bytes() < 16 * kMiB, "%zu bytes are still held", mapped_gpu_bytes());
+
+    // The case's time limit fails it if that takes a further message.
+    pass_on(Allocated(0, 16 * kMiB), 16 * kMiB, 3);
+    while (mapped_gpu_bytes() >= 16 * kMiB) sleep_outside_mpi(0.05);
 });
 
 // The test sets a budget of 8 MiB.
@@ -91,7 +95,8 @@ const Case budget("small_bar/registrations_stay_within_the_budget", [] {
         for (std::size_t at = 0; at + size <= own.size; at += size) {
             const CopyMeter copied;
             pass_on({own.address + at, own.view + at, size}, size, at);
-            check(size > 7 * kMiB || copied.bytes() == 0, "%zu bytes were staged", size);
+            // ob1 offers a message whole or not at all.
+            check((size > 7 * kMiB && !job.own_pml) || copied.bytes() == 0, "%zu bytes were staged", size);
             const std::size_t registered = mapped_gpu_bytes() - own.size;
             check(registered <= 8 * kMiB, "%zu bytes are registered", registered);
         }

@@ -110,6 +110,19 @@ TEST_F(GpuRailChoice, ARouteThatNeverConnectsIsGivenUp) {
     EXPECT_EQ(plan(only_device(1)), only_device(1));
 }
 
+TEST_F(GpuRailChoice, ADeadDeviceCostsOneWaitAndComesBackWithAllItsRoutes) {
+    std::vector<Route> crossing;
+    for (const std::uint8_t remote : {0, 2, 3}) crossing.push_back(add_route(1, remote));
+    set_remote(kAllDevices, only_device(3));
+    EXPECT_EQ(plan(only_device(1)), only_device(1));
+    choose();
+    int polls = 0;
+    while (choose(2 * GpuRails::kPatience).has_to_wait) ASSERT_LT(++polls, 4);
+    EXPECT_NE(plan(only_device(1)), only_device(1));
+    connect(1, 1);
+    for (const Route& route : crossing) EXPECT_FALSE(gpu_rails.is_unreachable(route));
+}
+
 TEST_F(GpuRailChoice, ANearDeviceThatIsMuchSlowerLoses) {
     routes.routes[2].megabits_per_second = 1000;
     set_remote(kAllDevices, 0);

@@ -238,7 +238,12 @@ bool Process::fetch(Fetch& fetch, const ServiceGuard* service) {
     insist(fetch.sink != Fetch::Sink::kStaged ||
                (fetch.length <= way.most_staged_bytes && way.staged_fetches <= way.most_staged_fetches),
            "staging keeps to its link's limits");
+    if (fetch.sink == Fetch::Sink::kGpu && fetch.length > kStagingBytes && network_.one_in(3)) {
+        fetch.bytes_that_fit = kStagingBytes;
+        return false;
+    }
     if (network_.one_in(fetch.sink == Fetch::Sink::kGpu ? 2 : 6)) return false;
+    if (fetch.sink == Fetch::Sink::kStaged) fetch.local = staging_buffers_.emplace_back(kStagingBytes).data();
     if (!way.is_direct && network_.one_in(2)) {  // as shared memory does
         read(fetch);
         flush();
@@ -264,7 +269,9 @@ void Process::read(Fetch& fetch) {
         insist(std::ranges::any_of(peer.offers_, covers), "what is read is still offered");
         std::memcpy(fetch.local, source, fetch.length);
     }
+    std::byte* const staged = fetch.sink == Fetch::Sink::kStaged ? fetch.local : nullptr;
     engine_.on_fetched(fetch);
+    if (staged != nullptr) give_back_staging_buffer(staged);
 }
 
 void Process::complete(Send& send) {

@@ -190,7 +190,8 @@ TEST(GpuSetting, TakesItsThreeWordsAndThoseOfASwitch) {
         values.set(*find_parameter("gpu"), text);
         return make_settings(values).memory.gpu.mode;
     };
-    for (const char* text : {"", "auto", "AUTO", "on", "1", "true"}) EXPECT_EQ(mode_of(text), GpuMode::kAuto) << text;
+    for (const char* text : {"", "auto", "AUTO", "on", "1", "true"})
+        EXPECT_EQ(mode_of(text), GpuMode::kAuto) << text;
     for (const char* text : {"staged", " 'Staged'\r"}) EXPECT_EQ(mode_of(text), GpuMode::kStaged) << text;
     for (const char* text : {"off", "0", "no"}) EXPECT_EQ(mode_of(text), GpuMode::kOff) << text;
     for (const char* text : {"direct", "auto,off"}) EXPECT_THROW(mode_of(text), ParameterError) << text;

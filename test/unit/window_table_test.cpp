@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <cstring>
 #include <vector>
 
 #include "test/unit/mapped_buffer.hpp"
@@ -31,6 +32,45 @@ TEST_F(Windows, ServeEveryKindOfAccess) {
     EXPECT_EQ(table.compare_swap(key, at(8), 0x0202, 9).old_value, 0x0202U);
     ASSERT_EQ(table.read(key, at(8), bytes), Refusal::kNone);
     EXPECT_EQ(bytes, (std::array<std::byte, 16>{std::byte{9}}));
+}
+
+// Takes all memory for a GPU's, and has an adapter write to the last byte of a word after each copy of it.
+class BusyGpu final : public Accelerator {
+  public:
+    [[nodiscard]] std::string component() const override { return ""; }
+    [[nodiscard]] std::optional<GpuPlace> locate(const void* /*address*/) const noexcept override {
+        return GpuPlace{};
+    }
+    [[nodiscard]] std::optional<std::uint64_t> identity_of(int /*gpu*/,
+                                                           const void* /*address*/) const noexcept override {
+        return 1;
+    }
+    [[nodiscard]] AddressRange allocation_of(int /*gpu*/, const void* /*address*/) const noexcept override {
+        return {};
+    }
+    [[nodiscard]] std::string pci_address_of(int /*gpu*/) const override { return ""; }
+    [[nodiscard]] bool lock_pages(AddressRange /*range*/) const noexcept override { return false; }
+    void unlock_pages(AddressRange /*range*/) const noexcept override {}
+
+    mutable std::uint64_t word = 0;
+
+  private:
+    [[nodiscard]] bool copy_by_runtime(void* to, const void* from, std::size_t size) const noexcept override {
+        std::memcpy(to, from, size);
+        if (from == &word) word += std::uint64_t{1} << 56;
+        return true;
+    }
+};
+
+TEST(GpuWindow, AnAtomicLeavesTheOtherBytesOfItsWordAlone) {
+    const BusyGpu gpu;
+    WindowTable table(&gpu);
+    const AddressRange range = AddressRange::of(&gpu.word, sizeof gpu.word);
+    const WindowKey key = table.open(range, nullptr, kRemoteRead | kRemoteWrite)->window;
+    EXPECT_EQ(table.fetch_add(key, range.begin, 0x010001).old_value, 0U);
+    EXPECT_EQ(gpu.word, 0x0100'0000'0001'0001U);
+    table.compare_swap(key, range.begin, 5, 6);
+    EXPECT_EQ(gpu.word, 0x0200'0000'0001'0001U);
 }
 
 TEST_F(Windows, RefuseWhatLiesOutside) {

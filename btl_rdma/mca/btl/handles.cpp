@@ -52,8 +52,11 @@ mca_btl_base_registration_handle_t* register_memory(mca_btl_base_module_t* /*btl
     const Keys* keys = memory().acquire(address, size, access_for(flags), devices);
     if (keys != nullptr) return handle_of(keys);
     // Open MPI can do without a buffer that is to be read remotely, but would wait for ever for any other.
-    if ((flags & MCA_BTL_REG_FLAG_REMOTE_READ) != 0)
-        return handle_of(register_gpu_source(is_for_one_peer ? &peer_of(endpoint) : nullptr, address, size));
+    if ((flags & MCA_BTL_REG_FLAG_REMOTE_READ) != 0) {
+        Bytes bytes(static_cast<const std::byte*>(address), size);
+        return handle_of(
+            register_gpu_source(is_for_one_peer ? &peer_of(endpoint) : nullptr, bytes, Parts::kNotAllowed));
+    }
     // ob1 copies after a put that fails, but then leaks its fragment and the source's registration.
     if ((flags & MCA_BTL_REG_FLAG_REMOTE_WRITE) != 0) {
         keys = memory().windows().open(AddressRange::of(address, size), nullptr,

@@ -78,11 +78,11 @@ class Sharing final : public SharedTransport {
                            : send_or_queue<Threading::kMultiple>(peer, outgoing);
     }
 
-    const Keys* register_source(Peer& peer, Bytes bytes) override {
+    const Keys* register_source(Peer& peer, Bytes& bytes) override {
         if (!allows_rendezvous_by_read()) return nullptr;
         const Keys* keys = memory().acquire(bytes.data(), bytes.size(), kRemoteRead | kRelaxedOrder,
                                             peer.devices.for_transfer(bytes.size()));
-        return keys != nullptr ? keys : register_gpu_source(&peer, bytes.data(), bytes.size());
+        return keys != nullptr ? keys : register_gpu_source(&peer, bytes, Parts::kAllowed);
     }
 
     bool fetch(Peer& peer, matching::Fetch& fetch, const ServiceGuard* service) override {
@@ -111,7 +111,7 @@ class Sharing final : public SharedTransport {
                                                    : finish_gpu_fetch(fetch);
     }
     void release(const Keys* keys) override { memory().release(keys); }
-    std::byte* take_staging_buffer() override { return memory().gpu()->staging().take(); }
+    std::byte* take_staging_buffer() override { return memory().gpu()->staging().take_to_offer(); }
     void give_back_staging_buffer(std::byte* buffer) override { memory().gpu()->staging().give_back(buffer); }
     void count_staged(std::size_t bytes) override { btl_rdma::count_staged(bytes); }
     void give_up(Peer& peer, const std::string& reason) override { transport().give_up(peer, reason); }

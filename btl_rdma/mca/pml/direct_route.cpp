@@ -13,6 +13,11 @@ using matching::Parcel;
 constexpr std::size_t kMostEagerBytesWhileAway = 4 << 20;
 
 void end_fetch(Fetch& fetch) {
+    if (fetch.sink == Fetch::Sink::kStaged) [[unlikely]] {
+        std::byte* const buffer = fetch.local;
+        engine().on_fetched(fetch);
+        return state().transport->give_back_staging_buffer(buffer);
+    }
     state().transport->end_fetch(fetch);
     engine().on_fetched(fetch);
 }

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "btl_rdma/memory/cache.hpp"
-
 namespace btl_rdma {
 namespace {
 
@@ -11,20 +9,35 @@ constexpr std::size_t kMostEntries = 4096;
 // An allocation up to this size is registered whole, so that all buffers in it share one registration.
 constexpr std::size_t kMostWholeBytes = 1 << 30;
 constexpr std::uintptr_t kGpuPageBytes = 2 << 20;
-constexpr std::size_t kChecksForEachMiss = 32;
+constexpr std::size_t kChecksAtATime = 32;
+// The cause of a refusal may pass, as a shortage of file descriptors does.
+constexpr Clock::duration kRefusalLife = std::chrono::seconds(10);
 
 }  // namespace
 
 std::variant<const Keys*, GpuObstacle> GpuCache::hold(AddressRange range, DeviceSet devices) {
-    devices &= ~refusing_;
+    devices &= ~refusing();
     if (devices == 0) return GpuObstacle::kRefused;
-    Entry* const found = find(range);
-    if (found == nullptr) return add(range, devices);
-    if ((devices & ~found->devices) == 0) return &use(*found, counts_.hits);
-    // Its holders read its keys without a lock, so it is replaced and not extended.
-    devices |= found->devices;
-    retire(*found);
-    return add(range, devices);
+    DeviceSet all = devices;
+    if (Entry* const found = find(range)) {
+        if ((devices & ~found->devices) == 0) return &use(*found, counts_.hits);
+        // Its holders read its keys without a lock, so it is replaced and not extended.
+        all |= found->devices;
+        retire(*found);
+    }
+    const auto result = add(range, all);
+    if (const Keys* const* keys = std::get_if<const Keys*>(&result)) {
+        if ((devices_with_keys((*keys)->local) & devices) != 0) return result;
+        release(**keys);
+    } else if (std::get<GpuObstacle>(result) == GpuObstacle::kMovable) {
+        return result;
+    }
+    return (devices & ~refusing_) == 0 ? GpuObstacle::kRefused : GpuObstacle::kNoRoom;
+}
+
+DeviceSet GpuCache::refusing() {
+    if (refusing_ != 0 && Clock::now() > refused_until_) refusing_ = 0;
+    return refusing_;
 }
 
 GpuCache::Entry* GpuCache::find(AddressRange range) {
@@ -67,7 +80,7 @@ std::variant<const Keys*, GpuObstacle> GpuCache::add(AddressRange range, DeviceS
     registered_bytes_ += bytes;
     if (!pin(entry)) {
         discard(entry);
-        return (devices & ~refusing_) == 0 ? GpuObstacle::kRefused : GpuObstacle::kNoRoom;
+        return GpuObstacle::kNoRoom;
     }
     if (entry.identity != 0) cached_.insert(&entry);
     entry.is_cached = entry.identity != 0;
@@ -93,12 +106,19 @@ bool GpuCache::pin(Entry& entry) {
         MemoryRegion& region = entry.regions[device->index];
         for (std::size_t evictions = 1; !(region = register_gpu_memory(*device, entry.range, exported));
              evictions *= 2) {
-            // Drivers report a full BAR in several ways, so after one success every error is taken for that.
-            if ((accepting_ & own) == 0 && !RegistrationCache::is_shortage(errno)) refusing_ |= own;
-            if ((refusing_ & own) != 0 || !evict_oldest()) break;
+            // A full BAR gives many errors, so after one success every error is taken for that.
+            if ((accepting_ & own) == 0 && errno != ENOMEM) {
+                refusing_ |= own;
+                refused_until_ = Clock::now() + kRefusalLife;
+                break;
+            }
+            if (!evict_oldest()) break;
             for (std::size_t count = 1; count < evictions; ++count) evict_oldest();
         }
-        if (!region) continue;
+        if (!region) {
+            entry.devices &= ~own;
+            continue;
+        }
         accepting_ |= own;
         entry.local[device->index] = region->lkey;
         entry.remote[device->index] = region->rkey;
@@ -114,9 +134,8 @@ GpuCache::Entry& GpuCache::use(Entry& entry, std::atomic<std::uint64_t>& counter
     return entry;
 }
 
-// A registration keeps freed memory from being used again, so each miss looks for some.
 void GpuCache::drop_freed() {
-    for (std::size_t left = std::min(kChecksForEachMiss, entries_.size()); left > 0; --left) {
+    for (std::size_t left = std::min(kChecksAtATime, entries_.size()); left > 0; --left) {
         Entry& entry = entries_[next_to_check_++ % entries_.size()];
         if (!entry.is_idle()) continue;
         const void* const address = entry.range.address();

@@ -6,6 +6,7 @@
 #include <variant>
 #include <vector>
 
+#include "btl_rdma/base/clock.hpp"
 #include "btl_rdma/memory/gpu/accelerator.hpp"
 #include "btl_rdma/memory/gpu/regions.hpp"
 #include "btl_rdma/memory/range_index.hpp"
@@ -44,17 +45,20 @@ class GpuCache {
     static void release(const Keys& keys) noexcept;
     // Whether the registration in that slot is held, and covers the range.
     [[nodiscard]] bool covers(std::uint32_t slot, AddressRange range) const;
+    // Checks a few idle registrations, and drops those of memory that has been freed, which they would keep
+    // from being used again.
+    void drop_freed();
 
     [[nodiscard]] const Gpu& gpu() const { return gpu_; }
-    // The devices that have turned this GPU's memory down, and are not asked again.
-    [[nodiscard]] DeviceSet refusing() const { return refusing_; }
+    // The devices that have turned this GPU's memory down lately.
+    DeviceSet refusing();
 
   private:
     struct Entry : Keys {
         GpuCache* cache = nullptr;
         AddressRange range;  // within one allocation, so not always whole pages
         std::uint64_t identity = 0;
-        DeviceSet devices = 0;  // that have been asked
+        DeviceSet devices = 0;  // that have a key, or are retired
         std::uint32_t holders = 0;
         bool is_cached = false;
         std::uint64_t last_use = 0;
@@ -68,7 +72,6 @@ class GpuCache {
     [[nodiscard]] AddressRange widened(AddressRange range, AddressRange allocation) const;
     bool pin(Entry& entry);
     Entry& use(Entry& entry, std::atomic<std::uint64_t>& counter);
-    void drop_freed();
     bool evict_oldest();
     void retire(Entry& entry) noexcept;
     void discard(Entry& entry) noexcept;
@@ -81,6 +84,7 @@ class GpuCache {
     std::size_t registered_bytes_ = 0;
     DeviceSet accepting_ = 0;
     DeviceSet refusing_ = 0;
+    Clock::time_point refused_until_;
     std::deque<Entry> entries_;
     std::vector<Entry*> spare_;
     RangeIndex<Entry> cached_;

@@ -34,7 +34,7 @@ GpuMemory::Prospect GpuMemory::prospect_at(GpuPlace place) noexcept try {
         explain(GpuObstacle::kMovable, nullptr);
         return {};
     }
-    const GpuCache& cache = gpu_at(place).cache;
+    GpuCache& cache = gpu_at(place).cache;
     return {static_cast<DeviceSet>(cache.gpu().nearest & ~cache.refusing()), cache.gpu().budget};
 } catch (const std::bad_alloc&) {
     return {};
@@ -77,6 +77,11 @@ void GpuMemory::explain(GpuObstacle obstacle, const Gpu* gpu) {
 void GpuMemory::release(const Keys& keys) noexcept {
     const std::lock_guard lock(mutex_);
     GpuCache::release(keys);
+}
+
+void GpuMemory::collect() noexcept {
+    const std::lock_guard lock(mutex_);
+    for (const auto& [number, gpu] : gpus_) gpu->cache.drop_freed();
 }
 
 bool GpuMemory::covers(std::uint32_t slot, AddressRange range) noexcept {

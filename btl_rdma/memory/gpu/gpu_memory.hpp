@@ -30,6 +30,8 @@ class GpuMemory {
     // staged.
     const Keys* acquire(GpuPlace place, AddressRange range, DeviceSet devices) noexcept;
     void release(const Keys& keys) noexcept;
+    // As GpuCache::drop_freed, for each GPU.
+    void collect() noexcept;
     // Whether a registration that is held has that slot, and covers the range.
     bool covers(std::uint32_t slot, AddressRange range) noexcept;
     // Returns once the GPU can see what a read into that registered memory has brought. False if the GPU's

@@ -29,7 +29,10 @@ MemoryRegion register_gpu_memory(const Device& device, AddressRange bytes, const
         MemoryRegion region(register_dma_buf(device, pages, exported.file.get(), offset, flags));
         if (region || errno == ENOMEM) return region;
     }
-    return MemoryRegion(ibv_reg_mr(device.domain.get(), pages.address(), pages.size(), flags));
+    MemoryRegion region(ibv_reg_mr(device.domain.get(), pages.address(), pages.size(), flags));
+    // With no such driver the kernel first checks the locked-memory limit, so its ENOMEM means nothing.
+    errno = EFAULT;
+    return region;
 }
 
 // Only a call that gets as far as the kernel's dma-buf code is refused for its file.

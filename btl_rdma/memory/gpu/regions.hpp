@@ -7,8 +7,8 @@
 namespace btl_rdma {
 
 // Registers the pages of `bytes` for reads and writes: by `exported`, which is their dma-buf if they have
-// one, or else by their address, which only a peer-memory driver makes the kernel accept. Null, with errno
-// set, if neither works.
+// one, or else by their address, which only a peer-memory driver makes the kernel accept. Null if neither
+// works, and errno is then ENOMEM if the dma-buf was refused for want of room.
 MemoryRegion register_gpu_memory(const Device& device, AddressRange bytes, const DmaBuf& exported);
 
 // Whether libibverbs, the provider and the kernel all know dma-buf.

@@ -25,10 +25,10 @@ void StagingBuffers::pin() noexcept {
     for (std::size_t index = 0; index < count_; ++index) free_.push_back(block_->data + index * kBytes);
 }
 
-std::byte* StagingBuffers::take() noexcept {
+std::byte* StagingBuffers::take_above(std::size_t spare) noexcept {
     const std::lock_guard lock(mutex_);
     if (!block_) pin();
-    if (free_.empty()) return nullptr;
+    if (free_.size() <= spare) return nullptr;
     std::byte* const buffer = free_.back();
     free_.pop_back();
     return buffer;

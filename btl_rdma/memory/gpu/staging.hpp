@@ -26,12 +26,15 @@ class StagingBuffers {
     StagingBuffers& operator=(const StagingBuffers&) = delete;
 
     // Null if all are taken, or none can be pinned.
-    std::byte* take() noexcept;
+    std::byte* take() noexcept { return take_above(0); }
+    // For a buffer that is held until a peer has read it. Half are left for transfers, which wait for nobody.
+    std::byte* take_to_offer() noexcept { return take_above(count_ / 2); }
     void give_back(std::byte* buffer) noexcept;
     // Those of every buffer that has been taken.
     [[nodiscard]] const Keys* keys() const { return &block_->keys; }
 
   private:
+    std::byte* take_above(std::size_t spare) noexcept;
     void pin() noexcept;
 
     Memory& memory_;

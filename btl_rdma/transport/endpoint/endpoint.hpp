@@ -154,7 +154,7 @@ class Endpoint : public EndpointHandle {
     [[nodiscard]] bool lacks_rail_for_atomic() const { return transfers_.lacks_rail_for_atomic(); }
     [[nodiscard]] bool wants_for_gpu(const Route& route) const;
     // No secondary connection could be made on the route.
-    void on_route_failed(const ServiceGuard& proof, const Route& route);
+    void on_route_failed(const ServiceGuard& proof, const Route& route, bool is_to_blame);
     void ask_to_close(const ServiceGuard& proof);
     TrafficMarks& traffic_marks(const ServiceGuard& /*proof*/) { return traffic_marks_; }
     // Asks the peer for the ring and the credits that it has been lent, if it has any.

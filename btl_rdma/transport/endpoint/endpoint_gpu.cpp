@@ -35,12 +35,12 @@ bool Endpoint::post_for_gpu(const PeerRoutes& routes) {
 // A route that is no rail and has never worked is probably not cabled, and is not tried for ever.
 bool Endpoint::wants_for_gpu(const Route& route) const {
     return gpu_rails_ && gpu_rails_->wants(route) &&
-           (!gpu_rails_->is_unreachable(route) || route.is_rail || connections_.misses(route));
+           (!gpu_rails_->is_broken(route) || route.is_rail || connections_.misses(route));
 }
 
-void Endpoint::on_route_failed(const ServiceGuard& /*proof*/, const Route& route) {
+void Endpoint::on_route_failed(const ServiceGuard& /*proof*/, const Route& route, bool is_to_blame) {
     if (!gpu_rails_) return;
-    gpu_rails_->note_unreachable(route);
+    gpu_rails_->note_failed(route, is_to_blame);
     if (transfers_.has_waiting()) post_pending();
 }
 

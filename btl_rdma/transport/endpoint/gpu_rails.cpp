@@ -43,6 +43,9 @@ class GpuRails::Selection {
     [[nodiscard]] bool is_best(const Rail& rail) const {
         return best_ != kUseless && cost_of(way_of(rail)) == best_;
     }
+    [[nodiscard]] bool is_best(const Route& route) const {
+        return best_ != kUseless && cost_of(way_of(route), route) == best_;
+    }
 
     struct Devices {
         DeviceSet local = 0;
@@ -62,11 +65,11 @@ class GpuRails::Selection {
             if (!has_enough() && is_best(*rail)) take(way_of(*rail));
         }
         for (const Route& route : routes_.routes) {
-            if (has_enough() || best_ == kUseless) break;
+            if (has_enough()) break;
             const Way way = way_of(route);
             const bool is_apart =
                 (taken.local & only_device(way.local)) == 0 && (taken.remote & only_device(way.remote)) == 0;
-            if (cost_of(way, route) != best_ || !(route.is_rail || is_apart)) continue;
+            if (!is_best(route) || !(route.is_rail || is_apart)) continue;
             take(way);
             on_route(route);
         }
@@ -141,19 +144,35 @@ GpuRails::Choice GpuRails::choose(const PeerRoutes& routes, std::span<Rail*> rai
     const auto others = std::ranges::partition(rails, [&](Rail* rail) { return selection.is_best(*rail); });
     Choice choice{rails.first(rails.size() - others.size())};
     choice.has_to_wait = choice.rails.empty() && selection.cost() != Selection::kUseless;
-    const bool is_overdue = choice.has_to_wait && now - waiting_since_.value_or(now) > kPatience;
-    waiting_since_ =
-        choice.has_to_wait && !is_overdue ? std::optional(waiting_since_.value_or(now)) : std::nullopt;
+    waiting_since_ = choice.has_to_wait ? std::optional(waiting_since_.value_or(now)) : std::nullopt;
     selection.devices([&](const Route& route) {
-        choice.wants_more = choice.wants_more || !wants(route);
+        choice.wants_more = choice.wants_more || !wanted_.test(index_of(route));
         wanted_.set(index_of(route));
-        if (is_overdue) note_unreachable(route);
     });
+    // The time is not started again, so the next best routes are left out as soon as they have been asked
+    // for.
+    if (now - waiting_since_.value_or(now) > kPatience) {
+        for (const Route& route : routes.routes) {
+            if (selection.is_best(route)) unreachable_.set(index_of(route));
+        }
+    }
     return choice;
 }
 
+void GpuRails::note_failed(const Route& route, bool is_to_blame) {
+    unreachable_.set(index_of(route));
+    if (is_to_blame) broken_.set(index_of(route));
+}
+
 void GpuRails::note_started(std::uint8_t local_port, std::uint8_t remote_port) {
-    unreachable_.reset(index_of({.local_port = local_port, .remote_port = remote_port}));
+    // One of the two ports may have been down, and so have failed its other routes too.
+    if (is_unreachable({.local_port = local_port, .remote_port = remote_port})) {
+        for (std::uint8_t other = 0; other < kMaxPorts; ++other) {
+            unreachable_.reset(index_of({.local_port = local_port, .remote_port = other}));
+            unreachable_.reset(index_of({.local_port = other, .remote_port = remote_port}));
+        }
+        broken_ &= unreachable_;
+    }
     waiting_since_.reset();
     lacking_keys_ = asked_keys_ = 0;
 }

@@ -35,7 +35,9 @@ class GpuRails {
     // Whether a transfer has asked for a connection on the route, and whether one could be made.
     [[nodiscard]] bool wants(const Route& route) const { return wanted_.test(index_of(route)); }
     [[nodiscard]] bool is_unreachable(const Route& route) const { return unreachable_.test(index_of(route)); }
-    void note_unreachable(const Route& route) { unreachable_.set(index_of(route)); }
+    // Whether an attempt has failed for the route's own fault, and not for a passing shortage or delay.
+    [[nodiscard]] bool is_broken(const Route& route) const { return broken_.test(index_of(route)); }
+    void note_failed(const Route& route, bool is_to_blame);
     void note_started(std::uint8_t local_port, std::uint8_t remote_port);
 
     // A device of the peer on which a key would give later messages a better rail. Each is named once for
@@ -52,6 +54,7 @@ class GpuRails {
 
     std::bitset<kMaxPorts * kMaxPorts> wanted_;
     std::bitset<kMaxPorts * kMaxPorts> unreachable_;
+    std::bitset<kMaxPorts * kMaxPorts> broken_;
     std::optional<Clock::time_point> waiting_since_;
     DeviceSet lacking_keys_ = 0;
     DeviceSet asked_keys_ = 0;

@@ -19,8 +19,9 @@ Refusal EmulatedRma::fill_reply(const Reply& reply, std::byte* body) {
 
 bool EmulatedRma::copy_from_gpu(Bytes& data) {
     if (data.empty()) return true;
+    const bool is_copied = !from_gpu_.empty();
     from_gpu_.resize(data.size());
-    if (refusal_ == Refusal::kNone)
+    if (!is_copied && refusal_ == Refusal::kNone)
         refusal_ = windows_.copy(true, from_gpu_.data(), data.data(), data.size());
     data = from_gpu_;
     return refusal_ == Refusal::kNone;
@@ -67,6 +68,7 @@ bool EmulatedRma::on_reply(Refusal refusal, Bytes body) {
 
 void EmulatedRma::fail_all() {
     replies_.clear();
+    from_gpu_.clear();
     requests_in_flight_ = 0;
     waiting_.prepend(asked_);
     while (has_requests()) {

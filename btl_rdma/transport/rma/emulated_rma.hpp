@@ -37,6 +37,7 @@ class EmulatedRma {
             if (transfer.is_local_on_gpu() && !copy_from_gpu(data)) return;
             if (!send(Message{bytes_of(request), data, static_cast<std::uint8_t>(operation_of(transfer))}))
                 return;
+            from_gpu_.clear();
             transfer.bytes_posted += length;
             if (transfer.bytes_posted == transfer.length) asked_.push_back(waiting_.pop_front());
         }
@@ -72,8 +73,8 @@ class EmulatedRma {
     static std::size_t chunk_at(const Transfer& transfer, std::size_t offset) {
         return std::min(kServedChunkBytes, transfer.length - offset);
     }
-    // Points `data` at a copy in host memory, which lasts until the next call. False, with `refusal` set, if
-    // the GPU's runtime fails.
+    // Points `data` at a copy in host memory, which lasts until it has been sent. False, with `refusal` set,
+    // if the GPU's runtime fails.
     bool copy_from_gpu(Bytes& data);
     Refusal fill_reply(const Reply& reply, std::byte* body);
 

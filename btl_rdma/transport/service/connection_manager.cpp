@@ -174,9 +174,9 @@ void ConnectionManager::failed(const ConnectionKey& key, const ConnectFailure& f
     if (key.slot != 0) {
         for (const Route& route : endpoint.routes()->routes) {
             if (connections_->slot_of(key.peer, route) != key.slot) continue;
-            endpoint.on_route_failed(guard, route);
-            if (failure.cause == ConnectFailure::Cause::kRouteFailed)
-                rails_.on_route_failed(guard, endpoint, route);
+            const bool is_to_blame = failure.cause == ConnectFailure::Cause::kRouteFailed;
+            endpoint.on_route_failed(guard, route, is_to_blame);
+            if (is_to_blame) rails_.on_route_failed(guard, endpoint, route);
         }
         rails_.come_back_to(endpoint);
         progress_.follow_up(guard);
@@ -273,7 +273,11 @@ void ConnectionManager::carry_out(const Plan& plan) {
     if (!plan.primary_routes.empty())
         connections_->connect({plan.peer, 0}, plan.modex, plan.primary_routes, plan.purpose);
     for (const Route& route : plan.secondary_routes) {
-        if (connections_->probe(key_of(route), plan.modex, route)) rails_.come_back_to(*plan.endpoint);
+        if (connections_->probe(key_of(route), plan.modex, route)) {
+            rails_.come_back_to(*plan.endpoint);
+        } else {
+            plan.endpoint->on_route_failed(ServiceGuard(lock_), route, false);
+        }
     }
 }
 

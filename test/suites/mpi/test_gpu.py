@@ -83,7 +83,8 @@ def test_an_adapter_without_dma_buf_takes_peer_memory(host, tally):
 @with_stand_in_components
 @pytest.mark.parametrize("component", ["rocm", "ze"])
 def test_other_vendors(host, tally, component):
-    tally.cases(with_gpus(host, component).run_cases("direct_gpu/*", "gpu/address_*", "gpu/*managed*", "gpu/window"))
+    tally.cases(with_gpus(host, component).run_cases("direct_gpu/*", "gpu/address_*", "gpu/*managed*",
+                                                     "gpu/window_with_gaps"))
 
 
 @on_connectx
@@ -199,10 +200,15 @@ def test_told_to_keep_off(host, tally):
 
 
 @on_connectx
-def test_a_copy_that_fails_ends_the_job_with_the_cause(host):
+def test_a_copy_that_fails_ends_the_job_with_the_cause(host, place):
     job = by("staging", host).run_cases("script/gpu_copy_fails")
-    assert job.failed_in_order
-    assert job.said("btl_rdma: a copy to or from a GPU buffer failed")
+    if place.own_pml:
+        # It leaves the copy to Open MPI's convertor, which aborts.
+        assert not job.ok
+        assert job.said("Error in accelerator memcpy")
+    else:
+        assert job.failed_in_order
+        assert job.said("btl_rdma: a copy to or from a GPU buffer failed")
 
 
 @on_connectx
