@@ -11,7 +11,7 @@ namespace btl_rdma {
 enum class Parts : bool { kNotAllowed, kAllowed };
 // Registers a message in GPU memory for the peer to read, or with kAllowed as much as suits the GPU's budget,
 // to which `bytes` is then cut. Null if it is host memory, or must be staged.
-const Keys* register_gpu_source(Peer* peer, Bytes& bytes, Parts parts) noexcept;
+[[gnu::noinline]] const Keys* register_gpu_source(Peer* peer, Bytes& bytes, Parts parts) noexcept;
 
 // For bytes that Open MPI has copied to or from GPU memory on the plugin's behalf.
 void count_staged(std::size_t bytes);
@@ -23,8 +23,8 @@ GpuPlan plan_for_gpu(Peer& peer, const Transfer& transfer, std::optional<GpuPlac
 
 // Gives such a fetch of the PML its local keys, or a staging buffer. It gets no keys if it can have neither
 // now.
-void prepare_gpu_fetch(Peer& peer, matching::Fetch& fetch, const ServiceGuard* service);
+[[gnu::noinline]] void prepare_gpu_fetch(Peer& peer, matching::Fetch& fetch, const ServiceGuard* service);
 // For a fetch into registered GPU memory that has ended. It ends the job if the GPU's runtime fails.
-void finish_gpu_fetch(const matching::Fetch& fetch);
+[[gnu::noinline]] void finish_gpu_fetch(const matching::Fetch& fetch);
 
 }  // namespace btl_rdma

@@ -74,26 +74,30 @@ bool is_supported(std::uint64_t remote_address, int flags) {
     return flags == 0 && remote_address % sizeof(std::uint64_t) == 0;
 }
 
-// For a transfer whose local buffer may lack keys, or whose remote one is GPU memory.
+// Null if memory has run out.
 template <Threading Mode>
-[[gnu::noinline]] int start_with_care(Transfer& transfer, const Completion& completion) {
-    Peer& peer = peer_of(completion.endpoint);
-    const bool needs_keys = transfer.local_keys == nullptr && transfer.local != nullptr;
-    const std::optional<GpuPlace> place = needs_keys ? memory().locate_on_gpu(transfer.local) : std::nullopt;
-    const GpuPlan plan =
-        place || transfer.window.is_on_gpu() ? plan_for_gpu(peer, transfer, place, nullptr) : GpuPlan{};
-    const bool is_ready =
-        needs_keys
-            ? transfer.is_served() && !place
-            : plan.devices == 0 || (plan.devices & ~devices_with_keys(transfer.local_keys->local)) == 0;
+[[gnu::always_inline]] inline PipelinedOperation* make_pipelined(const Transfer& transfer,
+                                                                 const Completion& completion) {
+    void* block = pipelined_operations.take<Mode>();
+    if (block == nullptr) return nullptr;
+    const RailDevices& devices = transport().devices_for(peer_of(completion.endpoint));
+    return new (block) PipelinedOperation{{transfer, &devices}, completion};
+}
+
+// For a transfer whose local buffer is at `place`, or whose remote one is registered GPU memory.
+template <Threading Mode>
+[[gnu::noinline]] int start_for_gpu(Transfer transfer, std::optional<GpuPlace> place, Completion completion) {
+    const GpuPlan plan = plan_for_gpu(peer_of(completion.endpoint), transfer, place, nullptr);
+    const bool is_ready = transfer.local_keys != nullptr
+                              ? (plan.devices & ~devices_with_keys(transfer.local_keys->local)) == 0
+                              : transfer.is_served() && !place;
     if (is_ready) {
         transfer.is_for_gpu = plan.devices != 0;
         return submit<Mode>(transfer, completion) ? OPAL_SUCCESS : OPAL_ERR_OUT_OF_RESOURCE;
     }
-    void* block = pipelined_operations.take<Mode>();
-    if (block == nullptr) return OPAL_ERR_OUT_OF_RESOURCE;
-    pipeline().start<Mode, PipelineUser<Mode>>(
-        *new (block) PipelinedOperation{{transfer, &transport().devices_for(peer), plan}, completion});
+    PipelinedOperation* whole = make_pipelined<Mode>(transfer, completion);
+    if (whole == nullptr) return OPAL_ERR_OUT_OF_RESOURCE;
+    pipeline().start_for_gpu<Mode, PipelineUser<Mode>>(*whole, plan);
     return OPAL_SUCCESS;
 }
 
@@ -108,9 +112,17 @@ int start(Transfer transfer, mca_btl_base_registration_handle_t* remote_handle,
         end_job("Open MPI asked for an access to memory that its owner did not register");
     if (!address_to(remote_handle, transfer)) return OPAL_ERROR;  // a put, which ob1 then copies instead
     transfer.local_keys = local_keys_of(completion.local_handle);
-    if ((transfer.local_keys == nullptr && transfer.local != nullptr) || transfer.window.is_on_gpu())
-        return start_with_care<Mode>(transfer, completion);
-    return submit<Mode>(transfer, completion) ? OPAL_SUCCESS : OPAL_ERR_OUT_OF_RESOURCE;
+    const bool lacks_keys = transfer.local_keys == nullptr && transfer.local != nullptr;
+    const std::optional<GpuPlace> place = lacks_keys ? memory().locate_on_gpu(transfer.local) : std::nullopt;
+    if (place || transfer.window.is_on_gpu()) [[unlikely]] {
+        return start_for_gpu<Mode>(transfer, place, completion);
+    }
+    if (!lacks_keys || transfer.is_served())
+        return submit<Mode>(transfer, completion) ? OPAL_SUCCESS : OPAL_ERR_OUT_OF_RESOURCE;
+    PipelinedOperation* whole = make_pipelined<Mode>(transfer, completion);
+    if (whole == nullptr) return OPAL_ERR_OUT_OF_RESOURCE;
+    pipeline().start<Mode, PipelineUser<Mode>>(*whole);
+    return OPAL_SUCCESS;
 }
 
 template <Threading Mode, TransferKind Kind>

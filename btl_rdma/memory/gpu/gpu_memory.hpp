@@ -29,7 +29,7 @@ class GpuMemory {
     // Registers memory with such a prospect on the devices, or finds it registered. Null if it must be
     // staged.
     const Keys* acquire(GpuPlace place, AddressRange range, DeviceSet devices) noexcept;
-    void release(const Keys& keys) noexcept;
+    [[gnu::noinline]] void release(const Keys& keys) noexcept;
     // As GpuCache::drop_freed, for each GPU.
     void collect() noexcept;
     // Whether a registration that is held has that slot, and covers the range.

@@ -254,8 +254,10 @@ void Endpoint::post_transfers(const PeerRoutes& routes) {
     }
     std::array<Rail*, kMaxPorts> room;
     const bool lacked_rail = transfers_.lacks_rail_for_atomic();
-    const std::span<Rail* const> secondaries = connections_.usable_secondaries(room);
-    while (transfers_.post(primary.rail(), secondaries, has_several_rails) && post_for_gpu(routes)) continue;
+    if (transfers_.post(primary.rail(), connections_.usable_secondaries(room), has_several_rails))
+        [[unlikely]] {
+        post_gpu_transfers(routes);
+    }
     if (transfers_.lacks_rail_for_atomic() && !lacked_rail) schedule_reconcile();
     while (Transfer* keyless = transfers_.take_keyless()) emulated_.enqueue(*keyless);
     for (RcConnection* secondary : connections_.secondaries()) check_posts(*secondary);

@@ -187,6 +187,7 @@ class Endpoint : public EndpointHandle {
     void send_loan_news(WrBatch& batch);
     void send_closing(WrBatch& batch);
     void post_transfers(const PeerRoutes& routes);
+    [[gnu::noinline]] void post_gpu_transfers(const PeerRoutes& routes);
     bool post_for_gpu(const PeerRoutes& routes);
     GpuRails& gpu_rails();
     [[nodiscard]] bool must_acknowledge() const;

@@ -16,6 +16,11 @@ DeviceSet Endpoint::plan_for_gpu(const Transfer& transfer, DeviceSet nearest) {
     return gpu_rails().plan(*routes_, connections_.usable_rails(room), transfer, nearest);
 }
 
+// A transfer of host memory behind these is left for the next poll.
+void Endpoint::post_gpu_transfers(const PeerRoutes& routes) {
+    while (transfers_.has_waiting() && transfers_.first().is_for_gpu && post_for_gpu(routes)) continue;
+}
+
 // False if the first transfer has to wait.
 bool Endpoint::post_for_gpu(const PeerRoutes& routes) {
     std::array<Rail*, kMaxPorts + 1> room;

@@ -29,17 +29,19 @@ struct GpuPlan {
     DeviceSet devices = 0;              // to register it on; 0 unless a device is to reach GPU memory
 };
 
-// A put or a get while the pipeline has it. The user owns it, and sets only the first three members.
+// A put or a get while the pipeline has it. The user owns it, and sets only the first two members.
 struct PipelinedTransfer {
     Transfer rest;  // what has not been submitted yet
     const RailDevices* devices = nullptr;
-    GpuPlan gpu{};
-    std::byte* first_local = nullptr;
-    std::uint64_t first_remote = 0;
     std::size_t chunk_bytes = 0;
     std::size_t chunks_in_flight = 0;
     PipelinedTransfer* next = nullptr;
     Mutex mutex{};
+    struct ForGpu : GpuPlan {
+        std::byte* first_local;
+        std::uint64_t first_remote;
+    };
+    std::optional<ForGpu> gpu = std::nullopt;
 };
 
 // Registers a transfer's buffer chunk by chunk, so that each chunk travels while the next is being
@@ -60,11 +62,19 @@ class RegistrationPipeline {
 
     template <Threading Mode, class User>
     void start(PipelinedTransfer& whole) {
-        whole.first_local = whole.rest.local;
-        whole.first_remote = whole.rest.remote;
-        whole.rest.is_for_gpu = whole.gpu.devices != 0 && whole.rest.window.is_on_gpu();
         whole.chunk_bytes = std::min(kFirstChunkBytes, most_chunk_bytes(memory_));
-        go_on<Mode, User>(whole, LockFor<Mode>(whole.mutex));
+        LockFor<Mode> lock(whole.mutex);
+        submit_chunks<User>(whole);
+        go_on<Mode, User>(whole, std::move(lock));
+    }
+    template <Threading Mode, class User>
+    void start_for_gpu(PipelinedTransfer& whole, const GpuPlan& plan) {
+        whole.gpu = {plan, whole.rest.local, whole.rest.remote};
+        whole.rest.is_for_gpu = plan.devices != 0 && whole.rest.window.is_on_gpu();
+        whole.chunk_bytes = std::min(kFirstChunkBytes, most_chunk_bytes(memory_));
+        LockFor<Mode> lock(whole.mutex);
+        submit_chunks_for_gpu<User>(whole, *whole.gpu);
+        go_on<Mode, User>(whole, std::move(lock));
     }
 
     // Call this when the transport has handed a chunk back.
@@ -74,11 +84,13 @@ class RegistrationPipeline {
         if (was_bounced) {
             finish_bounce<Mode, User>(whole, chunk);
         } else {
-            whole.gpu.place ? finish_gpu_chunk<User>(whole, chunk) : memory_.release(chunk.local_keys);
+            whole.gpu ? finish_chunk_for_gpu<User>(*whole.gpu, chunk) : memory_.release(chunk.local_keys);
         }
         LockFor<Mode> lock(whole.mutex);
         if (!was_bounced) --whole.chunks_in_flight;
         if (chunk.failed) whole.rest.failed = true;
+        if (whole.rest.length > 0)
+            whole.gpu ? submit_chunks_for_gpu<User>(whole, *whole.gpu) : submit_chunks<User>(whole);
         go_on<Mode, User>(whole, std::move(lock));
     }
 
@@ -97,7 +109,6 @@ class RegistrationPipeline {
 
     template <Threading Mode, class User>
     void go_on(PipelinedTransfer& whole, LockFor<Mode> lock) {
-        whole.gpu.place ? submit_gpu_chunks<User>(whole, *whole.gpu.place) : submit_chunks<User>(whole);
         if (whole.chunks_in_flight > 0) return;
         lock.unlock();
         whole.rest.length > 0 && !whole.rest.failed ? queue_for_bounce<Mode, User>(whole)
@@ -107,14 +118,13 @@ class RegistrationPipeline {
     // This goes on until memory cannot be pinned, and chunks that finish make room again. The cuts are the
     // same each time, so a buffer that is used again finds its chunks registered.
     template <class User>
-    void submit_chunks(PipelinedTransfer& whole) {
+    [[gnu::always_inline]] void submit_chunks(PipelinedTransfer& whole, DeviceSet planned = 0) {
         Transfer& rest = whole.rest;
         const unsigned access = rest.kind == TransferKind::kPut ? kPutSourceAccess : kGetSinkAccess;
         while (rest.length > 0 && !rest.failed) {
             Transfer chunk = rest;
             chunk.length = rest.length < 2 * whole.chunk_bytes ? rest.length : whole.chunk_bytes;
-            const DeviceSet devices =
-                whole.gpu.devices != 0 ? whole.gpu.devices : whole.devices->for_transfer(chunk.length);
+            const DeviceSet devices = planned != 0 ? planned : whole.devices->for_transfer(chunk.length);
             chunk.local_keys = memory_.acquire(chunk.local, chunk.length, access, devices);
             if (chunk.local_keys == nullptr) return;
             if (!User::submit(whole, chunk)) return memory_.release(chunk.local_keys);
@@ -126,9 +136,10 @@ class RegistrationPipeline {
 
     // Registered chunks go on until the GPU's budget is spent. If not even one fits, the rest is staged.
     template <class User>
-    [[gnu::noinline]] void submit_gpu_chunks(PipelinedTransfer& whole, GpuPlace place) {
+    [[gnu::noinline]] void submit_chunks_for_gpu(PipelinedTransfer& whole, GpuPlan& plan) {
+        if (!plan.place) return submit_chunks<User>(whole, plan.devices);
+        const GpuPlace place = *plan.place;
         GpuMemory& gpu = *memory_.gpu();
-        GpuPlan& plan = whole.gpu;
         while (whole.rest.length > 0 && !whole.rest.failed) {
             Transfer chunk = whole.rest;
             if (plan.most_direct_bytes != 0) {
@@ -155,11 +166,13 @@ class RegistrationPipeline {
     }
 
     template <class User>
-    [[gnu::noinline]] void finish_gpu_chunk(const PipelinedTransfer& whole, const Transfer& chunk) {
+    [[gnu::noinline]] void finish_chunk_for_gpu(const PipelinedTransfer::ForGpu& whole,
+                                                const Transfer& chunk) {
+        if (!whole.place) return memory_.release(chunk.local_keys);
         GpuMemory& gpu = *memory_.gpu();
         const bool has_arrived = chunk.kind != TransferKind::kPut && !chunk.failed;
         if (chunk.is_local_on_gpu()) {
-            if (has_arrived && !gpu.make_visible(*whole.gpu.place, chunk.local)) User::end_job(kGpuFailure);
+            if (has_arrived && !gpu.make_visible(*whole.place, chunk.local)) User::end_job(kGpuFailure);
             return gpu.release(*chunk.local_keys);
         }
         if (has_arrived)

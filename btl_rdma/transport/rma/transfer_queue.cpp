@@ -139,7 +139,7 @@ bool TransferQueue::post(Rail& primary, std::span<Rail* const> secondaries, bool
             batch.ring_doorbell();
             return true;
         }
-        const bool is_shared = wants_several_rails() && (!secondaries.empty() || expects_rails);
+        const bool is_shared = transfer.length >= kStripingBytes && (!secondaries.empty() || expects_rails);
         if (is_shared || !has_keys(primary, transfer)) {
             batch.ring_doorbell();
             if (!post_on_best_rail(&primary, secondaries)) break;
