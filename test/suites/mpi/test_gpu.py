@@ -9,7 +9,7 @@ from testbed.marks import either_pml, emulated, full_only, needs, on, only, plac
 
 pytestmark = [
     places("connectx/5 connectx+pml/5",
-           full="connectx/conda connectx-roce-verbs/5 roce/5 iwarp-small/5 bed/5"),
+           full="connectx/conda connectx-roce-verbs/5 roce/5 broadcom/5 iwarp-small/5 bed/5"),
     needs("mpi-programs tool-programs test/accelerator/vendors"),
     either_pml,
 ]
@@ -34,8 +34,10 @@ def by(way, host, quirks=""):
 
 @simulated
 @each_way
-def test_messages_and_windows(host, tally, way):
-    job = by(way, host).run_cases("gpu/*", "staged_gpu/*" if way == "staging" else "direct_gpu/*")
+def test_messages_and_windows(host, place, tally, way):
+    # The device of the profile "roce" counts as software, and so has an eager limit above 64 KiB.
+    counted = ["staged_gpu/*"] if way == "staging" else [] if place.fabric == "roce" else ["direct_gpu/*"]
+    job = by(way, host).run_cases("gpu/*", *counted)
     tally.cases(job)
     with tally.case("each host says once that it stages, and only then"):
         assert len(job.lines(REFUSED)) == (2 if way == "staging" else 0)
@@ -146,6 +148,21 @@ def test_receiver_outside_mpi(host, tally, way):
 @under_own_pml
 def test_a_staged_source(host, tally):
     tally.cases(by("staging", host).run_cases("staged_source/*"))
+
+
+@on_connectx
+@pytest.mark.parametrize("way", ["dma-buf", "staging"])
+def test_a_low_limit_on_locked_memory(host, tally, way):
+    tally.cases(by(way, host.with_memlock(8192)).run_cases("gpu/messages_in_flight*", "gpu/messages_from_host",
+                                                           "gpu/window_and_origin"))
+
+
+@on_connectx
+@full_only
+@each_way
+def test_through_ports_that_flap(host, tally, way):
+    tally.cases(by(way, host).with_fabric(f"--rails={GPUS}", "--one-subnet", "--flaps=40", "--retry-ms=100")
+                .run_cases("gpu/*"))
 
 
 @on_connectx
