@@ -145,9 +145,9 @@ const Case gaps("gpu/window_with_gaps", [] {
 });
 
 const Case threads("threaded_gpu/each_thread_has_a_gpu", [] {
-    std::vector<std::jthread> all;
+    std::array<std::jthread, StandInGpus::kCount> all;
     for (int gpu = 0; gpu < StandInGpus::kCount; ++gpu) {
-        all.emplace_back([gpu] {
+        all.at(gpu) = std::jthread([gpu] {
             for (std::uint64_t round = 0; round < 12; ++round) {
                 const std::size_t size = (round % 4 + 1) * 300 * kKiB;
                 const Allocated own(gpu, size);

@@ -11,9 +11,9 @@ GpuRails& Endpoint::gpu_rails() {
 }
 
 DeviceSet Endpoint::plan_for_gpu(const Transfer& transfer, DeviceSet nearest) {
-    if (!routes_) return kAllDevices;
+    if (routes() == nullptr) return kAllDevices;
     std::array<Rail*, kMaxPorts + 1> room;
-    return gpu_rails().plan(*routes_, connections_.usable_rails(room), transfer, nearest);
+    return gpu_rails().plan(*routes(), connections_.usable_rails(room), transfer, nearest);
 }
 
 // A transfer of host memory behind these is left for the next poll.

@@ -1,5 +1,7 @@
 #include "test/sim/core/queues.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <utility>

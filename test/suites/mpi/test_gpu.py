@@ -106,7 +106,8 @@ def test_the_budget(host, tally):
 @on_connectx
 def test_the_budget_is_half_of_the_bar(host, tally):
     script = ('for host in n1 n2; do gpu=$BTL_RDMA_SIM_DIR/$host/bus/pci/devices/0000:b0:00.0; mkdir -p "$gpu";'
-              ' printf "0x1000 0x1fff 0x200\\n0x38000000000 0x38000ffffff 0x14220c\\n" >"$gpu/resource"; done; exec "$@"')
+              ' printf "0x1000 0x1fff 0x200\\n0x38000000000 0x38000ffffff 0x14220c\\n" >"$gpu/resource"; done;'
+              ' exec "$@"')
     tally.cases(with_gpus(host).wrapped_in("bash", "-c", script, "bar").run_cases("small_bar/*"))
 
 
