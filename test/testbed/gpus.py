@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from testbed.host import Host
+from testbed.host import Host, Word
 from testbed.settings import CONDA
 
 GPUS = 4
@@ -51,7 +51,7 @@ def with_gpus(host: Host, component: str = "cuda", quirks: str = "") -> Host:
         host = host.with_env(PATH=f"{CONDA / 'bin'}:{os.environ['PATH']}")
     else:
         host = host.with_components(host.build / "components", vendors / "components")
-    settings = {
+    settings: dict[str, Word | None] = {
         "LD_LIBRARY_PATH": vendors / "lib",
         "HWLOC_XMLFILE": write_topology(host.new_directory(), component),
         "BTL_RDMA_GPU_QUIRKS": quirks + (" aligned" if component == "ze" else ""),

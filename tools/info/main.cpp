@@ -47,8 +47,8 @@ void print_json(const Survey& survey, const Site& site, const std::vector<Survey
         problems.add(one.set("problem", finding.problem).set("remedy", finding.remedy));
     }
     json.set("version", BTL_RDMA_VERSION).set("open_mpi", site.version.empty() ? Json() : Json(site.version));
-    json.set("ready", is_ready).set("ports", ports).set("gpus", listed_gpus);
-    std::cout << json.set("findings", problems).text() << '\n';
+    json.set("ready", is_ready).set("ports", ports).set("findings", problems);
+    std::cout << json.set("gpus", listed_gpus).text() << '\n';
 }
 
 Json as_json(const sa::PathRecord& path) {

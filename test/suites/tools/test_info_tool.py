@@ -44,7 +44,7 @@ class TestOnSimulatedDevices:
         result = host.with_env(OMPI_MCA_btl_rdma_if_exclude="simiw0").run(tool, "--json")
         assert result.ok
         survey = json.loads(result.output)
-        assert list(survey) == ["version", "open_mpi", "ready", "ports", "findings"]
+        assert list(survey) == ["version", "open_mpi", "ready", "ports", "findings", "gpus"]
         assert survey["ready"]
         assert survey["findings"] == []
         ports = [(port["kind"], port["used"]) for port in survey["ports"]]
