@@ -193,8 +193,7 @@ std::string Memory::explain_refusal(const void* address, std::size_t size) const
 }
 
 bool Memory::could_make_room_for(const void* address, std::size_t size) const noexcept {
-    return !locate_on_gpu(address) &&
-           state_->cache.could_make_room_for(AddressRange::of(address, size).whole_pages().size());
+    return state_->cache.could_make_room_for(AddressRange::of(address, size).whole_pages().size());
 }
 
 std::size_t Memory::budget() const noexcept { return state_->cache.budget(); }

@@ -13,8 +13,6 @@ constexpr std::size_t kLeastDeferredBytes = 512 * 1024;
 
 constexpr std::uint32_t kRendezvousSinkFlags = MCA_BTL_REG_FLAG_LOCAL_WRITE | MCA_BTL_REG_FLAG_REMOTE_WRITE;
 
-constexpr std::uint32_t kAccessFlags = MCA_BTL_REG_FLAG_ACCESS_ANY;
-
 const Keys unpinned;  // it names neither a window nor a registration
 bool may_read_messages = true;
 
@@ -36,7 +34,7 @@ unsigned access_for(std::uint32_t flags) {
 mca_btl_base_registration_handle_t* register_memory(mca_btl_base_module_t* /*btl*/,
                                                     mca_btl_base_endpoint_t* endpoint, void* address,
                                                     std::size_t size, std::uint32_t flags) noexcept {
-    flags &= kAccessFlags;  // only some builds of Open MPI mark GPU memory
+    flags &= MCA_BTL_REG_FLAG_ACCESS_ANY;  // only some builds of Open MPI mark GPU memory
     if ((flags & MCA_BTL_REG_FLAG_REMOTE_ATOMIC) != 0) return handle_of(open_window(address, size));
     if (flags == MCA_BTL_REG_FLAG_REMOTE_READ && !may_read_messages) return nullptr;
     const bool is_for_one_peer = endpoint != nullptr && endpoint != MCA_BTL_ENDPOINT_ANY;
