@@ -80,6 +80,7 @@ include btl_rdma/memory/local.mk
 include btl_rdma/transport/local.mk
 include btl_rdma/matching/local.mk
 include btl_rdma/parameters/local.mk
+include btl_rdma/report/local.mk
 include btl_rdma/mca/local.mk
 include connect/local.mk
 include tools/local.mk

@@ -13,6 +13,7 @@ from pathlib import Path
 # From low to high. A file may include its own layer and those listed before it. "/**" takes in subfolders.
 LAYERS = (
     "btl_rdma/base/**",
+    "btl_rdma/report/**",
     "btl_rdma/verbs/**",
     "btl_rdma/fabric/**",
     "btl_rdma/memory/**",
