@@ -152,10 +152,12 @@ Fabric discover(const DiscoverySettings& settings) {
     std::vector<Port> usable;
     for (const PortFacts& facts : all_facts) {
         std::vector<PortAddress> addresses = addresses_of(facts, interfaces, std::nullopt);
-        if (filter.admit(facts, interfaces, addresses)) admitted.push_back(facts);
+        const bool is_admitted = filter.admit(facts, interfaces, addresses);
+        if (is_admitted) admitted.push_back(facts);
         std::variant<Port, SkippedPort> choice = choose_port(facts, interfaces, filter, settings);
         Port* port = std::get_if<Port>(&choice);
         const std::optional<SkippedPort> inactive = facts.kind ? why_inactive(facts) : std::nullopt;
+        if (inactive && is_admitted) fabric.down.push_back(*inactive);
         if (inactive || port == nullptr)
             fabric.skipped.push_back(inactive ? *inactive : std::get<SkippedPort>(choice));
         if (port != nullptr) {

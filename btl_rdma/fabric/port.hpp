@@ -144,6 +144,8 @@ struct Fabric {
     std::vector<std::unique_ptr<Device>> devices;  // only those with a usable port
     std::vector<Port> ports;                       // those that are up first, then the fastest and nearest
     std::vector<SkippedPort> skipped;
+    std::vector<SkippedPort>
+        down;  // those of `skipped` that are not active, and that no parameter leaves out
     std::vector<std::string> warnings;  // about settings that did not stop discovery; always to be shown
 };
 

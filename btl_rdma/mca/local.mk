@@ -17,12 +17,18 @@ mca_btl_rdma_la_SOURCES += \
     btl_rdma/mca/btl/windows.hpp \
     btl_rdma/mca/compat/layout.cpp \
     btl_rdma/mca/compat/layout.hpp \
+    btl_rdma/mca/compat/mpi_events.cpp \
+    btl_rdma/mca/compat/mpi_events.hpp \
     btl_rdma/mca/compat/open_mpi.hpp \
+    btl_rdma/mca/compat/pmix_store.cpp \
+    btl_rdma/mca/compat/pmix_store.hpp \
     btl_rdma/mca/compat/region_lookup.cpp \
     btl_rdma/mca/compat/region_lookup.hpp \
     btl_rdma/mca/fallback.cpp \
     btl_rdma/mca/fallback.hpp \
     btl_rdma/mca/free_list.hpp \
+    btl_rdma/mca/host_claims.cpp \
+    btl_rdma/mca/host_claims.hpp \
     btl_rdma/mca/memory_hooks.cpp \
     btl_rdma/mca/memory_hooks.hpp \
     btl_rdma/mca/params/openib_notice.cpp \
@@ -33,8 +39,20 @@ mca_btl_rdma_la_SOURCES += \
     btl_rdma/mca/params/parameters.hpp \
     btl_rdma/mca/plugin.cpp \
     btl_rdma/mca/plugin.hpp \
+    btl_rdma/mca/report/files.cpp \
+    btl_rdma/mca/report/files.hpp \
+    btl_rdma/mca/report/host_metrics.cpp \
+    btl_rdma/mca/report/host_metrics.hpp \
+    btl_rdma/mca/report/job_summary.cpp \
+    btl_rdma/mca/report/job_summary.hpp \
+    btl_rdma/mca/report/outputs.cpp \
+    btl_rdma/mca/report/outputs.hpp \
+    btl_rdma/mca/report/recorder.cpp \
+    btl_rdma/mca/report/recorder.hpp \
     btl_rdma/mca/report/report.cpp \
     btl_rdma/mca/report/report.hpp \
+    btl_rdma/mca/report/system_log.cpp \
+    btl_rdma/mca/report/system_log.hpp \
     btl_rdma/mca/report/termination_watch.cpp \
     btl_rdma/mca/report/termination_watch.hpp \
     btl_rdma/mca/report/variables.cpp \

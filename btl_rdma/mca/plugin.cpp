@@ -1,11 +1,13 @@
 #include "btl_rdma/mca/plugin.hpp"
 
+#include <algorithm>
 #include <mutex>
 #include <new>
 
 #include "btl_rdma/fabric/discovery.hpp"
 #include "btl_rdma/mca/accelerator.hpp"
 #include "btl_rdma/mca/btl/module.hpp"
+#include "btl_rdma/mca/compat/mpi_events.hpp"
 #include "btl_rdma/mca/fallback.hpp"
 #include "btl_rdma/mca/memory_hooks.hpp"
 #include "btl_rdma/mca/params/openib_notice.hpp"
@@ -19,6 +21,9 @@ namespace btl_rdma {
 constinit TransportStorage transport_storage;
 
 namespace {
+
+// mpirun needs a second or two to end a job, and more on a loaded host.
+constexpr std::chrono::seconds kWaitForLauncher{10};
 
 // What the transport stands on.
 struct PluginState {
@@ -83,6 +88,9 @@ bool start_on(PluginState& base, bool has_threads) {
     settings.transport.processes_on_host = processes_on_host();
     settings.transport.connect.shared_directory = session_directory();
     settings.transport.threading = has_threads ? Threading::kMultiple : Threading::kSingle;
+    if (!tolerates_dead_ranks())
+        settings.transport.wait_for_launcher =
+            std::min<Clock::duration>(kWaitForLauncher, settings.transport.connect.timeout);
     new (&transport_storage.transport) Transport(base.fabric, *base.memory, settings.transport, base.runtime);
     base.has_transport = true;
     for (const SkippedPort& device : transport().skipped_devices())
@@ -107,18 +115,19 @@ bool start_plugin(bool has_threads) noexcept {
     auto base = std::make_unique<PluginState>();
     try {
         if (!start_on(*base, has_threads)) {
-            on_unused(why_no_port(base->fabric));
+            on_no_port(base->fabric);
             return false;
         }
     } catch (const std::exception& error) {
         base->runtime.warn_once_per_host(std::string(error.what()) + ". The plugin is not used.");
-        on_unused(error.what());
+        on_unused(base->fabric, error.what());
         return false;
     }
     {
         const std::lock_guard lock(counters_mutex);
         state = base.release();
     }
+    mention_down_ports(state->fabric);
     give_openib_notice();
     register_rail_variables(state->fabric);
     begin_report(state->fabric);
@@ -138,7 +147,8 @@ void stop_plugin() noexcept {
 
 PluginCounters current_counters() {
     const std::lock_guard lock(counters_mutex);
-    return is_running() ? PluginCounters{transport().counters(), memory().counters()} : last_counters;
+    return is_running() ? PluginCounters{transport().counters(), memory().counters(), unreachable_peers()}
+                        : last_counters;
 }
 
 }  // namespace btl_rdma

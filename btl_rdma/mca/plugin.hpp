@@ -41,6 +41,7 @@ void stop_plugin() noexcept;
 struct PluginCounters {
     Counters transport;
     MemoryCounters memory;
+    std::uint64_t unreachable_peers = 0;
 };
 // Any thread may call this. The counters keep their last values after the plugin has stopped.
 PluginCounters current_counters();

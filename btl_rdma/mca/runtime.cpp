@@ -1,11 +1,9 @@
 #include "btl_rdma/mca/runtime.hpp"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <cstdlib>
 
-#include "btl_rdma/base/unique_fd.hpp"
+#include "btl_rdma/mca/compat/pmix_store.hpp"
+#include "btl_rdma/mca/host_claims.hpp"
 #include "btl_rdma/mca/plugin.hpp"
 #include "btl_rdma/mca/report/report.hpp"
 
@@ -22,15 +20,8 @@ std::string key_within_job() {
     return entries_published <= 1 ? kModexKey : kModexKey + ("." + std::to_string(entries_published));
 }
 
-void publish_under(std::string key, std::vector<std::uint8_t>& modex) {
-    int status = OPAL_SUCCESS;
-#if BTL_RDMA_OMPI_SERIES == 4
-    OPAL_MODEX_SEND_STRING(status, OPAL_PMIX_GLOBAL, key.data(), modex.data(), modex.size());
-#else
-    OPAL_MODEX_SEND_STRING(status, PMIX_GLOBAL, key.data(), modex.data(), modex.size());
-#endif
-    if (status != OPAL_SUCCESS)
-        throw Error("publishing the addresses through PMIx gave status " + std::to_string(status));
+void publish_under(const std::string& key, const std::vector<std::uint8_t>& modex) {
+    if (!put_value(key.c_str(), modex)) throw Error("PMIx refused to publish the addresses");
 }
 
 constexpr int kTraceLevel = 30;
@@ -58,11 +49,13 @@ std::uint32_t job_size() {
 
 std::uint32_t processes_on_host() { return opal_process_info.num_local_peers + 1; }
 
+std::uint32_t rank_on_host() { return opal_process_info.my_local_rank; }
+
 std::string session_directory() {
     return opal_process_info.job_session_dir != nullptr ? opal_process_info.job_session_dir : "";
 }
 
-void publish_modex(std::vector<std::uint8_t> modex) {
+void publish_modex(const std::vector<std::uint8_t>& modex) {
     publish_under(kModexKey, modex);
     if (++entries_published > 1) publish_under(key_within_job(), modex);
 }
@@ -77,23 +70,18 @@ void OpenMpiRuntime::trace(const std::string& line) {
     if (verbosity_ >= kTraceLevel) say(line);
 }
 
-bool OpenMpiRuntime::is_first_on_host(const std::string& subject) {
-    const std::string directory = session_directory();
-    if (directory.empty()) return true;
-    const std::string mark = directory + "/btl_rdma." + std::to_string(own_name().job) + "." +
-                             std::to_string(std::hash<std::string>{}(subject));
-    const UniqueFd file(open(mark.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
-    return file || errno != EEXIST;
-}
+bool OpenMpiRuntime::is_first_on_host(const std::string& subject) { return HostClaims().claim(subject); }
 
 void OpenMpiRuntime::warn_once_per_host(const std::string& line) {
     if (is_first_on_host(line)) say(line);
 }
 
-void OpenMpiRuntime::report_failure(const std::string& message, const Counters& counters) {
+void OpenMpiRuntime::report_failure(const std::string& message) {
     say(message);
-    report_error(message, {counters, is_running() ? memory().counters() : MemoryCounters{}});
+    report_error(message);
 }
+
+void OpenMpiRuntime::note_fault(const report::Fault& fault) { report_fault(fault); }
 
 std::optional<std::vector<std::uint8_t>> OpenMpiRuntime::fetch_modex(PeerName peer) {
     opal_process_name_t name{peer.job, peer.rank};

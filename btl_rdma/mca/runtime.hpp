@@ -14,10 +14,11 @@ PeerName own_name();
 std::string own_host();
 std::uint32_t job_size();
 std::uint32_t processes_on_host();
+std::uint32_t rank_on_host();
 // A directory that the job's processes on this host share, and that the launcher removes; or empty.
 std::string session_directory();
 // Throws Error.
-void publish_modex(std::vector<std::uint8_t> modex);
+void publish_modex(const std::vector<std::uint8_t>& modex);
 
 class OpenMpiRuntime final : public Runtime {
   public:
@@ -32,7 +33,8 @@ class OpenMpiRuntime final : public Runtime {
 
     std::optional<std::vector<std::uint8_t>> fetch_modex(PeerName peer) override;
     void expect_traffic() override;
-    void report_failure(const std::string& message, const Counters& counters) override;
+    void report_failure(const std::string& message) override;
+    void note_fault(const report::Fault& fault) override;
 
   private:
     int verbosity_;

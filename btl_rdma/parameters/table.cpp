@@ -59,10 +59,17 @@ std::vector<Parameter> own_parameters() {
     return {
         truth("required", 1, false,
               "Whether to end the job, and not fall back to TCP, if a host has no usable port or cannot "
-              "reach a peer"),
+              "reach a peer, or if Open MPI chooses a PML that does not use the plugin"),
+        truth("summary", 1, false,
+              "Whether rank 0 prints, at the job's end, what carried the traffic and what went wrong"),
         truth("report", 1, false, "Whether each rank prints, at its end, what it moved over which port"),
         path("report_dir", 2,
              "A directory in which each rank leaves that report as JSON, also when an error ends the job"),
+        truth("syslog", 2, false, "Whether faults also go to the system log, once for each host"),
+        path("metrics_dir", 2,
+             "A directory in which each host keeps the job's counters in Prometheus's text format"),
+        number("metrics_interval", 3, 15, {Quantity::kSeconds, 1, 300},
+               "How often those counters are brought up to date"),
         words(
             "if_include", 1, "",
             "Use only these ports: a comma-separated list of devices (mlx5_0), device:port pairs (mlx5_0:1), "

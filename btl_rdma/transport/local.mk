@@ -3,6 +3,7 @@ libbtl_rdma_core_la_SOURCES += \
     btl_rdma/transport/endpoint/connection_set.hpp \
     btl_rdma/transport/endpoint/endpoint.cpp \
     btl_rdma/transport/endpoint/endpoint.hpp \
+    btl_rdma/transport/endpoint/endpoint_connections.cpp \
     btl_rdma/transport/endpoint/endpoint_gpu.cpp \
     btl_rdma/transport/endpoint/endpoint_state.cpp \
     btl_rdma/transport/endpoint/endpoint_state.hpp \
@@ -74,6 +75,8 @@ libbtl_rdma_core_la_SOURCES += \
     btl_rdma/transport/service/connection_manager.hpp \
     btl_rdma/transport/service/device_events.cpp \
     btl_rdma/transport/service/device_events.hpp \
+    btl_rdma/transport/service/fault_tracker.cpp \
+    btl_rdma/transport/service/fault_tracker.hpp \
     btl_rdma/transport/service/handshake.cpp \
     btl_rdma/transport/service/handshake.hpp \
     btl_rdma/transport/service/housekeeping.cpp \

@@ -107,7 +107,11 @@ void Transport::transfer_on_host(Peer& peer, Transfer& transfer) {
             endpoint.submit(transfer);
         });
     }
-    worker_.lock().with([&](const Locked& /*proof*/) { worker_.deferred().transferred().push(transfer); });
+    worker_.lock().with([&](const Locked& /*proof*/) {
+        PeerCounters within_host;
+        worker_.statistics().count(transfer, within_host);
+        worker_.deferred().transferred().push(transfer);
+    });
 }
 
 void Transport::transfer_to_self(const Transfer& transfer) {

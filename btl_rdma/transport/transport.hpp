@@ -30,6 +30,8 @@ class Transport {
     const std::vector<SkippedPort>& skipped_devices() { return worker_.receiver().devices().skipped(); }
     // Any thread may call this, whatever `threading` is. It holds nobody up.
     [[nodiscard]] Counters counters() const { return worker_.statistics().snapshot(); }
+    // As Statistics::copy_details_to, and also for any thread.
+    void copy_details_to(report::Record& record) const { worker_.statistics().copy_details_to(record); }
     // Unpins what traffic has added to the pools until `fits` returns true, which is the result. That takes
     // the peers' help, so it may wait for a moment.
     bool make_room(const std::function<bool()>& fits);

@@ -6,5 +6,6 @@ EXTRA_DIST += \
     test/fuzz/matching_fuzz.cpp \
     test/fuzz/parameter_fuzz.cpp \
     test/fuzz/path_record_fuzz.cpp \
+    test/fuzz/record_bytes_fuzz.cpp \
     test/fuzz/run \
     test/fuzz/seeds.txt

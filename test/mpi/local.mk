@@ -17,6 +17,7 @@ test_mpi_cases_SOURCES = \
     test/mpi/data_cases.cpp \
     test/mpi/datatype_cases.cpp \
     test/mpi/demo_case.cpp \
+    test/mpi/ending_cases.cpp \
     test/mpi/fabric_counts.hpp \
     test/mpi/footprint_cases.cpp \
     test/mpi/gpu_buffer.hpp \
@@ -38,6 +39,7 @@ test_mpi_cases_SOURCES = \
     test/mpi/sleeper_cases.cpp \
     test/mpi/spawn_cases.cpp \
     test/mpi/starved_cases.cpp \
+    test/mpi/system_log.cpp \
     test/mpi/thread_cases.cpp \
     test/mpi/window.hpp \
     test/mpi/window_atomic_cases.cpp \

@@ -99,6 +99,19 @@ const Case steady("script/steady", [] {
                 rounds / (latest - since));
 });
 
+// Every rank talks to every other, so a fault of one host is felt on all.
+const Case all_to_all("script/all_to_all", [] {
+    repeat_until_told([](std::uint64_t round) {
+        Batch batch;
+        for (int peer = 0; peer < job.size; ++peer) {
+            if (peer == job.rank) continue;
+            batch.send({200, round + job.rank}, peer);
+            batch.receive({200, round + peer}, peer);
+        }
+        batch.finish();
+    });
+});
+
 const Case small("script/small_messages",
                  [] { repeat_until_told([](int /*round*/) { ping_pong(100, kKiB); }); });
 

@@ -51,7 +51,7 @@ class Host:
         return self.with_env(OMPI_MCA_mca_base_component_path=":".join([*map(str, directories), "SYS_DEFAULT"]))
 
     def for_spawning(self) -> "Host":
-        """With epoll, the launcher of Open MPI 4.1 can leave a spawned process unanswered. See docs/conformance.md."""
+        """With epoll, the launcher of Open MPI 4.1 can leave a spawned process unanswered. See docs/status.md."""
         if self.place.series != "4":
             return self
         return self.with_env(EVENT_NOEPOLL=1, OMPI_MCA_orte_launch_agent="env EVENT_NOEPOLL=1 orted")

@@ -2,9 +2,11 @@
 
 #include "btl_rdma/mca/btl/module.hpp"
 #include "btl_rdma/mca/compat/layout.hpp"
+#include "btl_rdma/mca/compat/mpi_events.hpp"
 #include "btl_rdma/mca/fallback.hpp"
 #include "btl_rdma/mca/params/parameters.hpp"
 #include "btl_rdma/mca/plugin.hpp"
+#include "btl_rdma/mca/report/report.hpp"
 #include "btl_rdma/mca/report/variables.hpp"
 #include "btl_rdma/mca/runtime.hpp"
 
@@ -18,8 +20,20 @@ int register_component() noexcept {
     }
     reset_module();
     register_parameters();
-    reset_fallback_warning();
+    forget_fallbacks();
     register_variables();
+    return OPAL_SUCCESS;
+}
+
+int open_component() noexcept {
+    open_report();
+    watch_mpi_events({.on_initialized = []() noexcept { on_pml_chosen(); },
+                      .on_finalizing = report_finalizing,
+                      // A program that leaves MPI_T open keeps the component from being closed.
+                      .on_finalized =
+                          []() noexcept {
+                              if (has_mpi_ended()) end_report();
+                          }});
     return OPAL_SUCCESS;
 }
 
@@ -45,6 +59,7 @@ mca_btl_base_component_t mca_btl_rdma_component = {
     .btl_version =
         {
             MCA_BTL_DEFAULT_VERSION("rdma"),
+            .mca_open_component = btl_rdma::open_component,
             .mca_close_component = btl_rdma::close_component,
             .mca_register_component_params = btl_rdma::register_component,
         },

@@ -208,7 +208,7 @@ std::size_t eager_payload_for(const Port& port) {
 
 void end_job(const std::string& reason) {
     say(reason);
-    report_error(reason, current_counters());
+    report_error(reason);
     report_failure(nullptr);
     _exit(EXIT_FAILURE);
 }
@@ -218,6 +218,8 @@ void serve_pml(const PmlUpcalls& upcalls, Threading threading) {
     threading == Threading::kSingle ? install<Threading::kSingle, OwnPml>()
                                     : install<Threading::kMultiple, OwnPml>();
 }
+
+bool is_module_in_use() { return error_callback != nullptr; }
 
 void reset_module() {
     error_callback = nullptr;

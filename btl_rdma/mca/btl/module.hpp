@@ -14,6 +14,9 @@ void reset_module();
 // Suits the sizes that nobody has set to the links and to what can be pinned.
 void fit_module(const Fabric& fabric, const Memory& memory, Threading threading);
 
+// Whether a PML has taken the module up.
+bool is_module_in_use();
+
 // From now on `progress` gives the plugin's own PML what has its tags.
 struct PmlUpcalls;
 void serve_pml(const PmlUpcalls& upcalls, Threading threading);

@@ -1,4 +1,5 @@
-// The headers of Open MPI's MPI layer, which only the PML may use, and the differences between its series.
+// The headers of Open MPI's MPI layer, which of the BTL only mpi_events.cpp uses, and the differences between
+// its series.
 #pragma once
 
 #include <cstdint>

@@ -1,19 +1,30 @@
-// What the plugin did for this process: btl_rdma_report and btl_rdma_report_dir.
+// What the plugin tells of this process, and when. These do nothing unless a parameter asks for an output.
 #pragma once
 
 #include <string>
 
-#include "btl_rdma/mca/plugin.hpp"
+#include "btl_rdma/fabric/port.hpp"
+#include "btl_rdma/report/record.hpp"
 
 namespace btl_rdma {
 
-// Once the transport runs. The fabric must stay until `end_report`.
+// When the component is opened, which happens whether or not it is then started.
+void open_report() noexcept;
+// Once the transport runs. It must stay until `end_report`.
 void begin_report(const Fabric& fabric);
-// In place of the others, if the plugin steps aside.
-void report_unused(const std::string& reason);
-// Before a transport error ends the job.
-void report_error(const std::string& error, const PluginCounters& snapshot) noexcept;
-// After the transport has finished, and before it is destroyed.
+// In place of that, if the plugin steps aside.
+void report_unused(const Fabric& fabric, const std::string& reason);
+// `passed_over` is empty unless that PML uses no BTL, and then says so.
+void report_pml(const std::string& name, const std::string& passed_over);
+
+// On the service thread.
+void report_fault(const report::Fault& fault);
+// Before the plugin ends the job.
+void report_error(const std::string& error) noexcept;
+
+// At the start of MPI_Finalize.
+void report_finalizing() noexcept;
+// After the transport has finished and before it is destroyed, or when MPI has ended without that.
 void end_report() noexcept;
 
 }  // namespace btl_rdma

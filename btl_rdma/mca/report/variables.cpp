@@ -10,6 +10,11 @@ std::uint64_t of_transport(const PluginCounters& snapshot) {
     return snapshot.transport.*Member;
 }
 
+template <SizeHistogram Counters::*Member>
+std::uint64_t of_all_sizes(const PluginCounters& snapshot) {
+    return sum_of(snapshot.transport.*Member);
+}
+
 template <std::uint64_t PortCounters::*Member>
 std::uint64_t of_all_rails(const PluginCounters& snapshot) {
     return snapshot.transport.total(Member);
@@ -30,9 +35,9 @@ constexpr auto kVariables = std::to_array<Variable>({
     {"ring_packets_sent", "Fragments written into a peer's ring", of_transport<&Counters::ring_frags_sent>},
     {"messages_packed", "Messages that left packed together with others",
      of_transport<&Counters::messages_packed>},
-    {"puts", "Transfers by RDMA write", of_transport<&Counters::puts>},
+    {"puts", "Transfers by RDMA write", of_all_sizes<&Counters::puts>},
     {"bytes_put", "Bytes written by RDMA", of_transport<&Counters::bytes_put>},
-    {"gets", "Transfers by RDMA read", of_transport<&Counters::gets>},
+    {"gets", "Transfers by RDMA read", of_all_sizes<&Counters::gets>},
     {"bytes_got", "Bytes read by RDMA", of_transport<&Counters::bytes_got>},
     {"atomic_operations", "Atomic operations begun by this process", of_transport<&Counters::atomics>},
     {"credit_stalls", "Times that sends began to wait for credits or send-queue slots",
@@ -52,6 +57,10 @@ constexpr auto kVariables = std::to_array<Variable>({
      of_transport<&Counters::gpu_direct_bytes>},
     {"gpu_staged_bytes", "Bytes that the plugin copied between GPU memory and host memory",
      of_memory<&MemoryCounters::gpu_staged_bytes>},
+    {"faults", "Outages of this process's ports, and of the links from them to other hosts",
+     of_transport<&Counters::faults>},
+    {"unreachable_peers", "Processes on other hosts that RDMA could not reach",
+     [](const PluginCounters& snapshot) { return snapshot.unreachable_peers; }},
 });
 
 constexpr auto kRailVariables = std::to_array<RailVariable>({

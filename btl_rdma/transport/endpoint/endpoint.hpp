@@ -85,8 +85,14 @@ class Endpoint : public EndpointHandle {
     // answers a question about a job that has ended.
     bool confirm_request_for_routes();
     void on_connect_failed();
+    // Whether a failure may be no more than the result of the peer's own abort or crash.
+    enum class Suspicion : bool { kNone, kPeerDied };
+    struct Failure {
+        std::string reason;
+        Suspicion suspicion = Suspicion::kNone;
+    };
     // Nothing more is tried. The service thread reports `reason`, and then all work fails.
-    void fail_permanently(std::string reason);
+    void fail_permanently(std::string reason, Suspicion suspicion = Suspicion::kNone);
 
     // What the Receiver has found.
 
@@ -130,7 +136,7 @@ class Endpoint : public EndpointHandle {
     void attach(const ServiceGuard& proof, RcConnection& connection);
     void start(const ServiceGuard& proof, RcConnection& connection, const ConnectionTerms& terms);
     // Recovery::recover calls these four for a connection that has been stopped and drained. `note_loss`
-    // returns whether a link was to blame.
+    // returns whether the connection was in use, and its end not agreed.
     void requeue(const ServiceGuard& proof, RcConnection& connection);
     bool note_loss(const ServiceGuard& proof, const RcConnection& connection);
     void detach(const ServiceGuard& proof, RcConnection& connection);
@@ -142,7 +148,7 @@ class Endpoint : public EndpointHandle {
     // What the service thread is to do, besides dropping the connections that are broken or unwanted.
     struct PendingActions {
         bool connect = false;
-        std::optional<std::string> failure;  // to be reported, after which `on_failure_reported` is due
+        std::optional<Failure> failure;  // to be reported, after which `on_failure_reported` is due
     };
     PendingActions take_pending_actions(const ServiceGuard& proof);
     void on_failure_reported(const ServiceGuard& proof);
@@ -212,7 +218,7 @@ class Endpoint : public EndpointHandle {
     FaultHistory faults_;
     std::optional<PeerRoutes> routes_;
     std::unique_ptr<GpuRails> gpu_rails_;  // made on first use
-    std::string failure_;                  // why the state is kFailing
+    Failure failure_;                      // why the state is kFailing
 
     DeferredWork& deferred_;
     ReconcileQueue& reconcile_;
@@ -230,6 +236,7 @@ class Endpoint : public EndpointHandle {
     bool is_waiting_for_credits_ = false;  // keeps a stall from being counted twice
 
     TrafficMarks traffic_marks_;
+    PeerCounters counters_;
     std::uint64_t rdma_completions_ = 0;
     std::uint64_t last_used_ = 0;
 };

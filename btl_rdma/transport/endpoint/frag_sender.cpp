@@ -36,6 +36,7 @@ void FragSender::post(WrBatch& batch, Frag& frag, Target target, FragClass frag_
     if (pools_.is_short() || needs_prompt_acknowledgement(header.plain_kind()))
         header.kind |= kAcknowledgeNow;
     if (target == Target::kRing) {
+        ++counters_.other_ring_frags;
         const RingWrite write = commit_to_ring(frag, header.length);
         return batch.write(write.from, write.to);
     }

@@ -41,6 +41,7 @@ class FragSender {
         if (frag == nullptr) [[unlikely]] {
             return Result::kNotSent;
         }
+        counters_.count_inlined(message.size());
         message.copy_short_to(frag->body());
         return kPostsByLines[(length - 1) / kLineBytes](*this, *frag) ? Result::kSent : Result::kPostRefused;
     }
@@ -54,6 +55,7 @@ class FragSender {
                                ? take_spare(message, length)
                                : nullptr;
         if (frag == nullptr) return Result::kNotSent;
+        counters_.count_sent(message.size());
         message.copy_to(frag->body());
         return sends_->post_unsignaled_send(commit_to_receive_buffer(*frag, length)) ? Result::kSent
                                                                                      : Result::kPostRefused;
@@ -118,7 +120,6 @@ class FragSender {
         if (frag == nullptr) [[unlikely]] {
             return nullptr;
         }
-        counters_.count_sent(message.size());
         frag->header().describe(FragKind::kMessage, message.tag, length);
         return frag;
     }
@@ -128,7 +129,6 @@ class FragSender {
     }
     template <bool IsStraight = false>
     [[gnu::always_inline]] RingWrite commit_to_ring(Frag& frag, std::size_t length) {
-        ++counters_.ring_frags_sent;
         const std::uint64_t address = tx_.commit_to_ring<IsStraight>(frag, length, rx_.acknowledge());
         return {{frag.bytes(), static_cast<std::uint32_t>(sealed_bytes(length)), frag.lkeys[device_index_]},
                 {address, tx_.ring().rkey()}};

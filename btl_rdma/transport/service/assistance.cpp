@@ -51,12 +51,8 @@ bool Assistance::offer_work(const ServiceGuard& proof) {
     bool is_any_taken = receiver_.offer_deferred_receives(proof, *assistant_);
     is_any_taken |=
         offer_each(deferred_.sent(), [this](Outgoing& each) { return assistant_->on_sent(each); });
-    is_any_taken |= offer_each(deferred_.transferred(), [this](Transfer& each) {
-        const Transfer finished = each;  // the assistant frees what it takes
-        const bool is_taken = assistant_->on_transferred(each);
-        if (is_taken) worker_.count(finished);
-        return is_taken;
-    });
+    is_any_taken |= offer_each(deferred_.transferred(),
+                               [this](Transfer& each) { return assistant_->on_transferred(each); });
     assistant_->go_on(proof);
     return is_any_taken;
 }

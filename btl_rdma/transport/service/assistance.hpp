@@ -16,7 +16,6 @@ class Assistance {
   public:
     Assistance(EventLoop& loop, Worker& worker)
         : loop_(loop),
-          worker_(worker),
           lock_(worker.lock()),
           receiver_(worker.receiver()),
           deferred_(worker.deferred()),
@@ -43,7 +42,6 @@ class Assistance {
     void look();
 
     EventLoop& loop_;
-    Worker& worker_;
     BiasedLock& lock_;
     Receiver& receiver_;
     DeferredWork& deferred_;

@@ -59,7 +59,7 @@ struct ConnectionManager::Plan {
     std::shared_ptr<const ModexEntry> modex;
     std::vector<std::tuple<ConnectionKey, std::uint64_t, bool>> drops;  // the last: whether it has failed
     std::vector<std::pair<ConnectionKey, std::uint64_t>> proofs;
-    std::optional<std::string> failure;
+    std::optional<Endpoint::Failure> failure;
     std::vector<Route> primary_routes;  // to try in turn
     Purpose purpose = Purpose::kFirst;
     std::vector<Route> secondary_routes;  // to connect, each
@@ -69,20 +69,23 @@ struct ConnectionManager::Plan {
 ConnectionManager::ConnectionManager(const Fabric& fabric, const TransportSettings& settings, Log& log,
                                      EventLoop& loop, BiasedLock& lock, ReconcileQueue& queue,
                                      EndpointTable& endpoints, Receiver& receiver, Reporter& reporter,
-                                     AsyncProgress& progress, ResourceLimits& limits,
+                                     FaultTracker& faults, AsyncProgress& progress, ResourceLimits& limits,
                                      Housekeeping& housekeeping)
-    : timeout_(settings.connect.timeout),
+    : fabric_(fabric),
+      timeout_(settings.connect.timeout),
+      wait_for_launcher_(settings.wait_for_launcher),
       loop_(loop),
       lock_(lock),
       queue_(queue),
       endpoints_(endpoints),
       receiver_(receiver),
       reporter_(reporter),
+      faults_(faults),
       progress_(progress),
       limits_(limits),
       housekeeping_(housekeeping),
-      rails_(fabric, timeout_, loop, lock, reporter),
-      recovery_(receiver, endpoints, reporter),
+      rails_(fabric, timeout_, loop, lock, faults),
+      recovery_(receiver, endpoints, faults),
       connections_(std::make_unique<Connections>(fabric, settings.connect, settings.self, settings.host, loop,
                                                  static_cast<ConnectionOwner&>(*this), log)) {
     loop.watch(queue.descriptor(), EventLoop::Readiness::kReadable, [this] { reconcile(); });
@@ -130,6 +133,7 @@ void ConnectionManager::start(RcConnection& connection, const ConnectionTerms& t
     const ServiceGuard guard(lock_);
     if (connection.is_stopped()) return;
     reporter_.on_started(guard, connection);
+    faults_.on_started(guard, connection);
     Endpoint& endpoint = Endpoint::of(connection.endpoint());
     if (const PeerRoutes* routes = endpoint.routes())
         connections_->note_working(*routes->modex, connection.ends(), terms);
@@ -168,31 +172,47 @@ void ConnectionManager::lost(const ConnectionKey& key, const std::string& reason
     endpoint.schedule_reconcile();
 }
 
+void ConnectionManager::on_secondary_failed(const ServiceGuard& proof, Endpoint& endpoint,
+                                            const ConnectionKey& key, const ConnectFailure& failure) {
+    for (const Route& route : endpoint.routes()->routes) {
+        if (connections_->slot_of(key.peer, route) != key.slot) continue;
+        const bool is_to_blame = failure.cause == ConnectFailure::Cause::kRouteFailed;
+        endpoint.on_route_failed(proof, route, is_to_blame);
+        if (is_to_blame) rails_.on_route_failed(proof, endpoint, route);
+    }
+    rails_.come_back_to(endpoint);
+    progress_.follow_up(proof);
+    reporter_.trace(proof, "a rail to " + describe(endpoint) + " failed: " + failure.details);
+}
+
 void ConnectionManager::failed(const ConnectionKey& key, const ConnectFailure& failure) {
     const ServiceGuard guard(lock_);
     Endpoint& endpoint = endpoint_of(guard, key);
-    if (key.slot != 0) {
-        for (const Route& route : endpoint.routes()->routes) {
-            if (connections_->slot_of(key.peer, route) != key.slot) continue;
-            const bool is_to_blame = failure.cause == ConnectFailure::Cause::kRouteFailed;
-            endpoint.on_route_failed(guard, route, is_to_blame);
-            if (is_to_blame) rails_.on_route_failed(guard, endpoint, route);
-        }
-        rails_.come_back_to(endpoint);
-        progress_.follow_up(guard);
-        return reporter_.trace(guard, "a rail to " + describe(endpoint) + " failed: " + failure.details);
-    }
+    const bool is_gone = failure.cause == ConnectFailure::Cause::kPeerGone;
+    if (is_gone) faults_.on_peer_gone(guard, endpoint);
+    if (key.slot != 0) return on_secondary_failed(guard, endpoint, key, failure);
     endpoint.on_connect_failed();
     // The launcher reports a process that died. That concerns the transport only if it has work for it.
-    const bool is_gone = failure.cause == ConnectFailure::Cause::kPeerGone;
     if (is_gone && !endpoint.has_undelivered_work()) return;
+    if (is_gone) {
+        // Where no connection has ever been made, a firewall may be what refuses.
+        return endpoint.fail_permanently(
+            endpoint.has_ever_connected()
+                ? "it has ended before this rank was done with it. Look for its own error"
+                : failure.details,
+            Endpoint::Suspicion::kPeerDied);
+    }
+    if (failure.cause == ConnectFailure::Cause::kTimedOut && !endpoint.has_ever_connected()) {
+        const Route& best = endpoint.routes()->routes.front();
+        faults_.on_no_contact(guard, endpoint, fabric_.ports.at(best.local_port), best.remote_port);
+    }
     const std::string reason = endpoint.faults().port == nullptr
                                    ? failure.details
                                    : describe_break(endpoint.faults(), endpoint.routes()) +
                                          ", and no new one could be made: " + failure.details;
     // Failures are not reported at the end of a job, but a peer that is still there may be waiting for these
     // messages.
-    if (reporter_.is_finishing() && !is_gone && endpoint.has_undelivered_work())
+    if (reporter_.is_finishing() && endpoint.has_undelivered_work())
         reporter_.warn(guard, "ending although " + describe(endpoint) +
                                   " has not confirmed its last messages: " + reason);
     endpoint.fail_permanently(reason);
@@ -224,7 +244,8 @@ ConnectionManager::Plan ConnectionManager::plan_for(const ServiceGuard& proof, E
     };
     for (const RcConnection* secondary : endpoint.connections().secondaries()) look_at(*secondary, false);
     if (primary != nullptr) look_at(*primary, endpoint.state().wants_disconnect());
-    if (actions.failure) plan.failure = "giving up on " + describe(endpoint) + ": " + *actions.failure;
+    plan.failure = actions.failure;
+    if (plan.failure) plan.failure->reason.insert(0, "giving up on " + describe(endpoint) + ": ");
     const PeerRoutes* routes = endpoint.routes();
     if (routes == nullptr) return plan;
 
@@ -257,6 +278,17 @@ bool ConnectionManager::may_connect_now(const ServiceGuard& /*proof*/, Endpoint&
     return false;
 }
 
+void ConnectionManager::give_up(Endpoint& endpoint, const std::string& message) {
+    {
+        const ServiceGuard guard(lock_);
+        if (!endpoint.state().is(EndpointState::State::kFailing)) return;
+        faults_.on_given_up(guard, endpoint);
+    }
+    // The report is written before the application learns of the failure, which may end the process.
+    reporter_.report_failure(OnServiceThread(lock_), message);
+    endpoint.on_failure_reported(ServiceGuard(lock_));
+}
+
 void ConnectionManager::carry_out(const Plan& plan) {
     const auto key_of = [&](const Route& route) {
         return ConnectionKey{plan.peer, connections_->slot_of(plan.peer, route)};
@@ -265,10 +297,12 @@ void ConnectionManager::carry_out(const Plan& plan) {
     for (const auto& [key, id] : plan.proofs) connections_->note_traffic(key, id);
     for (const Route& route : plan.unwanted_routes) connections_->abandon(key_of(route));
     if (plan.failure) {
-        // The report is written before the application learns of the failure, which may end the process.
-        reporter_.report_failure(OnServiceThread(lock_), *plan.failure);
-        plan.endpoint->on_failure_reported(ServiceGuard(lock_));
-        return connections_->abandon({plan.peer, 0});
+        connections_->abandon({plan.peer, 0});
+        // The rank that died is the one to be named, and not each of its peers.
+        if (plan.failure->suspicion == Endpoint::Suspicion::kNone || wait_for_launcher_ == 0s)
+            return give_up(*plan.endpoint, plan.failure->reason);
+        loop_.after(wait_for_launcher_, [this, plan] { give_up(*plan.endpoint, plan.failure->reason); });
+        return;
     }
     if (!plan.primary_routes.empty())
         connections_->connect({plan.peer, 0}, plan.modex, plan.primary_routes, plan.purpose);

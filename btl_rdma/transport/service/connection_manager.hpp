@@ -19,8 +19,8 @@ class ConnectionManager final : private ConnectionOwner {
     // Starts the listeners. Throws Error if no port gets one.
     ConnectionManager(const Fabric& fabric, const TransportSettings& settings, Log& log, EventLoop& loop,
                       BiasedLock& lock, ReconcileQueue& queue, EndpointTable& endpoints, Receiver& receiver,
-                      Reporter& reporter, AsyncProgress& progress, ResourceLimits& limits,
-                      Housekeeping& housekeeping);
+                      Reporter& reporter, FaultTracker& faults, AsyncProgress& progress,
+                      ResourceLimits& limits, Housekeeping& housekeeping);
 
     // For the members of Connections that any thread may call.
     [[nodiscard]] const Connections& connections() const { return *connections_; }
@@ -44,14 +44,20 @@ class ConnectionManager final : private ConnectionOwner {
     Plan plan_for(const ServiceGuard& proof, Endpoint& endpoint);
     bool may_connect_now(const ServiceGuard& proof, Endpoint& endpoint);
     void carry_out(const Plan& plan);
+    void on_secondary_failed(const ServiceGuard& proof, Endpoint& endpoint, const ConnectionKey& key,
+                             const ConnectFailure& failure);
+    void give_up(Endpoint& endpoint, const std::string& message);
 
+    const Fabric& fabric_;
     Clock::duration timeout_;
+    Clock::duration wait_for_launcher_;
     EventLoop& loop_;
     BiasedLock& lock_;
     ReconcileQueue& queue_;
     EndpointTable& endpoints_;
     Receiver& receiver_;
     Reporter& reporter_;
+    FaultTracker& faults_;
     AsyncProgress& progress_;
     ResourceLimits& limits_;
     Housekeeping& housekeeping_;

@@ -13,7 +13,7 @@ void fault(RcConnection& connection, ibv_event_type event) {
 
 DeviceEvents::DeviceEvents(const Fabric& fabric, EventLoop& loop, BiasedLock& lock, DeviceTable& devices,
                            EndpointTable& endpoints, Connections& connections, AsyncProgress& progress,
-                           Reporter& reporter)
+                           Reporter& reporter, FaultTracker& faults)
     : fabric_(fabric),
       loop_(loop),
       lock_(lock),
@@ -21,7 +21,8 @@ DeviceEvents::DeviceEvents(const Fabric& fabric, EventLoop& loop, BiasedLock& lo
       endpoints_(endpoints),
       connections_(connections),
       progress_(progress),
-      reporter_(reporter) {
+      reporter_(reporter),
+      faults_(faults) {
     for (const auto& device : fabric.devices) {
         if (device->is_retired) continue;
         const int descriptor = device->context->async_fd;
@@ -78,10 +79,13 @@ void DeviceEvents::on_port_event(const Port& port, ibv_event_type event) {
     const bool has_moved = connections_.refresh_port(port.index, has_new_manager);
     const bool is_down = event == IBV_EVENT_PORT_ERR;
     const ServiceGuard guard(lock_);
+    if (is_down) faults_.on_port_down(guard, port, report::Cause::kPortDown);
+    if (event == IBV_EVENT_PORT_ACTIVE) faults_.on_port_up(guard, port);
     for (const auto& endpoint : endpoints_.all(guard)) {
         const Fault cause{Fault::Kind::kDeviceEvent, event};
         if (is_down && endpoint->explain_loss(guard, port, cause))
-            reporter_.on_link_lost(guard, *endpoint, port, endpoint->faults().remote_port, cause);
+            reporter_.on_link_lost(guard, *endpoint, port, endpoint->faults().remote_port, cause,
+                                   report::wall_time());
         // The port may now be the rail that an endpoint lacks.
         if (!is_down && endpoint->is_in_use()) endpoint->schedule_reconcile();
     }
@@ -109,6 +113,9 @@ void DeviceEvents::retire(const Device& device) {
     const ServiceGuard guard(lock_);
     if (DeviceQueues* queues = devices_.queues(device.index)) progress_.unwatch(guard, *queues);
     reporter_.on_device_retired(guard, device, "it has failed, been reset or been removed");
+    for (const Port& port : fabric_.ports) {
+        if (port.device == &device) faults_.on_port_down(guard, port, report::Cause::kDeviceFailed);
+    }
     for (const auto& [number, connection] : devices_.connections(guard, device.index))
         fault(*connection, IBV_EVENT_DEVICE_FATAL);
 }

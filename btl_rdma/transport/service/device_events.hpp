@@ -1,7 +1,7 @@
 #pragma once
 
 #include "btl_rdma/transport/service/async_progress.hpp"
-#include "btl_rdma/transport/service/reporter.hpp"
+#include "btl_rdma/transport/service/fault_tracker.hpp"
 #include "btl_rdma/transport/worker/device_table.hpp"
 #include "btl_rdma/transport/worker/endpoint_table.hpp"
 
@@ -13,7 +13,7 @@ class DeviceEvents {
   public:
     DeviceEvents(const Fabric& fabric, EventLoop& loop, BiasedLock& lock, DeviceTable& devices,
                  EndpointTable& endpoints, Connections& connections, AsyncProgress& progress,
-                 Reporter& reporter);
+                 Reporter& reporter, FaultTracker& faults);
 
   private:
     void read_events(const Device& device);
@@ -30,6 +30,7 @@ class DeviceEvents {
     Connections& connections_;
     AsyncProgress& progress_;
     Reporter& reporter_;
+    FaultTracker& faults_;
 };
 
 }  // namespace btl_rdma

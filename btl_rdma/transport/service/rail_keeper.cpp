@@ -76,8 +76,7 @@ void RailKeeper::on_started(const ServiceGuard& proof, const RcConnection& conne
 // If the peer noticed the fault first, this end saw only a disconnect, and learns here that the rail is dead.
 void RailKeeper::on_route_failed(const ServiceGuard& proof, const Endpoint& endpoint, const Route& route) {
     if (endpoint.is_in_use() && endpoint.connections().misses(route))
-        reporter_.on_link_lost(proof, endpoint, fabric_.ports.at(route.local_port), route.remote_port,
-                               {Fault::Kind::kSilence});
+        faults_.on_route_dead(proof, endpoint, fabric_.ports.at(route.local_port), route.remote_port);
 }
 
 }  // namespace btl_rdma

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "btl_rdma/base/timer.hpp"
-#include "btl_rdma/transport/service/reporter.hpp"
+#include "btl_rdma/transport/service/fault_tracker.hpp"
 
 namespace btl_rdma {
 
@@ -15,8 +15,8 @@ namespace btl_rdma {
 class RailKeeper {
   public:
     RailKeeper(const Fabric& fabric, Clock::duration timeout, EventLoop& loop, BiasedLock& lock,
-               Reporter& reporter)
-        : fabric_(fabric), timeout_(timeout), lock_(lock), reporter_(reporter), timer_(loop) {}
+               FaultTracker& faults)
+        : fabric_(fabric), timeout_(timeout), lock_(lock), faults_(faults), timer_(loop) {}
 
     // The routes that an open endpoint wants and lacks:
     //  - every rail, once there has been a large transfer;
@@ -38,7 +38,7 @@ class RailKeeper {
     const Fabric& fabric_;
     Clock::duration timeout_;
     BiasedLock& lock_;
-    Reporter& reporter_;
+    FaultTracker& faults_;
     Timer timer_;
     std::set<Endpoint*> due_;
     std::map<const Endpoint*, Clock::time_point> atomics_waiting_since_;

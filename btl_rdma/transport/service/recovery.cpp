@@ -82,9 +82,7 @@ void Recovery::reconnect(const ServiceGuard& proof, Endpoint& endpoint,
                          std::span<RcConnection* const> stopped) {
     // The history starts from the connection that was lost, and not from those that were stopped with it.
     for (const RcConnection* connection : std::views::reverse(stopped)) {
-        if (endpoint.note_loss(proof, *connection))
-            reporter_.on_link_lost(proof, endpoint, connection->port(), connection->ends().remote_port,
-                                   connection->fault());
+        if (endpoint.note_loss(proof, *connection)) faults_.on_loss(proof, *connection);
     }
     for (RcConnection* connection : stopped) {
         endpoint.detach(proof, *connection);

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "btl_rdma/transport/service/reporter.hpp"
+#include "btl_rdma/transport/service/fault_tracker.hpp"
 #include "btl_rdma/transport/worker/endpoint_table.hpp"
 #include "btl_rdma/transport/worker/receiver.hpp"
 
@@ -14,8 +14,8 @@ namespace btl_rdma {
 // agreement or never started; the endpoint's state decides whether a new one follows.
 class Recovery {
   public:
-    Recovery(Receiver& receiver, EndpointTable& endpoints, Reporter& reporter)
-        : receiver_(receiver), endpoints_(endpoints), reporter_(reporter) {}
+    Recovery(Receiver& receiver, EndpointTable& endpoints, FaultTracker& faults)
+        : receiver_(receiver), endpoints_(endpoints), faults_(faults) {}
 
     // Returns the secondary connections that were stopped along with it, which the caller must drop.
     std::vector<RcConnection*> recover(const ServiceGuard& proof, std::unique_ptr<RcConnection> lost);
@@ -33,7 +33,7 @@ class Recovery {
 
     Receiver& receiver_;
     EndpointTable& endpoints_;
-    Reporter& reporter_;
+    FaultTracker& faults_;
 };
 
 }  // namespace btl_rdma

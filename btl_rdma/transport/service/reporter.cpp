@@ -6,11 +6,11 @@
 namespace btl_rdma {
 namespace {
 
-std::string time_of_day() {
-    const std::time_t now = std::time(nullptr);
+std::string time_of_day(report::Time time) {
+    const std::time_t seconds = std::chrono::system_clock::to_time_t(time);
     std::tm parts{};
     std::array<char, 32> text{};
-    return {text.data(), std::strftime(text.data(), text.size(), "%F %T", localtime_r(&now, &parts))};
+    return {text.data(), std::strftime(text.data(), text.size(), "%F %T", localtime_r(&seconds, &parts))};
 }
 
 std::string describe(PeerName name) { return "rank " + std::to_string(name.rank & ~PeerName::kLoopbackBit); }
@@ -21,11 +21,6 @@ std::string describe(const PortDescription& port) {
            ")";
 }
 
-// Null until the peer's modex entry has been fetched.
-const PortDescription* find_port(const PeerRoutes* routes, std::uint8_t index) {
-    return routes != nullptr && index < routes->modex->ports.size() ? &routes->modex->ports[index] : nullptr;
-}
-
 // Empty if it is not known.
 std::string name_of_end(const Endpoint& endpoint, std::uint8_t remote_port) {
     const PortDescription* port = find_port(endpoint.routes(), remote_port);
@@ -33,6 +28,10 @@ std::string name_of_end(const Endpoint& endpoint, std::uint8_t remote_port) {
 }
 
 }  // namespace
+
+const PortDescription* find_port(const PeerRoutes* routes, std::uint8_t index) {
+    return routes != nullptr && index < routes->modex->ports.size() ? &routes->modex->ports[index] : nullptr;
+}
 
 std::string describe(const Endpoint& endpoint) {
     const std::string rank = describe(endpoint.peer().name);
@@ -65,32 +64,42 @@ void Reporter::on_device_used(const ServiceGuard& /*proof*/, const DeviceQueues&
 void Reporter::on_started(const ServiceGuard& proof, const RcConnection& connection) {
     trace(proof, "connected to " + describe(connection.key().peer) + " over " + connection.port().name() +
                      " by " + connection.ends().connector);
-    std::optional<std::string>& lost = lost_end_.at(connection.port().index);
-    if (!lost || (!lost->empty() &&
-                  lost != name_of_end(Endpoint::of(connection.endpoint()), connection.ends().remote_port)))
-        return;
-    lost.reset();
-    warn(proof, time_of_day() + ": rail " + describe(connection.port()) + " is back");
 }
 
 void Reporter::on_link_lost(const ServiceGuard& proof, const Endpoint& endpoint, const Port& port,
-                            std::uint8_t remote_port, const Fault& fault) {
+                            std::uint8_t remote_port, const Fault& fault, report::Time time) {
     if (is_finishing_ || lost_end_.at(port.index)) return;
-    lost_end_.at(port.index) = fault.blames_local_port() ? "" : name_of_end(endpoint, remote_port);
-    warn(proof, time_of_day() + ": rail " + describe(port) + " to " + describe(endpoint) + " was lost (" +
-                    fault.describe() + "); recovering");
+    const std::string far_end = fault.blames_local_port() ? "" : name_of_end(endpoint, remote_port);
+    lost_end_.at(port.index) = far_end;
+    const std::string advice = far_end.empty() ? ""
+                                               : ". This host's port is up, so first check " + far_end +
+                                                     " and the switches on the way";
+    warn(proof, time_of_day(time) + ": rail " + describe(port) + " to " + describe(endpoint) + " was lost (" +
+                    fault.describe() + "); recovering" + advice);
+}
+
+void Reporter::on_link_back(const ServiceGuard& proof, const Endpoint& endpoint, const Port& port,
+                            std::uint8_t remote_port, report::Time time) {
+    std::optional<std::string>& lost = lost_end_.at(port.index);
+    if (!lost || (!lost->empty() && lost != name_of_end(endpoint, remote_port))) return;
+    lost.reset();
+    warn(proof, time_of_day(time) + ": rail " + describe(port) + " is back");
+}
+
+void Reporter::on_fault(const ServiceGuard& /*proof*/, const report::Fault& fault) {
+    loop_.post([this, fault] { runtime_.note_fault(fault); });
 }
 
 void Reporter::on_device_retired(const ServiceGuard& proof, const Device& device, const std::string& reason) {
     const DeviceSet before = std::exchange(reported_devices_, reported_devices_ | only_device(device.index));
     if (is_finishing_ || before == reported_devices_) return;
-    warn(proof, time_of_day() + ": device " + device.name + " is not used any more (" + reason +
-                    "); check the kernel log");
+    warn(proof, time_of_day(report::wall_time()) + ": device " + device.name + " is not used any more (" +
+                    reason + "); check the kernel log");
 }
 
 void Reporter::report_failure(const OnServiceThread& /*proof*/, const std::string& message) {
     if (is_finishing_ || std::exchange(has_reported_failure_, true)) return runtime_.trace(message);
-    runtime_.report_failure(message, statistics_.snapshot());
+    runtime_.report_failure(message);
 }
 
 }  // namespace btl_rdma

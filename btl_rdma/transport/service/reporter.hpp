@@ -11,6 +11,8 @@
 
 namespace btl_rdma {
 
+// Null until the peer's modex entry has been fetched.
+const PortDescription* find_port(const PeerRoutes* routes, std::uint8_t index);
 // "rank 3 on host n2". The caller holds the lock.
 std::string describe(const Endpoint& endpoint);
 // Both ports, the fault and its likely cause. The history must name a port.
@@ -20,8 +22,7 @@ std::string describe_break(const FaultHistory& faults, const PeerRoutes* routes)
 // made under the lock is written after it.
 class Reporter {
   public:
-    Reporter(EventLoop& loop, Runtime& runtime, const Statistics& statistics)
-        : loop_(loop), runtime_(runtime), statistics_(statistics) {}
+    Reporter(EventLoop& loop, Runtime& runtime) : loop_(loop), runtime_(runtime) {}
 
     // At the end of a job peers vanish as a matter of course, so losses and failures are only traced. Any
     // thread may call this.
@@ -34,7 +35,10 @@ class Reporter {
     void on_device_used(const ServiceGuard& proof, const DeviceQueues& queues);
     void on_started(const ServiceGuard& proof, const RcConnection& connection);
     void on_link_lost(const ServiceGuard& proof, const Endpoint& endpoint, const Port& port,
-                      std::uint8_t remote_port, const Fault& fault);
+                      std::uint8_t remote_port, const Fault& fault, report::Time time);
+    void on_link_back(const ServiceGuard& proof, const Endpoint& endpoint, const Port& port,
+                      std::uint8_t remote_port, report::Time time);
+    void on_fault(const ServiceGuard& proof, const report::Fault& fault);
     void on_device_retired(const ServiceGuard& proof, const Device& device, const std::string& reason);
     // Writes at once, so the caller must not hold the lock.
     void report_failure(const OnServiceThread& proof, const std::string& message);
@@ -42,7 +46,6 @@ class Reporter {
   private:
     EventLoop& loop_;
     Runtime& runtime_;
-    const Statistics& statistics_;
     std::atomic<bool> is_finishing_ = false;
     bool has_reported_failure_ = false;
     DeviceSet used_devices_ = 0;

@@ -10,21 +10,22 @@ namespace btl_rdma {
 Service::Service(const Fabric& fabric, Memory& memory, const TransportSettings& settings, Runtime& runtime,
                  Worker& worker)
     : lock_(worker.lock()),
-      thread_(ServiceThread::create([&runtime, &statistics = worker.statistics()](const char* what) {
+      thread_(ServiceThread::create([&runtime](const char* what) {
           // Without this thread, nobody would answer handshakes or notice faults any more.
-          runtime.report_failure(std::string("the service thread failed: ") + what, statistics.snapshot());
+          runtime.report_failure(std::string("the service thread failed: ") + what);
           std::abort();
       })),
-      reporter_(*thread_, runtime, worker.statistics()),
+      reporter_(*thread_, runtime),
+      faults_(*thread_, lock_, worker.statistics().faults(), reporter_),
       assistance_(*thread_, worker),
       progress_(*thread_, lock_, worker.receiver(), worker.deferred(), worker.sweeps(), assistance_),
       limits_(settings, worker.endpoints(), worker.receiver(), worker.send_pools(), progress_),
       housekeeping_(*thread_, lock_, memory, worker.endpoints(), worker.receiver(), worker.send_pools(),
                     worker.sweeps(), progress_, limits_),
       manager_(fabric, settings, runtime, *thread_, lock_, worker.reconcile_queue(), worker.endpoints(),
-               worker.receiver(), reporter_, progress_, limits_, housekeeping_),
+               worker.receiver(), reporter_, faults_, progress_, limits_, housekeeping_),
       device_events_(fabric, *thread_, lock_, worker.receiver().devices(), worker.endpoints(),
-                     manager_.connections(), progress_, reporter_) {
+                     manager_.connections(), progress_, reporter_, faults_) {
     thread_->post([this] { lock_.become_service_thread(); });
     thread_->start();
 }

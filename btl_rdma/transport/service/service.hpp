@@ -37,6 +37,7 @@ class Service {
     BiasedLock& lock_;
     std::unique_ptr<ServiceThread> thread_;
     Reporter reporter_;
+    FaultTracker faults_;
     Assistance assistance_;
     AsyncProgress progress_;
     ResourceLimits limits_;

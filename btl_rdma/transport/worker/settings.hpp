@@ -6,9 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "btl_rdma/base/clock.hpp"
 #include "btl_rdma/base/log.hpp"
 #include "btl_rdma/base/threading.hpp"
-#include "btl_rdma/transport/queues/counters.hpp"
+#include "btl_rdma/report/record.hpp"
 #include "connect/connections.hpp"
 
 namespace btl_rdma {
@@ -21,6 +22,8 @@ struct TransportSettings {
     std::uint32_t max_connections = 0;  // 0 for this process's share of each device's queue pairs
     std::uint32_t processes_on_host = 1;
     bool emulate_atomics = false;
+    // When a peer seems to have died, the launcher gets this long to end the job and to name that rank.
+    Clock::duration wait_for_launcher{};
     ConnectSettings connect;
 };
 
@@ -32,7 +35,9 @@ class Runtime : public Log {
     // Called once, from `progress`, when the first connection has been made.
     virtual void expect_traffic() = 0;
     // A peer has been given up. Called once, on the service thread.
-    virtual void report_failure(const std::string& message, const Counters& /*counters*/) { warn(message); }
+    virtual void report_failure(const std::string& message) { warn(message); }
+    // A fault has been entered in the journal, or with a length, has ended. On the service thread.
+    virtual void note_fault(const report::Fault& /*fault*/) {}
 };
 
 }  // namespace btl_rdma

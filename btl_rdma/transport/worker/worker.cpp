@@ -32,18 +32,4 @@ std::vector<Peer*> Worker::take_modex_requests() {
     });
 }
 
-void Worker::count(const Transfer& transfer) {
-    Counters& totals = statistics_.totals();
-    if (transfer.failed) return;
-    if (transfer.is_atomic()) {
-        ++totals.atomics;
-    } else if (transfer.kind == TransferKind::kPut) {
-        ++totals.puts;
-        totals.bytes_put += transfer.length;
-    } else {
-        ++totals.gets;
-        totals.bytes_got += transfer.length;
-    }
-}
-
 }  // namespace btl_rdma

@@ -21,6 +21,7 @@ class Worker {
     SweepCounter& sweeps() { return sweeps_; }
     DeferredWork& deferred() { return deferred_; }
     ReconcileQueue& reconcile_queue() { return reconcile_; }
+    Statistics& statistics() { return statistics_; }
     [[nodiscard]] const Statistics& statistics() const { return statistics_; }
     SendPools& send_pools() { return send_pools_; }
     Receiver& receiver() { return receiver_; }
@@ -63,9 +64,6 @@ class Worker {
         }
         return finish_unlocked<Mode, User>(rest, resolve);
     }
-
-    // Whoever takes a finished transfer calls this, under the lock.
-    void count(const Transfer& transfer);
 
   private:
     static constexpr std::uint32_t kBurst = 32;
@@ -148,9 +146,7 @@ class Worker {
     Transfer* take_finished_transfer() {
         const ProgressGuard<Mode> guard(lock_);
         if (!guard || deferred_.transferred().empty()) return nullptr;
-        Transfer& transfer = deferred_.transferred().pop();
-        count(transfer);
-        return &transfer;
+        return &deferred_.transferred().pop();
     }
 
     std::vector<Peer*> take_modex_requests();

@@ -23,7 +23,7 @@ def run_cases(host, tally, hosts, pattern, victims=""):
     """With fault tolerance on, mpirun's status says nothing of the ranks', so a shell prints those of the survivors."""
     script = f'[[ "{victims}" != *$PMIX_RANK* ]] || exec "$@"; "$@"; echo "status $?"'
     options = ["--limit", 60, "--signals", host.new_directory(), *(["--control"] if hosts == 1 else [])]
-    # Open MPI's own fence in MPI_Finalize can hang here, as docs/faults.md says.
+    # Open MPI's own fence in MPI_Finalize can hang here, as docs/status.md says.
     skips_fence = int(hosts == 1 and victims != "")
     job = tolerant_job(host, "bash", "-c", script, "rank", host.cases_program, *options, pattern, ranks=4,
                        hosts=hosts, btl="self,sm,rdma", async_mpi_finalize=skips_fence)

@@ -30,7 +30,7 @@ QUICK_SECONDS = 1.0
 REPEATS = 3
 
 # A test that fails over TCP is left out, so without these a broken control would leave nothing to fail.
-# They lie about 5% under the figures in docs/conformance.md, since a few controls are close to their time limit.
+# They lie about 5% under the figures in docs/status.md, since a few controls are close to their time limit.
 LEAST_PASSES = {
     "4": {"pt2pt": 46, "rma": 148, "threads/pt2pt": 40, "spawn": 14},
     "5": {"pt2pt": 45, "rma": 140, "threads/pt2pt": 40, "spawn": 17},

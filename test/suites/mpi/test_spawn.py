@@ -1,4 +1,4 @@
-"""Processes that join and leave a job. The launcher of Open MPI 5.0.7 can crash in this; see docs/conformance.md."""
+"""Processes that join and leave a job. The launcher of Open MPI 5.0.7 can crash in this; see docs/status.md."""
 
 from testbed.marks import either_pml, places
 

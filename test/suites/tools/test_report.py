@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from testbed.marks import either_pml, places
+from testbed.marks import either_pml, places, under_ob1
 from testbed.settings import SOURCE
 
 pytestmark = [places("ib+pml/4", quick="ib/4", full="ib/5 bed/4 bed/5"), either_pml]
@@ -97,3 +97,25 @@ def test_btl_openib_parameters_get_one_notice(host):
 def test_the_example_site_configuration_runs_a_job(host):
     example = SOURCE / "tools/openmpi-mca-params.conf.example"
     assert host.run_cases("data/synchronous", "window/fence", pml=None, btl=None, mca_base_param_files=example).passed
+
+
+def under_another_pml(host, **parameters):
+    """UCX carries the job over TCP, which it does only when it is told to."""
+    return host.with_env(UCX_TLS="tcp,self", UCX_NET_DEVICES="lo").run_cases(
+        "script/any_transport", hosts=1, pml="ucx", pml_ucx_tls="any", pml_ucx_devices="any", **parameters)
+
+
+@under_ob1
+def test_btl_rdma_required_ends_a_job_that_another_pml_has_won(host):
+    job = under_another_pml(host, btl_rdma_required=1)
+    assert job.failed_in_order
+    assert job.said_once("btl_rdma_required is set and another PML won: Open MPI chose ucx")
+    assert not job.said("^ok")
+
+
+@under_ob1
+def test_the_report_of_such_a_job_says_that_the_plugin_was_not_used(host):
+    job = under_another_pml(host, btl_rdma_report=1, btl_rdma_summary=1)
+    assert job.passed
+    assert job.said("report of rank 1 on n1: not used: another PML won")
+    assert job.said_once("btl_rdma: summary")
