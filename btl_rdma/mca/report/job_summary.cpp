@@ -83,9 +83,7 @@ void contribute_to_summary(const report::Record& record) {
     report::Picture picture;
     picture.add(record);
     collect(record, picture);
-    std::string text = report::summary_text(picture);
-    if (text.ends_with('\n')) text.pop_back();
-    say(text);
+    say(report::summary_text(picture));
 }
 
 }  // namespace btl_rdma

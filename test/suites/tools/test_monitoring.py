@@ -197,6 +197,6 @@ def test_among_eight_hosts_the_first_finding_names_the_port_that_flaps(host, scr
     assert len(lines) <= 12
     from_files = host.on_profile(None).must(host.build / "tools/btl-rdma-report", scratch).splitlines()
     for text in lines, from_files:
-        first = next(line for line in text if re.match(r"\s*1\. ", line))
+        first = next(line for line in text if re.match(r"  (Fault|Warning|Advice): ", line))
         assert set(re.findall(r"\bn\d\b", first)) == {"n5"}
         assert set(re.findall(r"simib\d:\d", first)) == {"simib1:1"}
