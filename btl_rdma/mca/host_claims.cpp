@@ -20,4 +20,10 @@ bool HostClaims::claim(const std::string& subject) const {
     return file || errno != EEXIST;
 }
 
+bool HostClaims::speaks_for(const std::string& subject) {
+    const auto [entry, is_new] = subjects_.try_emplace(subject);
+    if (is_new) entry->second = claim(subject);
+    return entry->second;
+}
+
 }  // namespace btl_rdma

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 
 namespace btl_rdma {
@@ -11,8 +12,11 @@ class HostClaims {
     HostClaims();
     // True for the first claim to the subject. Any thread may call this.
     [[nodiscard]] bool claim(const std::string& subject) const;
+    // The same, but true again for each later call by the rank that has won. One thread at a time.
+    [[nodiscard]] bool speaks_for(const std::string& subject);
 
   private:
+    std::map<std::string, bool> subjects_;
     std::string prefix_;  // empty if the ranks share no directory
 };
 

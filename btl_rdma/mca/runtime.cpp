@@ -3,7 +3,6 @@
 #include <cstdlib>
 
 #include "btl_rdma/mca/compat/pmix_store.hpp"
-#include "btl_rdma/mca/host_claims.hpp"
 #include "btl_rdma/mca/plugin.hpp"
 #include "btl_rdma/mca/report/report.hpp"
 

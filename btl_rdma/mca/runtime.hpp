@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "btl_rdma/mca/host_claims.hpp"
 #include "btl_rdma/mca/say.hpp"
 #include "btl_rdma/transport/transport.hpp"
 
@@ -33,11 +34,15 @@ class OpenMpiRuntime final : public Runtime {
 
     std::optional<std::vector<std::uint8_t>> fetch_modex(PeerName peer) override;
     void expect_traffic() override;
+    void warn_for_host(const std::string& subject, const std::string& line) override {
+        if (claims_.speaks_for(subject)) say(line);
+    }
     void report_failure(const std::string& message) override;
     void note_fault(const report::Fault& fault) override;
 
   private:
     int verbosity_;
+    HostClaims claims_;
 };
 
 }  // namespace btl_rdma

@@ -20,10 +20,7 @@ SystemLog::SystemLog(const report::Record& own)
               field("rank", own.rank)) {}
 
 void SystemLog::write(const report::Fault& fault) {
-    const auto [entry, is_new] = speaks_for_.try_emplace(report::Link::of(fault));
-    if (is_new)
-        entry->second = claims_.claim("syslog " + fault.port + " " + fault.peer_host + " " + fault.peer_port);
-    if (!entry->second) return;
+    if (!claims_.speaks_for("syslog " + fault.port + " " + fault.peer_host + " " + fault.peer_port)) return;
     std::string text = field("event", fault.length ? "recovered" : "fault") + field("port", fault.port);
     if (fault.peer_rank) text += field("peer_host", fault.peer_host) + field("peer_port", fault.peer_port);
     text += field("cause", std::string(report::kCauseNames.at(static_cast<std::size_t>(fault.cause))));

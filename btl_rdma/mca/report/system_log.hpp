@@ -1,10 +1,9 @@
 #pragma once
 
-#include <map>
 #include <string>
 
 #include "btl_rdma/mca/host_claims.hpp"
-#include "btl_rdma/report/fault_journal.hpp"
+#include "btl_rdma/report/record.hpp"
 
 namespace btl_rdma {
 
@@ -24,7 +23,6 @@ class SystemLog {
 
     std::string prefix_;
     HostClaims claims_;
-    std::map<report::Link, bool> speaks_for_;
 };
 
 }  // namespace btl_rdma

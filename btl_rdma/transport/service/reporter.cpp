@@ -74,7 +74,7 @@ void Reporter::on_link_lost(const ServiceGuard& proof, const Endpoint& endpoint,
     const std::string advice = far_end.empty() ? ""
                                                : ". This host's port is up, so first check " + far_end +
                                                      " and the switches on the way";
-    warn(proof, time_of_day(time) + ": rail " + describe(port) + " to " + describe(endpoint) + " was lost (" +
+    warn_of_rail(proof, port, far_end, time_of_day(time) + ": rail " + describe(port) + " to " + describe(endpoint) + " was lost (" +
                     fault.describe() + "); recovering" + advice);
 }
 
@@ -82,8 +82,14 @@ void Reporter::on_link_back(const ServiceGuard& proof, const Endpoint& endpoint,
                             std::uint8_t remote_port, report::Time time) {
     std::optional<std::string>& lost = lost_end_.at(port.index);
     if (!lost || (!lost->empty() && lost != name_of_end(endpoint, remote_port))) return;
+    warn_of_rail(proof, port, *lost, time_of_day(time) + ": rail " + describe(port) + " is back");
     lost.reset();
-    warn(proof, time_of_day(time) + ": rail " + describe(port) + " is back");
+}
+
+void Reporter::warn_of_rail(const ServiceGuard& /*proof*/, const Port& port, const std::string& far_end, std::string line) {
+    loop_.post([this, subject = "rail " + port.name() + " " + far_end, text = std::move(line)] {
+        runtime_.warn_for_host(subject, text);
+    });
 }
 
 void Reporter::on_fault(const ServiceGuard& /*proof*/, const report::Fault& fault) {

@@ -195,6 +195,8 @@ def test_among_eight_hosts_the_first_finding_names_the_port_that_flaps(host, scr
     lines = summary_of(job)
     assert "32 ranks on 8 hosts" in lines[0]
     assert len(lines) <= 12
+    for number in range(1, 9):
+        assert len(set(job.find(rf"^\[n{number}:(\d+).* was lost"))) <= 2  # for the port itself, and for its far end
     from_files = host.on_profile(None).must(host.build / "tools/btl-rdma-report", scratch).splitlines()
     for text in lines, from_files:
         first = next(line for line in text if re.match(r"  (Fault|Warning|Advice): ", line))
