@@ -1,7 +1,5 @@
 #include "btl_rdma/mca/runtime.hpp"
 
-#include <cstdlib>
-
 #include "btl_rdma/mca/compat/pmix_store.hpp"
 #include "btl_rdma/mca/plugin.hpp"
 #include "btl_rdma/mca/report/report.hpp"
@@ -83,18 +81,11 @@ void OpenMpiRuntime::report_failure(const std::string& message) {
 void OpenMpiRuntime::note_fault(const report::Fault& fault) { report_fault(fault); }
 
 std::optional<std::vector<std::uint8_t>> OpenMpiRuntime::fetch_modex(PeerName peer) {
-    opal_process_name_t name{peer.job, peer.rank};
-    std::uint8_t* bytes = nullptr;
-    std::size_t size = 0;
-    int status = OPAL_SUCCESS;
-    std::string key = peer.job == own_name().job ? key_within_job() : kModexKey;
+    if (peer.job == own_name().job) return fetch_value(peer, key_within_job().c_str());
     // Open MPI 5.0.7's launcher can lose the first answer about a process of another job.
-    for (int tries = peer.job == own_name().job ? 1 : 3; tries > 0 && bytes == nullptr; --tries) {
-        OPAL_MODEX_RECV_STRING(status, key.data(), &name, &bytes, &size);
-    }
-    const Owner<std::uint8_t, free> owned(bytes);
-    if (status != OPAL_SUCCESS || bytes == nullptr) return std::nullopt;
-    return std::vector(bytes, bytes + size);
+    std::optional<std::vector<std::uint8_t>> modex;
+    for (int tries = 3; tries > 0 && !modex; --tries) modex = fetch_value(peer, kModexKey);
+    return modex;
 }
 
 // Until a process addresses a peer itself, Open MPI polls the plugin only now and then.

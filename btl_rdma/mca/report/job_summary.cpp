@@ -33,14 +33,13 @@ constexpr std::size_t kMostInquiries = 64;
 // The search for one rank's record.
 class Inquiry {
   public:
-    explicit Inquiry(PeerName rank) : rank_(rank), answer_(ask_for_value(rank, kPromiseKey)) {}
+    explicit Inquiry(PeerName rank) : rank_(rank) {}
 
     // True once there is nothing more to wait for.
     bool advance(report::Picture& picture) {
         if (!answer_ && Clock::now() >= next_question_) answer_ = ask_for_value(rank_, kRecordKey);
         if (!answer_ || !answer_->has_come) return false;
         const std::shared_ptr<const PmixAnswer> answer = std::exchange(answer_, nullptr);
-        if (!std::exchange(has_promised_, true)) return !answer->value;
         next_question_ = Clock::now() + kPauseBeforeAskingAgain;
         if (!answer->value) return false;
         if (const std::optional<report::Record> record = report::decode(*answer->value)) picture.add(*record);
@@ -50,7 +49,6 @@ class Inquiry {
   private:
     PeerName rank_;
     std::shared_ptr<const PmixAnswer> answer_;
-    bool has_promised_ = false;
     Clock::time_point next_question_;
 };
 
@@ -59,8 +57,10 @@ void collect(const report::Record& own, report::Picture& picture) {
     std::list<Inquiry> open;
     Clock::time_point last_news = Clock::now();
     for (std::uint32_t next = 1; Clock::now() - last_news < patience;) {
-        for (; next < own.job_size && open.size() < kMostInquiries; ++next)
-            open.emplace_back(PeerName{own.job, next});
+        for (; next < own.job_size && open.size() < kMostInquiries; ++next) {
+            if (fetch_value({own.job, next}, kPromiseKey)) open.emplace_back(PeerName{own.job, next});
+            last_news = Clock::now();
+        }
         if (open.empty()) return;
         if (open.remove_if([&](Inquiry& each) { return each.advance(picture); }) > 0) {
             last_news = Clock::now();

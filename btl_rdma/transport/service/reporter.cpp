@@ -74,8 +74,9 @@ void Reporter::on_link_lost(const ServiceGuard& proof, const Endpoint& endpoint,
     const std::string advice = far_end.empty() ? ""
                                                : ". This host's port is up, so first check " + far_end +
                                                      " and the switches on the way";
-    warn_of_rail(proof, port, far_end, time_of_day(time) + ": rail " + describe(port) + " to " + describe(endpoint) + " was lost (" +
-                    fault.describe() + "); recovering" + advice);
+    warn_of_rail(proof, port, far_end,
+                 time_of_day(time) + ": rail " + describe(port) + " to " + describe(endpoint) +
+                     " was lost (" + fault.describe() + "); recovering" + advice);
 }
 
 void Reporter::on_link_back(const ServiceGuard& proof, const Endpoint& endpoint, const Port& port,
@@ -86,7 +87,8 @@ void Reporter::on_link_back(const ServiceGuard& proof, const Endpoint& endpoint,
     lost.reset();
 }
 
-void Reporter::warn_of_rail(const ServiceGuard& /*proof*/, const Port& port, const std::string& far_end, std::string line) {
+void Reporter::warn_of_rail(const ServiceGuard& /*proof*/, const Port& port, const std::string& far_end,
+                            std::string line) {
     loop_.post([this, subject = "rail " + port.name() + " " + far_end, text = std::move(line)] {
         runtime_.warn_for_host(subject, text);
     });
