@@ -83,6 +83,7 @@ struct ConnectFailure {
     Cause cause = Cause::kTimedOut;
     // Devices, addresses, connector, last error, likely cause and remedy for the routes that were tried.
     std::string details;
+    bool has_failed_route = false;  // packets did not get through on one of them
 };
 
 class ConnectionOwner {

@@ -299,7 +299,8 @@ void StateMachine::on_deadline(Slot& slot, Clock::time_point due) {
 }
 
 void StateMachine::give_up(Slot& slot, ConnectFailure::Cause cause) {
-    const ConnectFailure failure{cause, slot.pending->path_list.details()};
+    const ConnectFailure failure{cause, slot.pending->path_list.details(),
+                                 slot.pending->path_list.has_failed_route()};
     trace(slot, "gave up");
     slot.pending.reset();
     release(slot);

@@ -1,5 +1,6 @@
 #include "btl_rdma/mca/runtime.hpp"
 
+#include "btl_rdma/mca/compat/mpi_events.hpp"
 #include "btl_rdma/mca/compat/pmix_store.hpp"
 #include "btl_rdma/mca/plugin.hpp"
 #include "btl_rdma/mca/report/report.hpp"
@@ -75,7 +76,8 @@ void OpenMpiRuntime::warn_once_per_host(const std::string& line) {
 
 void OpenMpiRuntime::report_failure(const std::string& message) {
     say(message);
-    report_error(message);
+    // Such a job goes on without the peer.
+    tolerates_dead_ranks() ? report_so_far() : report_error(message);
 }
 
 void OpenMpiRuntime::note_fault(const report::Fault& fault) { report_fault(fault); }

@@ -34,8 +34,11 @@ class OpenMpiRuntime final : public Runtime {
 
     std::optional<std::vector<std::uint8_t>> fetch_modex(PeerName peer) override;
     void expect_traffic() override;
-    void warn_for_host(const std::string& subject, const std::string& line) override {
-        if (claims_.speaks_for(subject)) say(line);
+    void warn_of_outage(const std::string& subject, report::Time began, const std::string& line) override {
+        if (claims_.claim_outage(subject, began)) say(line);
+    }
+    void warn_of_recovery(const std::string& subject, const std::string& line) override {
+        if (claims_.end_outage(subject)) say(line);
     }
     void report_failure(const std::string& message) override;
     void note_fault(const report::Fault& fault) override;

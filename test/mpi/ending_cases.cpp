@@ -49,6 +49,18 @@ const Case straggles("last/straggler", [] {
     if (job.rank % 2 == 1) sleep_outside_mpi(3);
 });
 
+// Rank 1 cannot finish until rank 0 is in MPI_Finalize, as with the servers of an I/O library.
+const Case releases("last/released_in_finalize", [] {
+    if (job.rank == 1) return Message(100, 0).receive(0);
+    const auto release = [](MPI_Comm /*self*/, int /*key*/, void* /*value*/, void* /*state*/) {
+        if (job.rank == 0) Message(100, 0).send(1);
+        return MPI_SUCCESS;
+    };
+    int key = MPI_KEYVAL_INVALID;
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, release, &key, nullptr);
+    MPI_Comm_set_attr(MPI_COMM_SELF, key, nullptr);
+});
+
 const Case leaves_tools_open("last/mpi_t_left_open", [] {
     int level = 0;
     MPI_T_init_thread(MPI_THREAD_SINGLE, &level);

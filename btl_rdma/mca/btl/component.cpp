@@ -27,7 +27,11 @@ int register_component() noexcept {
 
 int open_component() noexcept {
     open_report();
-    watch_mpi_events({.on_initialized = []() noexcept { on_pml_chosen(); },
+    watch_mpi_events({.on_initialized =
+                          []() noexcept {
+                              on_pml_chosen();
+                              return is_summary_owed();
+                          },
                       .on_finalizing = report_finalizing,
                       // A program that leaves MPI_T open keeps the component from being closed.
                       .on_finalized =

@@ -12,18 +12,29 @@ namespace {
 
 // Open MPI keeps its address, which stays good since the plugin is never unloaded.
 ompi_hook_base_component_t hook;
-void (*on_initialized)() noexcept = nullptr;
+MpiEvents watched;
+
+// The hook at the top of MPI_Finalize comes before the program's own attributes of MPI_COMM_SELF are deleted,
+// which may be what lets other ranks finish. The attribute that is set first is deleted last.
+void on_init_bottom(int /*argc*/, char** /*argv*/, int /*requested*/, int* /*provided*/) {
+    if (!watched.on_initialized()) return;
+    const auto on_delete = [](MPI_Comm /*self*/, int /*key*/, void* /*value*/, void* /*state*/) {
+        watched.on_finalizing();
+        return MPI_SUCCESS;
+    };
+    int key = MPI_KEYVAL_INVALID;
+    PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_delete, &key, nullptr);
+    PMPI_Comm_set_attr(MPI_COMM_SELF, key, nullptr);
+    PMPI_Comm_free_keyval(&key);
+}
 
 }  // namespace
 
 void watch_mpi_events(const MpiEvents& events) {
     // A tool may open the BTLs without starting MPI.
     if (!mca_base_framework_is_open(&ompi_hook_base_framework)) return;
-    on_initialized = events.on_initialized;
-    hook.hookm_mpi_init_bottom = [](int /*argc*/, char** /*argv*/, int /*requested*/, int* /*provided*/) {
-        on_initialized();
-    };
-    hook.hookm_mpi_finalize_top = events.on_finalizing;
+    watched = events;
+    hook.hookm_mpi_init_bottom = on_init_bottom;
     hook.hookm_mpi_finalize_bottom = events.on_finalized;
     ompi_hook_base_register_callbacks(&hook);
 }

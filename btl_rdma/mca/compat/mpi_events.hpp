@@ -6,8 +6,10 @@
 namespace btl_rdma {
 
 struct MpiEvents {
-    void (*on_initialized)() noexcept;  // MPI_Init is about to return, so the PML has been chosen
-    void (*on_finalizing)() noexcept;   // MPI_Finalize has been called, and all of MPI still works
+    // MPI_Init is about to return, so the PML has been chosen. Returns whether `on_finalizing` is wanted.
+    bool (*on_initialized)() noexcept;
+    // MPI_Finalize has run the program's own callbacks, and all of MPI still works.
+    void (*on_finalizing)() noexcept;
     // MPI_Finalize is about to return. This comes only while MPI_T or a session keeps the components open.
     void (*on_finalized)() noexcept;
 };

@@ -31,8 +31,10 @@ class FileLock {
   public:
     explicit FileLock(int descriptor) : descriptor_(descriptor) {
         const Clock::time_point deadline = Clock::now() + kPatienceForLock;
-        while (!(is_held_ = flock(descriptor, LOCK_EX | LOCK_NB) == 0) && Clock::now() < deadline)
+        while (!(is_held_ = flock(descriptor, LOCK_EX | LOCK_NB) == 0) && Clock::now() < deadline) {
+            if (errno != EWOULDBLOCK) throw Error("cannot lock a file in the job's session directory", errno);
             std::this_thread::sleep_for(2ms);
+        }
     }
     ~FileLock() { flock(descriptor_, LOCK_UN); }
     FileLock(const FileLock&) = delete;
@@ -68,6 +70,8 @@ report::Record abridged(report::Record record) {
     return record;
 }
 
+bool is_at_work(const report::Record& rank) { return rank.outcome == report::Outcome::kRunning; }
+
 std::vector<report::Metric> metrics() {
     std::vector<report::Metric> all;
     for (const Variable& variable : variables())
@@ -101,9 +105,12 @@ void HostMetrics::update(const report::Record& own) {
     if (!lock || std::ssize(slot) > kSlotBytes) return;
     if (pwrite(slots_.get(), slot.data(), slot.size(), own_slot_ * kSlotBytes) < 0)
         throw Error("cannot write to the job's session directory", errno);
-    if (own.outcome == report::Outcome::kRunning && !is_stale()) return;
+    if (is_at_work(own) && !is_stale()) return;
     const std::vector<report::Record> ranks = read_slots();
-    if (ranks.empty()) return;
+    // When all ranks finish at once, the last one writes for them.
+    const bool is_left_to_others =
+        own.outcome == report::Outcome::kFinished && std::ranges::any_of(ranks, is_at_work);
+    if (ranks.empty() || (is_left_to_others && !is_stale())) return;
     replace_file(directory_, name_, report::metrics_text(ranks, metrics()));
     if (!std::exchange(has_written_, true)) remove_abandoned_files();
 }

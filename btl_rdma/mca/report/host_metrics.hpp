@@ -17,7 +17,7 @@ class HostMetrics {
     // On an application thread, while Open MPI runs. Throws Error.
     HostMetrics(std::string directory, Clock::duration interval, const report::Record& own);
 
-    // A record that is not "running" is always written out. Throws Error.
+    // Throws Error.
     void update(const report::Record& own);
 
   private:

@@ -26,6 +26,7 @@ constexpr const char* kRecordKey = "btl.rdma.record";
 // that has died unnoticed.
 constexpr Clock::duration kPatience = 60s;
 constexpr Clock::duration kPatienceAmongTheDead = 5s;
+constexpr Clock::duration kPatienceForOneLook = 1s;
 constexpr Clock::duration kPauseBeforeAskingAgain = 200ms;
 // The launcher's daemons have room for only so many open questions.
 constexpr std::size_t kMostInquiries = 64;
@@ -53,17 +54,20 @@ class Inquiry {
 };
 
 void collect(const report::Record& own, report::Picture& picture) {
-    const Clock::duration patience = tolerates_dead_ranks() ? kPatienceAmongTheDead : kPatience;
+    Clock::duration patience = tolerates_dead_ranks() ? kPatienceAmongTheDead : kPatience;
     std::list<Inquiry> open;
     Clock::time_point last_news = Clock::now();
-    for (std::uint32_t next = 1; Clock::now() - last_news < patience;) {
+    for (std::uint32_t next = 1; next < own.job_size || !open.empty();) {
         for (; next < own.job_size && open.size() < kMostInquiries; ++next) {
             if (fetch_value({own.job, next}, kPromiseKey)) open.emplace_back(PeerName{own.job, next});
             last_news = Clock::now();
         }
-        if (open.empty()) return;
         if (open.remove_if([&](Inquiry& each) { return each.advance(picture); }) > 0) {
             last_news = Clock::now();
+        } else if (Clock::now() - last_news > patience) {
+            // The ranks that have not been asked yet have had just as long, so each needs only one look.
+            open.clear();
+            patience = kPatienceForOneLook;
         } else {
             opal_progress();  // the others may yet need this rank's messages or windows
             std::this_thread::sleep_for(100us);

@@ -40,6 +40,7 @@ void Outputs::start() {
         thread_ = ServiceThread::create([](const char* what) { say(std::string("cannot report: ") + what); });
         if (metrics_) thread_->post([this] { refresh_metrics(); });
         thread_->start();
+        has_thread_ = true;
     } catch (const std::exception& error) {
         thread_.reset();
         say(std::string("nothing is reported until the job ends: ") + error.what());
@@ -47,7 +48,7 @@ void Outputs::start() {
 }
 
 void Outputs::stop() {
-    if (thread_) thread_->stop();
+    if (has_thread_.exchange(false)) thread_->stop();
 }
 
 void Outputs::refresh_metrics() {
@@ -57,7 +58,7 @@ void Outputs::refresh_metrics() {
 }
 
 void Outputs::note_fault(const report::Fault& fault) {
-    if (!thread_) return;
+    if (!has_thread_) return;
     thread_->post([this, fault] {
         if (log_) log_->write(fault);
         if (directory_.empty() || std::exchange(is_save_due_, true)) return;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -49,6 +50,7 @@ class Outputs {
     bool is_concluded_ = false;
     bool is_save_due_ = false;  // on the thread alone
     std::unique_ptr<ServiceThread> thread_;
+    std::atomic<bool> has_thread_ = false;  // the service thread may find a fault before `start` is done
 };
 
 }  // namespace btl_rdma

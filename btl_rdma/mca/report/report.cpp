@@ -99,9 +99,15 @@ void report_fault(const report::Fault& fault) {
     if (current != nullptr) current->outputs.note_fault(fault);
 }
 
+void report_so_far() noexcept {
+    if (current != nullptr) current->outputs.save(Outcome::kRunning);
+}
+
 void report_error(const std::string& error) noexcept {
     if (current != nullptr) current->outputs.conclude(Outcome::kFailed, error);
 }
+
+bool is_summary_owed() { return current != nullptr && current->owes_summary; }
 
 void report_finalizing() noexcept {
     if (current != nullptr && std::exchange(current->owes_summary, false))

@@ -19,10 +19,13 @@ void report_pml(const std::string& name, const std::string& passed_over);
 
 // On the service thread.
 void report_fault(const report::Fault& fault);
+// Before something that the rank may or may not outlive.
+void report_so_far() noexcept;
 // Before the plugin ends the job.
 void report_error(const std::string& error) noexcept;
 
-// At the start of MPI_Finalize.
+// If this is true, `report_finalizing` must be called early in MPI_Finalize.
+bool is_summary_owed();
 void report_finalizing() noexcept;
 // After the transport has finished and before it is destroyed, or when MPI has ended without that.
 void end_report() noexcept;

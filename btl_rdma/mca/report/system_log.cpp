@@ -20,7 +20,8 @@ SystemLog::SystemLog(const report::Record& own)
               field("rank", own.rank)) {}
 
 void SystemLog::write(const report::Fault& fault) {
-    if (!claims_.speaks_for("syslog " + fault.port + " " + fault.peer_host + " " + fault.peer_port)) return;
+    const std::string subject = "syslog " + fault.port + " " + fault.peer_host + " " + fault.peer_port;
+    if (!(fault.length ? claims_.end_outage(subject) : claims_.claim_outage(subject, fault.began))) return;
     std::string text = field("event", fault.length ? "recovered" : "fault") + field("port", fault.port);
     if (fault.peer_rank) text += field("peer_host", fault.peer_host) + field("peer_port", fault.peer_port);
     text += field("cause", std::string(report::kCauseNames.at(static_cast<std::size_t>(fault.cause))));

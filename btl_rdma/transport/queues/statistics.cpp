@@ -72,6 +72,8 @@ void Statistics::copy_details_to(report::Record& record) const {
     const std::lock_guard lock(mutex_);
     for (std::size_t port = 0; port < record.rails.size(); ++port)
         record.rails[port].connections_by_connector = connectors_.at(port);
+    // The table grows with the job, and a flapping link has every rank save its file again and again.
+    if (record.outcome == report::Outcome::kRunning) return;
     std::map<std::string, report::HostTraffic> hosts;
     for (const auto& [name, peer] : peers_) {
         const PeerCounters earlier = snapshot_of(*peer.counters);

@@ -84,6 +84,7 @@ class Statistics {
     // Any thread may call these. They hold up only peers and connections that come or go.
     [[nodiscard]] Counters snapshot() const;
     // Sets the record's peers, its faults, and the connections of its rails, which go by the ports' indices.
+    // The record of a rank that is still running gets no peers.
     void copy_details_to(report::Record& record) const;
 
   private:

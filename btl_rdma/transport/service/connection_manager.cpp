@@ -202,7 +202,7 @@ void ConnectionManager::failed(const ConnectionKey& key, const ConnectFailure& f
                 : failure.details,
             Endpoint::Suspicion::kPeerDied);
     }
-    if (failure.cause == ConnectFailure::Cause::kTimedOut && !endpoint.has_ever_connected()) {
+    if (failure.has_failed_route && !endpoint.has_ever_connected()) {
         const Route& best = endpoint.routes()->routes.front();
         faults_.on_no_contact(guard, endpoint, fabric_.ports.at(best.local_port), best.remote_port);
     }
@@ -299,8 +299,9 @@ void ConnectionManager::carry_out(const Plan& plan) {
     if (plan.failure) {
         connections_->abandon({plan.peer, 0});
         // The rank that died is the one to be named, and not each of its peers.
-        if (plan.failure->suspicion == Endpoint::Suspicion::kNone || wait_for_launcher_ == 0s)
+        if (plan.failure->suspicion == Endpoint::Suspicion::kNone)
             return give_up(*plan.endpoint, plan.failure->reason);
+        if (wait_for_launcher_ == 0s) faults_.on_peer_gone(ServiceGuard(lock_), *plan.endpoint);
         loop_.after(wait_for_launcher_, [this, plan] { give_up(*plan.endpoint, plan.failure->reason); });
         return;
     }

@@ -18,10 +18,10 @@ Cause cause_of(const Fault& fault) {
 }
 
 // The far end has no name until the peer's modex entry has been fetched.
-report::Link link_to(const Endpoint& endpoint, const Port& port, std::uint8_t remote_port) {
+std::optional<report::Link> link_to(const Endpoint& endpoint, const Port& port, std::uint8_t remote_port) {
     const PortDescription* remote = find_port(endpoint.routes(), remote_port);
-    if (remote == nullptr) return {port.name(), "unknown", "unknown"};
-    return {port.name(), endpoint.routes()->modex->host, remote->name()};
+    if (remote == nullptr) return std::nullopt;
+    return report::Link{port.name(), endpoint.routes()->modex->host, remote->name()};
 }
 
 }  // namespace
@@ -45,14 +45,21 @@ void FaultTracker::review(const Endpoint& endpoint, const Settle& settle) {
 
 void FaultTracker::review_overdue() {
     const ServiceGuard guard(lock_);
-    std::erase_if(suspects_, [&](const auto& entry) {
-        const auto& [key, each] = entry;
-        const EndpointState& state = std::get<0>(key)->state();
-        // A failing endpoint does not call its peer again, so only the launcher can tell whether it has died.
-        if (Clock::now() < each.due || state.is(EndpointState::State::kFailing)) return false;
-        if (!each.fault.is_vague() || state.is(EndpointState::State::kRecovering)) confirm(guard, key, each);
-        return true;
-    });
+    for (auto entry = suspects_.begin(); entry != suspects_.end();) {
+        auto& [key, each] = *entry;
+        const Endpoint& endpoint = *std::get<0>(key);
+        // The time runs only while the peer is being called. That takes its modex entry, which only the
+        // program's thread fetches, and an endpoint that has not failed.
+        if (endpoint.routes() == nullptr || endpoint.state().is(EndpointState::State::kFailing))
+            each.due = Clock::now() + kPatience;
+        if (Clock::now() < each.due) {
+            ++entry;
+            continue;
+        }
+        if (!each.fault.is_vague() || endpoint.state().is(EndpointState::State::kRecovering))
+            confirm(guard, key, each);
+        entry = suspects_.erase(entry);
+    }
     if (!suspects_.empty()) timer_.set(kReviewInterval, [this] { review_overdue(); });
 }
 
@@ -74,19 +81,18 @@ void FaultTracker::on_route_dead(const ServiceGuard& proof, const Endpoint& endp
 }
 
 void FaultTracker::on_started(const ServiceGuard& proof, const RcConnection& connection) {
-    const Endpoint& endpoint = Endpoint::of(connection.endpoint());
+    Endpoint& endpoint = Endpoint::of(connection.endpoint());
     const Port& port = connection.port();
     const std::uint8_t remote_port = connection.ends().remote_port;
     const report::Time now = wall_time();
     review(endpoint, [&](const Key& key, Suspect& each) {
         if (each.fault.is_vague()) return true;
         if (key == Key{&endpoint, port.index, remote_port}) each.ended = now;
-        if (endpoint.routes() == nullptr) return false;
-        confirm(proof, key, each);
-        return true;
+        endpoint.routes() != nullptr ? confirm(proof, key, each) : endpoint.ask_for_routes();
+        return endpoint.routes() != nullptr;
     });
     reporter_.on_link_back(proof, endpoint, port, remote_port, now);
-    end(proof, link_to(endpoint, port, remote_port), now);
+    if (const std::optional<report::Link> link = link_to(endpoint, port, remote_port)) end(proof, *link, now);
 }
 
 void FaultTracker::on_peer_gone(const ServiceGuard& /*proof*/, const Endpoint& endpoint) {
@@ -131,17 +137,17 @@ void FaultTracker::confirm(const ServiceGuard& proof, const Key& key, const Susp
 // While a port is down, that one fault stands for all its connections.
 void FaultTracker::record(const ServiceGuard& proof, const Key& key, const Suspect& suspect) {
     const auto& [endpoint, port_index, remote_port] = key;
-    if (down_ports_.test(port_index)) return;
-    const report::Link link = link_to(*endpoint, *suspect.port, remote_port);
+    const std::optional<report::Link> link = link_to(*endpoint, *suspect.port, remote_port);
+    if (down_ports_.test(port_index) || !link) return;
     begin(proof, {suspect.began,
                   {},
-                  link.port,
+                  link->port,
                   endpoint->peer().name.rank & ~PeerName::kLoopbackBit,
-                  link.peer_host,
-                  link.peer_port,
+                  link->peer_host,
+                  link->peer_port,
                   cause_of(suspect.fault),
                   suspect.fault.describe()});
-    if (suspect.ended) end(proof, link, *suspect.ended);
+    if (suspect.ended) end(proof, *link, *suspect.ended);
 }
 
 void FaultTracker::begin(const ServiceGuard& proof, const report::Fault& fault) {

@@ -66,7 +66,7 @@ void Reporter::on_started(const ServiceGuard& proof, const RcConnection& connect
                      " by " + connection.ends().connector);
 }
 
-void Reporter::on_link_lost(const ServiceGuard& proof, const Endpoint& endpoint, const Port& port,
+void Reporter::on_link_lost(const ServiceGuard& /*proof*/, const Endpoint& endpoint, const Port& port,
                             std::uint8_t remote_port, const Fault& fault, report::Time time) {
     if (is_finishing_ || lost_end_.at(port.index)) return;
     const std::string far_end = fault.blames_local_port() ? "" : name_of_end(endpoint, remote_port);
@@ -74,24 +74,20 @@ void Reporter::on_link_lost(const ServiceGuard& proof, const Endpoint& endpoint,
     const std::string advice = far_end.empty() ? ""
                                                : ". This host's port is up, so first check " + far_end +
                                                      " and the switches on the way";
-    warn_of_rail(proof, port, far_end,
-                 time_of_day(time) + ": rail " + describe(port) + " to " + describe(endpoint) +
-                     " was lost (" + fault.describe() + "); recovering" + advice);
+    const std::string text = time_of_day(time) + ": rail " + describe(port) + " to " + describe(endpoint) +
+                             " was lost (" + fault.describe() + "); recovering" + advice;
+    loop_.post(
+        [=, this, subject = port.name() + " " + far_end] { runtime_.warn_of_outage(subject, time, text); });
 }
 
-void Reporter::on_link_back(const ServiceGuard& proof, const Endpoint& endpoint, const Port& port,
+void Reporter::on_link_back(const ServiceGuard& /*proof*/, const Endpoint& endpoint, const Port& port,
                             std::uint8_t remote_port, report::Time time) {
     std::optional<std::string>& lost = lost_end_.at(port.index);
     if (!lost || (!lost->empty() && lost != name_of_end(endpoint, remote_port))) return;
-    warn_of_rail(proof, port, *lost, time_of_day(time) + ": rail " + describe(port) + " is back");
+    const std::string text = time_of_day(time) + ": rail " + describe(port) + " is back";
+    loop_.post(
+        [this, text, subject = port.name() + " " + *lost] { runtime_.warn_of_recovery(subject, text); });
     lost.reset();
-}
-
-void Reporter::warn_of_rail(const ServiceGuard& /*proof*/, const Port& port, const std::string& far_end,
-                            std::string line) {
-    loop_.post([this, subject = "rail " + port.name() + " " + far_end, text = std::move(line)] {
-        runtime_.warn_for_host(subject, text);
-    });
 }
 
 void Reporter::on_fault(const ServiceGuard& /*proof*/, const report::Fault& fault) {

@@ -44,9 +44,6 @@ class Reporter {
     void report_failure(const OnServiceThread& proof, const std::string& message);
 
   private:
-    void warn_of_rail(const ServiceGuard& proof, const Port& port, const std::string& far_end,
-                      std::string line);
-
     EventLoop& loop_;
     Runtime& runtime_;
     std::atomic<bool> is_finishing_ = false;

@@ -34,8 +34,12 @@ class Runtime : public Log {
     virtual std::optional<std::vector<std::uint8_t>> fetch_modex(PeerName peer) = 0;
     // Called once, from `progress`, when the first connection has been made.
     virtual void expect_traffic() = 0;
-    // A warning that the other processes of this host would give alike. On the service thread.
-    virtual void warn_for_host(const std::string& /*subject*/, const std::string& line) { warn(line); }
+    // Warnings that the other processes of this host would give alike. On the service thread.
+    virtual void warn_of_outage(const std::string& /*subject*/, report::Time /*began*/,
+                                const std::string& line) {
+        warn(line);
+    }
+    virtual void warn_of_recovery(const std::string& /*subject*/, const std::string& line) { warn(line); }
     // A peer has been given up. Called once, on the service thread.
     virtual void report_failure(const std::string& message) { warn(message); }
     // A fault has been entered in the journal, or with a length, has ended. On the service thread.

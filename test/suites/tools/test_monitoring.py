@@ -117,10 +117,11 @@ def test_a_directory_for_metrics_that_cannot_be_made_is_named_once_for_each_host
     assert sorted(job.find(r"^\[(n.).*cannot make /dev/null/x: .*btl_rdma_metrics_dir")) == ["n1", "n2"]
 
 
-def test_the_summary_waits_for_ranks_that_finish_late(host):
-    job = host.run_cases("last/straggler", ranks=4, btl_rdma_summary=1)
+@pytest.mark.parametrize("case", ["straggler", "released_in_finalize"])
+def test_the_summary_waits_for_ranks_that_finish_late(host, case):
+    job = host.run_cases(f"last/{case}", ranks=4, btl_rdma_summary=1)
     assert job.passed
-    assert "4 ranks on 2 hosts" in summary_of(job)[0]
+    assert ": 4 ranks on 2 hosts" in summary_of(job)[0]
 
 
 @simulated
@@ -193,10 +194,9 @@ def test_among_eight_hosts_the_first_finding_names_the_port_that_flaps(host, scr
                           btl="self,vader,rdma", btl_rdma_summary=1, btl_rdma_report_dir=scratch)
     assert job.passed
     lines = summary_of(job)
-    assert "32 ranks on 8 hosts" in lines[0]
+    assert ": 32 ranks on 8 hosts" in lines[0]
     assert len(lines) <= 12
-    for number in range(1, 9):
-        assert len(set(job.find(rf"^\[n{number}:(\d+).* was lost"))) <= 2  # for the port itself, and for its far end
+    assert all(len(job.lines(rf"^\[n{number}:.* was lost")) <= 2 for number in range(1, 9))
     from_files = host.on_profile(None).must(host.build / "tools/btl-rdma-report", scratch).splitlines()
     for text in lines, from_files:
         first = next(line for line in text if re.match(r"  (Fault|Warning|Advice): ", line))
