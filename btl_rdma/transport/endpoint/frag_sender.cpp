@@ -16,6 +16,7 @@ FragClass class_for(bool is_urgent) { return is_urgent ? FragClass::kUrgent : Fr
 
 template <std::size_t Lines>
 bool FragSender::post_lines(FragSender& sender, Frag& frag) {
+    ++sender.counters_.inlined[Lines - 1];
     const RingWrite write = sender.commit_to_ring<true>(frag, Lines * kLineBytes);
     return sender.sends_->post_unsignaled_write(write.from, write.to);
 }

@@ -41,7 +41,7 @@ class FragSender {
         if (frag == nullptr) [[unlikely]] {
             return Result::kNotSent;
         }
-        counters_.count_inlined(message.size());
+        counters_.bytes_sent += message.size();
         message.copy_short_to(frag->body());
         return kPostsByLines[(length - 1) / kLineBytes](*this, *frag) ? Result::kSent : Result::kPostRefused;
     }

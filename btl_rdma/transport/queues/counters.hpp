@@ -46,7 +46,7 @@ struct Counters {
     std::array<PortCounters, kMaxPorts> by_port{};
     SizeHistogram puts{};
     SizeHistogram gets{};
-    SizeHistogram messages_sent{};  // with a frag's header
+    SizeHistogram messages_sent{};  // with a frag's header, and none below a cache line
 
     [[nodiscard]] std::uint64_t total(std::uint64_t PortCounters::*member) const {
         std::uint64_t sum = 0;

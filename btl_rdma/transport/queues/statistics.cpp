@@ -27,12 +27,11 @@ void Statistics::Live::add_to(Counters& sum) const {
     by_port.messages_received += now.messages_received;
     by_port.bytes_received += now.bytes_received;
     sum.ring_frags_sent += sum_of(now.inlined) + now.other_ring_frags;
-    const auto add_sizes = [&](const auto& by_size) {
-        for (std::size_t i = 0; i < by_size.size(); ++i)
-            sum.messages_sent[ConnectionCounters::kFirstClass + i] += by_size[i];
-    };
-    add_sizes(now.inlined);
-    add_sizes(now.others);
+    for (std::size_t i = 0; i < now.inlined.size(); ++i)
+        sum.messages_sent[size_class((i + 1) * kLineBytes)] += now.inlined[i];
+    for (std::size_t i = 0; i < now.others.size(); ++i)
+        sum.messages_sent[std::max(ConnectionCounters::kFirstClass + i, size_class(kLineBytes))] +=
+            now.others[i];
 }
 
 void Statistics::add_peer(PeerName name, const PeerCounters& counters, const ConnectionCounters& present) {

@@ -28,24 +28,21 @@ struct ConnectionCounters {
     std::uint64_t messages_received = 0;
     std::uint64_t bytes_received = 0;
     std::uint64_t bytes_sent = 0;
-    // Each message of the inlined path is also a frag in the peer's ring.
-    std::array<std::uint64_t, size_class(TxWindow::kRingPreferredBytes) + 1 - kFirstClass> inlined{};
+    // The inlined path counts by cache lines, for which it is compiled anyway. Each such message is also a
+    // frag in the peer's ring.
+    std::array<std::uint64_t, TxWindow::kRingPreferredBytes / kLineBytes> inlined{};
     std::uint64_t other_ring_frags = 0;
     std::array<std::uint64_t, size_class(kHeaderBytes + kMaxMessageBytes) + 1 - kFirstClass> others{};
 
-    [[gnu::always_inline]] void count_inlined(std::size_t bytes) { count(inlined, bytes); }
-    [[gnu::always_inline]] void count_sent(std::size_t bytes) { count(others, bytes); }
+    [[gnu::always_inline]] void count_sent(std::size_t bytes) {
+        ++others[size_class(kHeaderBytes + bytes) - kFirstClass];
+        bytes_sent += bytes;
+    }
     void count_received(std::size_t bytes) {
         ++messages_received;
         bytes_received += bytes;
     }
     [[nodiscard]] std::uint64_t messages_sent() const { return sum_of(inlined) + sum_of(others); }
-
-  private:
-    [[gnu::always_inline]] void count(auto& by_size, std::size_t bytes) {
-        ++by_size[size_class(kHeaderBytes + bytes) - kFirstClass];
-        bytes_sent += bytes;
-    }
 };
 
 // What has passed between this process and one peer, but for the messages of the present connection.
