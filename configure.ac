@@ -32,6 +32,7 @@ BTL_RDMA_CHECK_OMPI_HEADERS
 BTL_RDMA_CHECK_PMIX
 BTL_RDMA_CHECK_HWLOC
 BTL_RDMA_CHECK_USERFAULTFD
+BTL_RDMA_CHECK_JSON
 BTL_RDMA_CHECK_GTEST
 BTL_RDMA_CHOOSE_DIRECTORIES
 
@@ -62,6 +63,7 @@ $PACKAGE_STRING
   direct path for mlx5      $have_mlx5dv
   userfaultfd               $have_userfaultfd
   btl-rdma-check            $have_check
+  btl-rdma-report           $have_report
   GoogleTest (make check)   $have_gtest
   link-time optimisation    $enable_lto
   sanitizers                $enable_sanitizer

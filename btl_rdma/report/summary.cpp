@@ -31,8 +31,7 @@ std::string traffic_line(const Picture& picture) {
                        names_text(fabrics_of(picture)) + ", in " +
                        count_text(picture.counter("messages_sent"), "message") + " and " +
                        count_text(transfers, "RDMA transfer") + pml;
-    Names connectors;
-    for (const auto& [connector, count] : picture.connections_by_connector) connectors.insert(connector);
+    const Names connectors = connectors_of(picture);
     return connectors.empty() ? text : text + "; connector " + names_text(connectors);
 }
 
@@ -82,6 +81,12 @@ std::string outcomes_text(const Picture& picture) {
         parts.push_back((is_all ? "all" : number_text(group.ranks.size())) + " " + std::string(name));
     }
     return list_text(parts);
+}
+
+Names connectors_of(const Picture& picture) {
+    Names connectors;
+    for (const auto& [connector, count] : picture.connections_by_connector) connectors.insert(connector);
+    return connectors;
 }
 
 Names fabrics_of(const Picture& picture) {

@@ -18,5 +18,6 @@ inline constexpr std::size_t kFindingsInSummary = 8;
 std::string job_text(const Picture& picture);       // "job 17 (scheduler job 4711)"
 std::string outcomes_text(const Picture& picture);  // "all finished"
 Names fabrics_of(const Picture& picture);           // those that carried traffic
+Names connectors_of(const Picture& picture);        // those that made connections
 
 }  // namespace btl_rdma::report

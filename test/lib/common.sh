@@ -72,7 +72,7 @@ hold_lock() {
 # shellcheck disable=SC2034
 build_packages=(g++ make autoconf automake libtool pkgconf openmpi-bin libopenmpi-dev libibverbs-dev
     ibverbs-providers ibverbs-utils librdmacm-dev libibumad-dev libnl-route-3-dev libhwloc-dev libpmix-dev
-    iproute2 procps)
+    nlohmann-json3-dev iproute2 procps)
 
 # Puts a directory of components on Open MPI's path. Open MPI 5.0 would hand that path on to PMIx, which then
 # misses its own.

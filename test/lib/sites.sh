@@ -26,12 +26,12 @@ conda_open_mpi() (
 # prefix whose ompi_info and mpicc run here.
 foreign_root() (
     local root=$cache/$1 link program
-    if [ ! -e "$root/emulated/bin/mpicc" ]; then
+    if [ ! -e "$root/emulated/bin/mpicc" ] || [ ! -e "$root/usr/include/nlohmann" ]; then
         install_packages mmdebstrap qemu-user "g++-${1/ppc/powerpc}-linux-gnu" || exit
         as_root rm -rf --one-file-system "$root"
         quietly mmdebstrap --variant=extract --architectures="$2" --include=openmpi-bin,libopenmpi-dev,libgtest-dev \
-            --include=libibverbs-dev,librdmacm-dev,libibumad-dev,libnl-route-3-dev bookworm "$root" "$(debian_mirror)" ||
-            exit
+            --include=libibverbs-dev,librdmacm-dev,libibumad-dev,libnl-route-3-dev,nlohmann-json3-dev \
+            bookworm "$root" "$(debian_mirror)" || exit
         # Absolute links, such as the dynamic loader's, would lead out of the root.
         find "$root"/lib* "$root/usr" -lname '/*' | while read -r link; do
             ln -sfn "$root$(readlink "$link")" "$link"

@@ -12,8 +12,18 @@ namespace {
 
 constexpr int kFirstKey = 256;  // above the short options
 
+struct Grammar {
+    std::vector<Option> options;
+    Operands operands;
+};
+
 error_t take_option(int key, char* argument, argp_state* state) {
-    const auto& options = *static_cast<const std::vector<Option>*>(state->input);
+    const auto& [options, operands] = *static_cast<const Grammar*>(state->input);
+    if (operands.usage != nullptr && key == ARGP_KEY_NO_ARGS) argp_usage(state);
+    if (operands.usage != nullptr && key == ARGP_KEY_ARG) {
+        operands.words->emplace_back(argument);
+        return 0;
+    }
     const auto index = static_cast<std::size_t>(key - kFirstKey);
     if (index >= options.size()) return ARGP_ERR_UNKNOWN;
     const std::string text(unquoted(argument == nullptr ? "" : argument));
@@ -43,7 +53,8 @@ Option number(const char* name, std::uint32_t& value, std::uint32_t least, std::
             }};
 }
 
-void parse_command_line(int argc, char** argv, const char* description, std::vector<Option> options) {
+void parse_command_line(int argc, char** argv, const char* description, std::vector<Option> options,
+                        Operands operands) {
     argp_program_version_hook = [](FILE* stream, argp_state* state) {
         std::fprintf(stream, "%s %s\n", state->name, BTL_RDMA_VERSION);
     };
@@ -54,8 +65,9 @@ void parse_command_line(int argc, char** argv, const char* description, std::vec
         table.push_back({option.name, key, option.argument, 0, option.help, 0});
     }
     table.push_back({});
-    const argp parser{table.data(), take_option, nullptr, description, nullptr, nullptr, nullptr};
-    argp_parse(&parser, argc, argv, 0, nullptr, &options);
+    const argp parser{table.data(), take_option, operands.usage, description, nullptr, nullptr, nullptr};
+    Grammar grammar{std::move(options), operands};
+    argp_parse(&parser, argc, argv, 0, nullptr, &grammar);
 }
 
 }  // namespace btl_rdma::tools

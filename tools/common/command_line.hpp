@@ -27,8 +27,16 @@ Option flag(const char* name, bool& value, const char* help);
 Option number(const char* name, std::uint32_t& value, std::uint32_t least, std::uint32_t most,
               const char* help, Quantity quantity = Quantity::kCount);
 
+// The words that are not options.
+struct Operands {
+    const char* usage =
+        nullptr;  // "FILE..."; null if the tool takes none, and otherwise it needs one at least
+    std::vector<std::string>* words = nullptr;
+};
+
 // Ends the process after --help, --version or a mistake. In `description`, "\v" separates the text above the
 // options from the text below.
-void parse_command_line(int argc, char** argv, const char* description, std::vector<Option> options);
+void parse_command_line(int argc, char** argv, const char* description, std::vector<Option> options,
+                        Operands operands = {});
 
 }  // namespace btl_rdma::tools
