@@ -9,10 +9,10 @@ namespace {
 
 using Evidence = Suspect::Evidence;
 
-std::string connections_text(const Suspect& suspect) {
-    const std::string broken = count_text(suspect.broken.count, "connection");
+std::string breaks_text(const Suspect& suspect) {
     const bool has_peers = suspect.hosts().size() == 1 && !suspect.peers.empty();
-    return has_peers ? broken + " with " + count_text(suspect.peers.size(), "other host") : broken;
+    const std::string peers = has_peers ? " with " + count_text(suspect.peers.size(), "other host") : "";
+    return "connections" + peers + " broke " + times_text(suspect.broken.count);
 }
 
 bool is_whole_host(const Picture& picture, const Suspect& suspect) {
@@ -36,8 +36,7 @@ std::string what_to_check(const Picture& picture, const Suspect& suspect) {
 
 Finding own_event(const Picture& picture, const Suspect& suspect) {
     const std::string ports = ports_text(suspect.ports);
-    const std::string broken =
-        suspect.broken.count == 0 ? "." : ", and " + connections_text(suspect) + " broke.";
+    const std::string broken = suspect.broken.count == 0 ? "." : ", and " + breaks_text(suspect) + ".";
     if (suspect.has_device_failed) {
         return {Severity::kFault, "device-failed",
                 "The adapter of " + ports + " failed or was reset" + broken,
@@ -55,7 +54,7 @@ Finding own_event(const Picture& picture, const Suspect& suspect) {
 
 Finding finding_of(const Picture& picture, const Suspect& suspect) {
     const std::string ports = ports_text(suspect.ports);
-    const std::string broken = connections_text(suspect) + " broke";
+    const std::string broken = breaks_text(suspect);
     switch (suspect.evidence) {
         case Evidence::kOwnEvent:
             return own_event(picture, suspect);
@@ -74,7 +73,7 @@ Finding finding_of(const Picture& picture, const Suspect& suspect) {
                 "cables."};
         case Evidence::kEitherEnd:
             return {Severity::kFault, "either-end",
-                    broken + " at " + ports +
+                    capitalized(broken) + " at " + ports +
                         ". The reports cannot tell which end is at fault, or whether it is the path between "
                         "them.",
                     "Run btl-rdma-check on these hosts together with a third."};
@@ -82,7 +81,7 @@ Finding finding_of(const Picture& picture, const Suspect& suspect) {
             break;
     }
     return {Severity::kFault, "scattered-faults",
-            broken + " at " + ports + ", and no single port or host is common to them.",
+            capitalized(broken) + " at " + ports + ", and no single port or host is common to them.",
             "Check the switches that these ports share, and on Ethernet that the network is lossless."};
 }
 

@@ -30,10 +30,10 @@ void add_endings(const Picture& picture, std::vector<Finding>& findings) {
                             "Look for the cause in the program's own output.", group->hosts});
     }
     if (const auto missing = picture.missing_ranks(); !missing.empty()) {
-        findings.push_back({Severity::kWarning, "missing-ranks",
-                            "There is no report from " + ranks_text(missing) + ".",
-                            "A rank leaves none if it crashes, is killed or does not load the plugin, or if "
-                            "its report does not arrive."});
+        findings.push_back(
+            {Severity::kWarning, "missing-ranks", "There is no report from " + ranks_text(missing) + ".",
+             "A rank leaves none if it aborts, crashes, is killed or does not load the plugin, or if "
+             "its report does not arrive."});
     }
     if (const RankGroup* group = group_with(picture, Outcome::kRunning)) {
         findings.push_back(

@@ -22,7 +22,7 @@ struct Suspect {
     std::set<HostPort> ports;
     FaultSum downs;  // of the port that went down most often
     bool has_device_failed = false;
-    FaultSum broken;  // the connections; one that both ends report counts once
+    FaultSum broken;  // each rank counts its breaks on a link, and the end that counts more is taken
     Names peers;      // the other hosts that those connections led to
 
     [[nodiscard]] Names hosts() const;

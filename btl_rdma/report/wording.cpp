@@ -95,7 +95,7 @@ std::string name_text(std::string_view name) { return name.empty() ? "(unnamed)"
 
 std::string reason_text(std::string_view reason) {
     if (reason.ends_with('.')) reason.remove_suffix(1);
-    return readable(reason, 400);
+    return readable(reason, 800);
 }
 
 std::string list_text(const std::vector<std::string>& items, std::uint64_t unnamed) {

@@ -36,7 +36,7 @@ void add_flows(Job& job, const Run& run, const std::vector<std::string>& peer_ho
     std::ranges::sort(job.flows, {}, [](const Flow& flow) { return std::pair(flow.from, flow.to); });
 }
 
-// A port goes down once for each rank, but a rank can lose several connections to one host at once.
+// If a rank sees its own port go down twice, those are two faults, however close together they are.
 bool is_part_of(const Event& event, const Record& record, const Fault& fault) {
     if (event.peer.host.empty() && event.ranks.contains(record.rank)) return false;
     return fault.began <= std::max(event.ended, event.began + kSameFault);

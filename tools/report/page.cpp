@@ -80,7 +80,7 @@ Html busiest_pairs(const Job& job) {
     rows.reserve(flows.size());
     for (const auto& [from, to, bytes] : flows)
         rows.push_back({name_text(job.hosts[from]), name_text(job.hosts[to]), size_text(bytes)});
-    return page::table({{"Busiest pairs: from"}, {"To"}, {"Bytes", true}}, rows);
+    return page::paragraph("The busiest pairs:") + page::table({{"From"}, {"To"}, {"Bytes", true}}, rows);
 }
 
 Html traffic_section(const Job& job) {

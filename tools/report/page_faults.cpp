@@ -73,7 +73,8 @@ Html faults_section(const Job& job) {
     if (job.events.empty()) return {};
     const Time first = job.events.front().began;
     std::string hint =
-        "A bar shows how long a port was down or its connections were broken. A pale bar had not ended.";
+        "A bar shows how long a port was down or its connections were broken. A pale bar is a fault that had "
+        "not ended.";
     if (!job.has_all_events)
         hint += " Ranks with many faults list only their first and latest, but the findings count them all.";
     return page::section("Time line of faults",

@@ -16,16 +16,16 @@ std::string directory_of(const RankFile& file) { return file.path.substr(0, file
 
 class OpenRun {
   public:
-    // A launcher need not pass the scheduler's job id to every rank, so an absent one fits any.
     [[nodiscard]] bool admits(const Record& record) const {
-        if (ranks_.contains(record.rank)) return false;
-        if (!scheduler_job_.empty() && !record.scheduler_job.empty() &&
-            scheduler_job_ != record.scheduler_job)
-            return false;
-        if (job_size_ != 0 && record.job_size != 0 && job_size_ != record.job_size) return false;
-        // Hosts' clocks may differ, so times are compared only on one host.
-        const auto ended = ended_.find(record.host);
-        return !record.started || ended == ended_.end() || *record.started <= ended->second + kPause;
+        return fits(record) && (!record.started || !ended_ || *record.started <= *ended_ + kPause);
+    }
+
+    // Hosts' clocks may differ, so a pause between two parts proves nothing unless they have a host in
+    // common.
+    [[nodiscard]] bool admits(const OpenRun& other) const {
+        return std::ranges::all_of(other.files, [&](const RankFile* file) {
+            return fits(file->record) && !hosts_.contains(file->record.host);
+        });
     }
 
     void add(const RankFile& file) {
@@ -33,20 +33,29 @@ class OpenRun {
         files.push_back(&file);
         directories.insert(directory_of(file));
         ranks_.insert(record.rank);
+        hosts_.insert(record.host);
         scheduler_job_ = std::max(scheduler_job_, record.scheduler_job);
         job_size_ = std::max(job_size_, record.job_size);
-        if (const std::optional<Time> end = std::max(record.started, record.ended))
-            ended_[record.host] = std::max(ended_[record.host], *end);
+        ended_ = std::max({ended_, record.started, record.ended});
     }
 
     Run files;
     std::set<std::string> directories;
 
   private:
+    // A launcher need not pass the scheduler's job id to every rank, so an absent one fits any.
+    [[nodiscard]] bool fits(const Record& record) const {
+        return !ranks_.contains(record.rank) &&
+               (scheduler_job_.empty() || record.scheduler_job.empty() ||
+                scheduler_job_ == record.scheduler_job) &&
+               (job_size_ == 0 || record.job_size == 0 || job_size_ == record.job_size);
+    }
+
     std::set<std::uint32_t> ranks_;
+    std::set<std::string> hosts_;
     std::string scheduler_job_;
     std::uint32_t job_size_ = 0;
-    std::map<std::string, Time> ended_;
+    std::optional<Time> ended_;
 };
 
 // Two reports of one process have the same start, and the later is kept. Without a start, they must be equal.
@@ -85,6 +94,20 @@ OpenRun& run_for(const RankFile& file, std::vector<OpenRun>& runs) {
     return elsewhere != nullptr ? *elsewhere : runs.emplace_back();
 }
 
+std::vector<OpenRun> joined(std::vector<OpenRun> parts) {
+    std::vector<OpenRun> runs;
+    for (OpenRun& part : parts) {
+        const auto run = std::find_if(runs.rbegin(), runs.rend(),
+                                      [&](const OpenRun& other) { return other.admits(part); });
+        if (run == runs.rend()) {
+            runs.push_back(std::move(part));
+        } else {
+            for (const RankFile* file : part.files) run->add(*file);
+        }
+    }
+    return runs;
+}
+
 }  // namespace
 
 std::vector<Run> runs_of(Files& files) {
@@ -95,7 +118,7 @@ std::vector<Run> runs_of(Files& files) {
     for (const RankFile* file : ranks) run_for(*file, by_job[file->record.job]).add(*file);
     std::vector<Run> runs;
     for (auto& [job, open_runs] : by_job)
-        for (OpenRun& run : open_runs) runs.push_back(std::move(run.files));
+        for (OpenRun& run : joined(std::move(open_runs))) runs.push_back(std::move(run.files));
     std::ranges::stable_sort(runs, {}, [&](const Run& run) { return start(run.front()); });
     return runs;
 }

@@ -14,9 +14,9 @@ TEST(Suspects, AFlappingPortIsNamedOnceAndItsPeersNever) {
     for (const std::uint32_t peer : {1, 2, 4, 5, 6, 7, 8}) job.lose(peer, 3, "ib1:1");
     job.lose(1, 3, "ib0:1", Cause::kDisconnected);
     EXPECT_EQ(job.verdicts(), Lines{"port-down: n3/ib1:1"});
-    EXPECT_EQ(
-        findings_of(job.picture()).at(0).text,
-        "Port ib1:1 on n3 went down 5 times, for 7.5 s in all, and 32 connections with 7 other hosts broke.");
+    EXPECT_EQ(findings_of(job.picture()).at(0).text,
+              "Port ib1:1 on n3 went down 5 times, for 7.5 s in all, and connections with 7 other hosts "
+              "broke 32 times.");
 }
 
 TEST(Suspects, SilentLossIsTracedToTheCommonEnd) {
@@ -30,7 +30,7 @@ TEST(Suspects, SilentLossIsTracedToTheCommonEnd) {
 TEST(Suspects, AConnectionThatBothEndsReportCountsOnce) {
     MadeJob job(3, 1);
     job.cut_from_all(2, "ib0:1");
-    EXPECT_NE(findings_of(job.picture()).at(0).text.find("2 connections with 2 other hosts"),
+    EXPECT_NE(findings_of(job.picture()).at(0).text.find("with 2 other hosts broke 2 times"),
               std::string::npos);
 }
 

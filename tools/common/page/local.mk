@@ -8,3 +8,6 @@ tools_libcommon_la_SOURCES += \
     tools/common/page/style.hpp \
     tools/common/page/time_line.cpp \
     tools/common/page/time_line.hpp
+
+test_unit_units_SOURCES += test/unit/report/page_test.cpp
+test_unit_units_LDADD += tools/libcommon.la
