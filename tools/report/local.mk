@@ -15,6 +15,7 @@ tools_btl_rdma_report_SOURCES = \
     tools/report/record_reader.cpp \
     tools/report/record_reader.hpp \
     tools/report/runs.cpp \
-    tools/report/runs.hpp
+    tools/report/runs.hpp \
+    tools/report/tree_builder.hpp
 tools_btl_rdma_report_CPPFLAGS = $(AM_CPPFLAGS) $(JSON_CPPFLAGS)
 tools_btl_rdma_report_LDADD = tools/libcommon.la libbtl_rdma_core.la

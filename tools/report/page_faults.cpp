@@ -32,8 +32,7 @@ std::vector<page::Lane> lanes_of(const Job& job) {
             std::tie(place, port) = std::min(place_of(event.own), place_of(event.peer));
         const bool is_elsewhere = is_link && place == job.findings.size();
         page::Lane& lane = by_port[{place, is_elsewhere ? HostPort() : port, is_link}];
-        lane.label =
-            is_elsewhere ? "other connections" : end_text(port) + (is_link ? ": connections" : ": down");
+        lane.label = is_elsewhere ? "other connections" : (is_link ? "connections of " : "") + end_text(port);
         lane.spans.push_back(
             {event.began, event.ended,
              page::date_and_time(event.began) + ", " + end_text(event.own) + ": " + event_text(event),

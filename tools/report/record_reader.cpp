@@ -2,16 +2,15 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <limits>
-#include <nlohmann/json.hpp>
 
 #include "btl_rdma/base/error.hpp"
 #include "btl_rdma/base/readable.hpp"
+#include "tools/report/tree_builder.hpp"
 
 namespace btl_rdma::report {
 namespace {
-
-using Tree = nlohmann::json;
 
 // The end of the year 9999. Sums and differences of such times cannot overflow.
 constexpr double kMostSeconds = 253'402'300'799;
@@ -67,8 +66,9 @@ class Field {
         return value < 0x1p64 ? static_cast<std::uint64_t>(value) : std::numeric_limits<std::uint64_t>::max();
     }
 
-    [[nodiscard]] std::uint32_t small_count() const {
-        const std::uint64_t value = count();
+    [[nodiscard]] std::uint32_t small_count() const { return narrowed(count()); }
+
+    [[nodiscard]] std::uint32_t narrowed(std::uint64_t value) const {
         require(value <= std::numeric_limits<std::uint32_t>::max(), "below 4294967296");
         return static_cast<std::uint32_t>(value);
     }
@@ -89,10 +89,19 @@ class Field {
 
     template <class Read>
     [[nodiscard]] auto list(Read read) const {
-        require(!is_there() || tree_.is_array(), "a list");
+        require(!is_there() || tree_.is_array(), "a list of the right kind");
         std::vector<std::invoke_result_t<Read, const Field&>> values;
         values.reserve(tree_.size());
         for (const Tree& item : tree_) values.push_back(std::invoke(read, Field(item, key_)));
+        return values;
+    }
+
+    // TreeBuilder has packed the list, unless it is empty or holds a number such as 1e+18.
+    [[nodiscard]] std::vector<std::uint64_t> counts() const {
+        if (!tree_.is_binary()) return list(&Field::count);
+        const Tree::binary_t& bytes = tree_.get_binary();
+        std::vector<std::uint64_t> values(bytes.size() / sizeof(std::uint64_t));
+        std::memcpy(values.data(), bytes.data(), bytes.size());
         return values;
     }
 
@@ -150,9 +159,10 @@ UnusedPort unused_port_of(const Field& field) { return {field["port"].text(), fi
 HostTraffic traffic_of(const Field& field) {
     HostTraffic traffic;
     traffic.host = field["host"].text();
-    traffic.ranks = field["ranks"].list(&Field::small_count);
+    const Field ranks = field["ranks"];
+    for (const std::uint64_t rank : ranks.counts()) traffic.ranks.push_back(ranks.narrowed(rank));
     const auto column = [&](const char* key) {
-        std::vector<std::uint64_t> values = field[key].list(&Field::count);
+        std::vector<std::uint64_t> values = field[key].counts();
         field[key].require(values.size() == traffic.ranks.size(), "as long as \"ranks\"");
         return values;
     };
@@ -220,14 +230,10 @@ Tree tree_of(std::string_view text) {
     if (end == 0) throw Error("it is empty");
     if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
         throw Error("it is in UTF-16; convert it to UTF-8");
-    try {
-        return Tree::parse(text.data(), text.data() + end);
-    } catch (const Tree::parse_error& error) {
-        if (error.byte > end) throw Error("it is cut off after " + std::to_string(end) + " bytes");
-        throw Error("it is not JSON (at byte " + std::to_string(error.byte) + ")");
-    } catch (const Tree::out_of_range&) {
-        throw Error("it holds a number that is too large");
-    }
+    Tree tree;
+    TreeBuilder builder(tree, end);
+    Tree::sax_parse(text.data(), text.data() + end, &builder);
+    return tree;
 }
 
 }  // namespace

@@ -116,8 +116,10 @@ def test_other_files_are_named_and_skipped(tool, scratch):
 @pytest.mark.parametrize("form", [
     lambda record: "\ufeff" + json.dumps(record),
     lambda record: json.dumps(record, indent=2).replace("\n", "\r\n"),
+    lambda record: json.dumps(record).replace('"bytes_put": [0, 0]', '"bytes_put": [0, 0e0]'),
     lambda record: json.dumps(record, sort_keys=True, ensure_ascii=False),
-    lambda record: json.dumps({**record, "job_size": 8.0, "added_later": [{}]})], ids=["bom", "crlf", "jq", "more"])
+    lambda record: json.dumps({**record, "job_size": 8.0, "added_later": [1, [2], {}, 3]})],
+    ids=["bom", "crlf", "exponent", "jq", "more"])
 def test_files_that_other_programs_wrote_again(tool, scratch, form):
     expected = tool("--json", write(scratch, flapping(["nœud-計", "é", "c", "d"]))).stdout
     for path in scratch.iterdir():

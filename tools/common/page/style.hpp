@@ -43,10 +43,10 @@ dt { color: var(--faint); font-size: 13px } dd { margin: 0; font-size: 17px; fon
 .s4 { --shade: var(--s4) } .s5 { --shade: var(--s5) } .s6 { --shade: var(--s6) } .s7 { --shade: var(--s7) }
 .marked { --shade: var(--bad) }
 .heat { border-spacing: 2px; font-size: 13px }
-.heat th { font-weight: 600; padding: 4px 8px; max-width: 180px }
+.heat th { font-weight: 600; padding: 4px 8px; overflow-wrap: anywhere }
 .heat td { background: var(--shade, var(--tile)); text-align: center; padding: 12px 8px; min-width: 76px; white-space: nowrap }
 .heat :is(.s4, .s5, .s6, .s7, .marked) { color: var(--page) }
-.heat th:first-child { text-align: right } .heat .note { font-weight: 400; white-space: nowrap }
+.heat th:first-child { text-align: right; white-space: nowrap } .heat .note { font-weight: 400 }
 .legend { display: flex; flex-wrap: wrap; gap: 4px 14px; font-size: 13px; margin: 8px 0 }
 .legend i { display: inline-block; width: 14px; height: 14px; margin-right: 5px; vertical-align: -2px; background: var(--shade) }
 svg { display: block; max-width: 100%; height: auto; font-size: 12px }
