@@ -113,6 +113,7 @@ void Inquiry::blame(Evidence evidence, const std::set<HostPort>& ports, bool is_
 
 void Inquiry::blame_own_events() {
     std::vector<std::pair<Time, HostPort>> events;
+    events.reserve(picture_.port_faults.size());
     for (const auto& [key, sum] : picture_.port_faults) events.emplace_back(sum.first, key.first);
     std::ranges::sort(events);
     for (auto first = events.begin(), next = first; first != events.end(); first = next) {

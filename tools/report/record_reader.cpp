@@ -232,7 +232,7 @@ Tree tree_of(std::string_view text) {
         throw Error("it is in UTF-16; convert it to UTF-8");
     Tree tree;
     TreeBuilder builder(tree, end);
-    Tree::sax_parse(text.data(), text.data() + end, &builder);
+    Tree::sax_parse(text.substr(0, end), &builder);
     return tree;
 }
 
