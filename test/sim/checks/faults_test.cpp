@@ -33,6 +33,20 @@ TEST_F(Fault, scramble) {
     EXPECT_TRUE(seen);
 }
 
+TEST_F(Fault, corrupt) {
+    const auto wrong_bytes_after_write = [this](uint32_t length) {
+        memset(a.memory, 7, length);
+        EXPECT_EQ(Work(a, b, IBV_WR_RDMA_WRITE, length).run(), IBV_WC_SUCCESS);
+        EXPECT_EQ(std::count(a.memory, a.memory + length, 7), length);
+        return length - std::count(b.memory, b.memory + length, 7);
+    };
+    EXPECT_EQ(wrong_bytes_after_write(100), 0);
+    EXPECT_EQ(wrong_bytes_after_write(99), 0);
+    EXPECT_EQ(wrong_bytes_after_write(200), 1);
+    EXPECT_NE(b.memory[100], 7);
+    EXPECT_EQ(wrong_bytes_after_write(200), 0);
+}
+
 TEST_F(Fault, lazy_writes) {
     bool early = false;
     for (int round = 1; round < 100 && !early; ++round) {

@@ -26,6 +26,7 @@ struct Fabric {
     uint64_t random_state;
     std::array<uint32_t, kRuleNames.size()> broken;
     uint64_t breaks;
+    uint64_t corruptible;  // payloads so far that --corrupt has counted
     uint64_t sa_queries;
     uint64_t sa_path_records;
     std::array<HostCounts, kMaxHosts> hosts;

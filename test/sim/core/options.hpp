@@ -80,6 +80,8 @@ struct Options {
     uint64_t latency_us = 0;
     double break_chance = 0;
     uint64_t max_breaks = kUnlimited;
+    uint64_t corrupt = 0;
+    Range corrupt_sizes{1, kUnlimited};
     uint64_t retry_ms = kUnlimited;
     uint64_t flaps = 0;
     uint64_t flap_ms = 200;

@@ -1,7 +1,9 @@
 #include "test/sim/core/wire.hpp"
 
 #include <bit>
+#include <cstdio>
 #include <optional>
+#include <vector>
 
 #include "test/sim/core/dma.hpp"
 #include "test/sim/core/links.hpp"
@@ -115,6 +117,22 @@ Copied place(const Buffer& from, const Buffer& to) {
     return options().scramble ? copy_scrambled(from, to) : copy_in_order(from, to);
 }
 
+// Copies a payload from one host's adapter to another's, and spoils the one that --corrupt picks.
+Copied carry(const Qp& qp, const Qp& peer, const Buffer& from, const Buffer& to,
+             Copied (*copy)(const Buffer&, const Buffer&)) {
+    if (options().corrupt == 0 || qp.device->host == peer.device->host ||
+        !options().corrupt_sizes.holds(from.length) || ++fabric().corruptible != options().corrupt) {
+        return copy(from, to);
+    }
+    fprintf(stderr, "sim: corrupted byte %lu of %lu\n", from.length / 2, from.length);
+    // It is spoilt before it lands, since a reader may take it as soon as its last byte is there.
+    std::vector<uint8_t> payload(from.length);
+    const Buffer in_transit = own_buffer(payload.data(), payload.size());
+    if (const Copied copied = copy_in_order(from, in_transit); copied != Copied::kAll) return copied;
+    payload[payload.size() / 2] ^= 0x10;
+    return copy(in_transit, to);
+}
+
 void consume_receive(const Qp& qp, const Request& request, Qp& peer, ibv_wc_status status) {
     ReceiveQueue& queue = receives_of(peer);
     Receive* receive = queue.posted.pop();
@@ -160,7 +178,8 @@ Outcome deliver_send(const Qp& qp, const Request& request, const Buffer& data, Q
         peer.device->counts.dma_writes += target.slice(header, data.length).count;
     if (peer.ring && request.datagram_global)
         copy_in_order(own_buffer(&request.route_header, header), target.slice(0, header));
-    const Outcome outcome = after_copy(copy_in_order(data, target.slice(header, data.length)), qp);
+    const Outcome outcome =
+        after_copy(carry(qp, peer, data, target.slice(header, data.length), copy_in_order), qp);
     if (succeeded(outcome)) consume_receive(qp, request, peer, IBV_WC_SUCCESS);
     return outcome;
 }
@@ -196,7 +215,9 @@ Outcome deliver_one_sided(const Qp& qp, const Request& request, const Buffer& lo
         return {.status = IBV_WC_REM_ACCESS_ERR, .peer = &peer, .peer_event = IBV_EVENT_QP_ACCESS_ERR};
     }
     if (is_atomic(wr.opcode)) return after_copy(apply_atomic(wr, local, remote), qp);
-    const Outcome outcome = after_copy(fetches(wr.opcode) ? place(remote, local) : place(local, remote), qp);
+    const Outcome outcome = after_copy(
+        fetches(wr.opcode) ? carry(qp, peer, remote, local, place) : carry(qp, peer, local, remote, place),
+        qp);
     if (succeeded(outcome) && has_immediate(wr.opcode)) consume_receive(qp, request, peer, IBV_WC_SUCCESS);
     return outcome;
 }

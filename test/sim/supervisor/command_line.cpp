@@ -50,6 +50,8 @@ constexpr Option kOptions[] = {
     {"latency-us", &Options::latency_us, "a request waits up to N microseconds before it is carried"},
     {"break", &Options::break_chance, "chance that a request breaks its connection"},
     {"max-breaks", &Options::max_breaks, "no more than N such breaks"},
+    {"corrupt", &Options::corrupt, "the middle byte of the run's Nth payload between hosts arrives wrong", 1},
+    {"corrupt-sizes", &Options::corrupt_sizes, "only payloads of so many bytes count for that", 1},
     {"retry-ms", &Options::retry_ms, "shortens the retries to a peer that cannot be reached to N ms"},
     {"flaps", &Options::flaps, "N times, a random port goes down and comes back"},
     {"flap-ms", &Options::flap_ms, "how long it stays down, and at most up (200)", 1},

@@ -95,6 +95,7 @@ def test_a_broken_rule_fails_the_run(host, expect, tally):
     "--lazy-writes iwarp-small",
     "--latency-us=2000 ib",
     "--break=1 ib",
+    "--corrupt=2 --corrupt-sizes=100-200 ib",
     "--flaps=1 --flap-ms=20 ib",
     "--cm-lose=1 ib",
     "--cm-late=1 ib",
