@@ -84,6 +84,7 @@ include btl_rdma/report/local.mk
 include btl_rdma/mca/local.mk
 include connect/local.mk
 include tools/local.mk
+include tools/accept/local.mk
 include test/sim/local.mk
 include test/accelerator/local.mk
 include test/faults/local.mk

@@ -18,6 +18,7 @@ AC_DEFUN([BTL_RDMA_CHOOSE_DIRECTORIES], [
 
     AC_SUBST([ompi_version])
     AC_SUBST([ompi_bindir])
+    AC_SUBST([ompi_pkglibdir])
 ])
 
 # BTL_RDMA_CHOOSE_DIRECTORY(name, DEFAULT): sets namedir from --with-name-dir.

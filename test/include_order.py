@@ -35,6 +35,8 @@ LAYERS = (
 # Only this layer sees Open MPI, and no other layer may include it.
 ADAPTER = "btl_rdma/mca/**"
 OPEN_MPI_HEADERS = r"(opal|ompi|orte|oshmem)[/_].*|mpi(-ext)?\.h"
+# The acceptance run's MPI program is an application, so it may include mpi.h, and no other header of Open MPI.
+MPI_PROGRAM = "tools/accept/workload"
 
 # These layers are tested with no device and no thread, so they stand on the base alone.
 PURE_LAYERS = ("btl_rdma/transport/wire", "btl_rdma/transport/flow")
@@ -105,6 +107,8 @@ def faults(files: list[str]) -> Iterator[str]:
             yield f"{path}: its folder is not among the layers in test/include_order.py"
             continue
         for number, header in includes_of(path):
+            if (os.path.dirname(path), header) == (MPI_PROGRAM, "mpi.h"):
+                continue
             if reason := objection(layer, header):
                 yield f"{path}:{number}: may not include {header}: {reason}"
     for cycle in cycles(sources):

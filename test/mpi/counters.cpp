@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "test/mpi/harness.hpp"
+#include "tools/accept/workload/tool_interface.hpp"
 
 namespace btl_rdma::test {
 namespace {
@@ -21,16 +22,6 @@ std::size_t read_size_parameter(int index, MPI_Datatype type) {
     if (type == MPI_UNSIGNED_LONG || type == MPI_UNSIGNED_LONG_LONG) MPI_T_cvar_read(handle, &wide);
     MPI_T_cvar_handle_free(&handle);
     return narrow + wide;
-}
-
-// The search by name wants the variable's class, which is the plugin's own business.
-int find_counter(const std::string& name) {
-    for (int kind : {MPI_T_PVAR_CLASS_COUNTER, MPI_T_PVAR_CLASS_AGGREGATE, MPI_T_PVAR_CLASS_LEVEL,
-                     MPI_T_PVAR_CLASS_SIZE, MPI_T_PVAR_CLASS_HIGHWATERMARK, MPI_T_PVAR_CLASS_GENERIC}) {
-        int index = -1;
-        if (MPI_T_pvar_get_index(name.c_str(), kind, &index) == MPI_SUCCESS) return index;
-    }
-    return -1;
 }
 
 // Open MPI gives a counter's value since its handle was made, so each handle is made once and kept.
@@ -51,15 +42,8 @@ void start_tool_interface() {
     int provided = 0;
     MPI_T_init_thread(job.threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SERIALIZED, &provided);
     MPI_T_pvar_session_create(&session);
-    for (auto& [name, handle] : handles) {
-        const int index = find_counter(std::string("btl_rdma_") + name);
-        int count = 0;
-        if (index < 0 || MPI_T_pvar_handle_alloc(session, index, nullptr, &handle, &count) != MPI_SUCCESS) {
-            handle = MPI_T_PVAR_HANDLE_NULL;
-            continue;
-        }
-        MPI_T_pvar_start(session, handle);  // refused, harmlessly, if the variable is continuous
-    }
+    for (auto& [name, handle] : handles)
+        handle = workload::open_counter(session, workload::find_counter(name));
 }
 
 void stop_tool_interface() {

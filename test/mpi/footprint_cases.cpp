@@ -6,8 +6,8 @@
 #include <cstdio>
 
 #include "test/mpi/fabric_counts.hpp"
-#include "test/mpi/next_definition.hpp"
 #include "test/mpi/window.hpp"
+#include "tools/accept/workload/next_definition.hpp"
 
 namespace btl_rdma::test {
 namespace {
@@ -125,7 +125,7 @@ const Case shrinks(
 }  // namespace btl_rdma::test
 
 int ibv_modify_srq(ibv_srq* srq, ibv_srq_attr* srq_attr, int srq_attr_mask) {
-    static auto* const next = btl_rdma::test::next_definition<decltype(ibv_modify_srq)>("ibv_modify_srq");
+    static auto* const next = btl_rdma::workload::next_definition<decltype(ibv_modify_srq)>("ibv_modify_srq");
     if ((srq_attr_mask & IBV_SRQ_LIMIT) != 0) btl_rdma::test::low_water_mark = srq_attr->srq_limit;
     return next(srq, srq_attr, srq_attr_mask);
 }

@@ -3,14 +3,13 @@ test_mpi_cases_SOURCES = \
     test/mpi/harness.hpp \
     test/mpi/main.cpp \
     test/mpi/counters.cpp \
-    test/mpi/next_definition.hpp \
     test/mpi/pair.hpp \
     test/mpi/parcel.hpp \
     test/mpi/parcel.cpp \
     test/mpi/payload.cpp \
     test/mpi/published_modex.cpp \
     test/mpi/queue_pairs.hpp \
-    test/mpi/queue_pairs.cpp \
+    tools/accept/workload/queue_pairs.cpp \
     test/mpi/cache_cases.cpp \
     test/mpi/connection_cases.cpp \
     test/mpi/crowd_cases.cpp \
@@ -61,7 +60,7 @@ harness_sources = test/mpi/harness.hpp test/mpi/main.cpp test/mpi/counters.cpp t
 check_PROGRAMS += test/soak/soak
 test_soak_soak_SOURCES = \
     $(harness_sources) \
-    test/mpi/queue_pairs.cpp \
+    tools/accept/workload/queue_pairs.cpp \
     test/soak/messages.hpp \
     test/soak/messages.cpp \
     test/soak/one_sided.hpp \

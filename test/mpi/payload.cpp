@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "test/mpi/harness.hpp"
+#include "tools/accept/workload/pattern.hpp"
 
 namespace btl_rdma::test {
 namespace {
@@ -11,13 +12,6 @@ namespace {
 constexpr int kTag = 7;
 constexpr std::size_t kGuardSize = 64;
 constexpr std::byte kGuard{0xA5};
-constexpr std::size_t kWord = sizeof(std::uint64_t);
-constexpr std::uint64_t kStep = 0x9E3779B97F4A7C15;
-
-std::uint64_t first_word(std::uint64_t seed) {
-    const std::uint64_t mixed = (seed + 1) * 0xBF58476D1CE4E5B9;
-    return (mixed ^ (mixed >> 31)) * 0x94D049BB133111EB;
-}
 
 void check_length(const MPI_Status& status, std::size_t size) {
     int count = -1;
@@ -27,20 +21,12 @@ void check_length(const MPI_Status& status, std::size_t size) {
 
 }  // namespace
 
-void fill(std::byte* data, std::size_t size, std::uint64_t seed) {
-    std::uint64_t word = first_word(seed);
-    std::size_t at = 0;
-    for (; at + kWord <= size; at += kWord, word += kStep) std::memcpy(data + at, &word, kWord);
-    if (at < size) std::memcpy(data + at, &word, size - at);
-}
+void fill(std::byte* data, std::size_t size, std::uint64_t seed) { workload::fill({data, size}, seed); }
 
 void verify(const std::byte* data, std::size_t size, std::uint64_t seed) {
-    std::uint64_t word = first_word(seed);
-    std::size_t at = 0;
-    for (; at + kWord <= size && std::memcmp(data + at, &word, kWord) == 0; at += kWord) word += kStep;
-    check(at == size || std::memcmp(data + at, &word, std::min(kWord, size - at)) == 0,
-          "message %llu of %zu bytes is wrong from about byte %zu", static_cast<unsigned long long>(seed),
-          size, at);
+    const std::size_t at = workload::first_wrong_byte({data, size}, seed);
+    check(at == size, "message %llu of %zu bytes is wrong from byte %zu",
+          static_cast<unsigned long long>(seed), size, at);
 }
 
 void send(const std::byte* data, std::size_t size, int peer) {

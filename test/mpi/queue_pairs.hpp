@@ -1,10 +1,11 @@
-// Reaches the plugin's queue pairs from outside, by standing between it and libibverbs.
+// The tests reach the plugin's queue pairs in the same way as the acceptance run.
 #pragma once
+
+#include "tools/accept/workload/queue_pairs.hpp"
 
 namespace btl_rdma::test {
 
-// Forces every queue pair of this process into the error state, and returns their number.
-int break_queue_pairs();
-int count_queue_pairs();
+using workload::break_queue_pairs;
+using workload::count_queue_pairs;
 
 }  // namespace btl_rdma::test

@@ -11,7 +11,7 @@
 #include <utility>
 
 #include "test/mpi/harness.hpp"
-#include "test/mpi/next_definition.hpp"
+#include "tools/accept/workload/next_definition.hpp"
 
 namespace btl_rdma::test {
 namespace {
@@ -149,7 +149,8 @@ const Case untouched("signals/actions_are_untouched", [] {
 // The plugin gets its contexts from here, so it takes `post_and_raise` for the driver's own.
 ibv_context* ibv_open_device(ibv_device* device) {
     namespace test = btl_rdma::test;
-    ibv_context* context = test::next_definition<decltype(ibv_open_device)>("ibv_open_device")(device);
+    ibv_context* context =
+        btl_rdma::workload::next_definition<decltype(ibv_open_device)>("ibv_open_device")(device);
     if (context != nullptr && std::getenv("CASES_RAISE_SIGPIPE") != nullptr)
         test::driver_post = std::exchange(context->ops.post_send, test::post_and_raise);
     return context;

@@ -21,6 +21,7 @@ SOUND_TREE = {
     "btl_rdma/transport/transport.hpp": ['"btl_rdma/transport/endpoint/endpoint.hpp"'],
     "btl_rdma/mca/module.hpp": ['"opal/mca/btl/btl.h"', '"btl_rdma/transport/transport.hpp"'],
     "tools/info/main.cpp": ["<pmix.h>", '"btl_rdma/transport/transport.hpp"'],
+    "tools/accept/workload/main.cpp": ["<mpi.h>"],
     "test/mpi/main.cpp": ["<mpi.h>", '"btl_rdma/mca/module.hpp"'],
 }
 
@@ -51,6 +52,7 @@ def test_a_sound_tree_passes(host, scratch):
     ("btl_rdma/transport/wire/header.hpp", "<mutex>", "free of verbs and threads"),
     ("connect/oob/oob.hpp", '"opal/util/proc.h"', "may see Open MPI"),
     ("tools/info/main.cpp", "<mpi.h>", "may see Open MPI"),
+    ("tools/accept/workload/main.cpp", '"opal/util/proc.h"', "may see Open MPI"),
     ("tools/info/main.cpp", '"btl_rdma/mca/module.hpp"', "may see Open MPI"),
     ("btl_rdma/mca/module.hpp", '"test/mpi/harness.hpp"', "no part of the product"),
     ("btl_rdma/transport/endpoint/rail.cpp", '"btl_rdma/transport/endpoint/endpoint.hpp"', "a cycle of modules"),

@@ -1,11 +1,12 @@
-// For test code that stands between the plugin and libibverbs.
+// For code that stands between the plugin and libibverbs.
 #pragma once
 
 #include <dlfcn.h>
 
-#include "test/mpi/harness.hpp"
+#include <cstdio>
+#include <cstdlib>
 
-namespace btl_rdma::test {
+namespace btl_rdma::workload {
 
 inline const void* library_of(void* symbol) {
     Dl_info info{};
@@ -17,8 +18,11 @@ template <typename Function>
 Function* next_definition(const char* name) {
     void* plain = dlsym(RTLD_NEXT, name);
     void* current = dlvsym(RTLD_NEXT, name, "IBVERBS_1.1");
-    require(plain != nullptr, name);
+    if (plain == nullptr) {
+        std::fprintf(stderr, "no library of this process has %s\n", name);
+        std::abort();
+    }
     return reinterpret_cast<Function*>(library_of(current) == library_of(plain) ? current : plain);
 }
 
-}  // namespace btl_rdma::test
+}  // namespace btl_rdma::workload

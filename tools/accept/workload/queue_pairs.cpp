@@ -1,13 +1,13 @@
-#include "test/mpi/queue_pairs.hpp"
+#include "tools/accept/workload/queue_pairs.hpp"
 
 #include <infiniband/verbs.h>
 
 #include <mutex>
 #include <set>
 
-#include "test/mpi/next_definition.hpp"
+#include "tools/accept/workload/next_definition.hpp"
 
-namespace btl_rdma::test {
+namespace btl_rdma::workload {
 namespace {
 
 struct Registry {
@@ -54,25 +54,25 @@ int break_queue_pairs() {
     return broken;
 }
 
-}  // namespace btl_rdma::test
+}  // namespace btl_rdma::workload
 
-namespace test = btl_rdma::test;
+namespace workload = btl_rdma::workload;
 
 ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* qp_init_attr) {
-    static auto* const next = test::next_definition<decltype(ibv_create_qp)>("ibv_create_qp");
+    static auto* const next = workload::next_definition<decltype(ibv_create_qp)>("ibv_create_qp");
     ibv_qp* qp = next(pd, qp_init_attr);
-    if (qp != nullptr) test::remember(qp);
+    if (qp != nullptr) workload::remember(qp);
     return qp;
 }
 
 // ibv_create_qp_ex is inline and cannot be replaced, so its queue pairs are first seen here.
 int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
-    test::remember(qp);
-    return test::modify(qp, attr, attr_mask);
+    workload::remember(qp);
+    return workload::modify(qp, attr, attr_mask);
 }
 
 int ibv_destroy_qp(ibv_qp* qp) {
-    static auto* const next = test::next_definition<decltype(ibv_destroy_qp)>("ibv_destroy_qp");
-    test::forget(qp);
+    static auto* const next = workload::next_definition<decltype(ibv_destroy_qp)>("ibv_destroy_qp");
+    workload::forget(qp);
     return next(qp);
 }

@@ -1,0 +1,118 @@
+"""Runs jobs within the run's time limit, and leaves none of their processes behind."""
+
+import contextlib
+import os
+import re
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import IO, Optional
+
+from btl_rdma_accept.installation import Installation
+from btl_rdma_accept.options import Options
+
+# After SIGTERM, mpirun has this long to end its ranks.
+GRACE_SECONDS = 5
+LEAST_SECONDS = 3
+# Enough for the tools' JSON from thousands of hosts. A job that prints more has run wild, and is ended.
+MOST_OUTPUT_BYTES = 256 << 20
+# mpirun --tag-output writes "[1,0]<stdout>:" in Open MPI 4.1, and "[prterun-n1-77@1,0]<stdout>: " later.
+TAG = r"\[[\w.@-]+,(\d+)\]<std(?:out|err)>: ?"
+
+
+@dataclass(frozen=True)
+class Job:
+    command: list[str]
+    status: Optional[int]  # None if it had to be ended
+    seconds: float
+    stdout: str
+    stderr: str
+
+    def output_by_rank(self) -> dict[int, str]:
+        """mpirun may cut one rank's line in two, and put another rank's in between."""
+        pieces = re.split(TAG, self.stdout)
+        parts: dict[int, list[str]] = {}
+        for rank, piece in zip(pieces[1::2], pieces[2::2]):
+            parts.setdefault(int(rank), []).append(piece)
+        return {rank: "".join(parts[rank]) for rank in sorted(parts)}
+
+    def complaints(self) -> str:
+        """What the ranks wrote to stderr, and what mpirun itself said."""
+        untagged = [line for line in self.stdout.splitlines() if not re.search(TAG, line)]
+        lines = re.sub(TAG, r"rank \1: ", self.stderr).splitlines() + untagged
+        return "\n".join(line for line in lines if line.strip("- \t"))
+
+
+def text_of(file: IO[bytes]) -> str:
+    file.seek(0)
+    return file.read(MOST_OUTPUT_BYTES).decode(errors="replace")
+
+
+def end_session(process: "subprocess.Popen[bytes]") -> None:
+    """mpirun puts each rank in a process group of its own, but all stay in the session that it was started in.
+
+    On the other hosts, Open MPI's daemons end their ranks once they have lost mpirun.
+    """
+    process.terminate()
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        process.wait(GRACE_SECONDS)
+    for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            if os.getsid(pid) == process.pid:
+                os.kill(pid, signal.SIGKILL)
+    process.poll()
+
+
+class Launcher:
+    def __init__(self, installation: Installation, options: Options) -> None:
+        self.installation, self.options = installation, options
+        self.deadline = time.monotonic() + options.time_limit
+        self.step_deadline = self.deadline
+        self.signal: Optional[signal.Signals] = None
+        for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
+            if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+                signal.signal(number, self.note_signal)
+
+    def note_signal(self, number: int, _frame: object) -> None:
+        self.signal = signal.Signals(number)
+
+    def begin_step(self, steps_left: int) -> bool:
+        """A step may take a little over twice its share of the time that is left. Says whether that is enough."""
+        left = self.deadline - time.monotonic() - GRACE_SECONDS
+        self.step_deadline = time.monotonic() + min(left, max(LEAST_SECONDS, 2.5 * left / (steps_left + 1.5)))
+        return left >= LEAST_SECONDS
+
+    def mpirun(self, parameters: dict[str, str], program: Sequence[object], exports: Sequence[str] = ()) -> Job:
+        """Starts one rank on each host."""
+        hosts = self.options.hosts
+        return self.run([
+            self.installation.mpirun, "--host", ",".join(hosts), "-n", len(hosts), "--map-by", "ppr:1:node",
+            "--tag-output", *(word for pair in parameters.items() for word in ("--mca", *pair)),
+            *(word for export in exports for word in ("-x", export)), *self.options.mpirun_options, *program])
+
+    def environment(self) -> dict[str, str]:
+        path = os.pathsep.join([str(self.installation.open_mpi_tools), os.getenv("PATH", os.defpath)])
+        # If this program is killed, mpirun still ends the job.
+        backstop = round(self.step_deadline - time.monotonic()) + 2 * GRACE_SECONDS
+        return {**os.environ, **self.installation.settings(), "PATH": path, "MPIEXEC_TIMEOUT": str(backstop)}
+
+    def run(self, words: Sequence[object]) -> Job:
+        command, start = [str(word) for word in words], time.monotonic()
+        # Files, and not pipes, which a stray process could hold open.
+        with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
+            try:
+                process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr,
+                                           env=self.environment(), start_new_session=True)
+            except OSError as error:
+                return Job(command, 127, 0, "", f"cannot start {command[0]}: {error.strerror}")
+            try:
+                while (process.poll() is None and not self.signal and time.monotonic() < self.step_deadline
+                       and sum(os.fstat(file.fileno()).st_size for file in (stdout, stderr)) < MOST_OUTPUT_BYTES):
+                    time.sleep(0.05)
+                status = process.poll()
+            finally:
+                end_session(process)
+            return Job(command, status, time.monotonic() - start, text_of(stdout), text_of(stderr))
