@@ -8,12 +8,11 @@ from collections.abc import Iterable
 from typing import Optional
 
 from btl_rdma_accept.hosts import short_name, some_of
-from btl_rdma_accept.launcher import Job, Launcher
+from btl_rdma_accept.launcher import HOST_LINE, Job, Launcher, mca
 from btl_rdma_accept.results import HostFacts, Json, Results, Step
 
 # It always succeeds, since mpirun would otherwise end the other hosts' checks.
-HOST_SCRIPT = 'echo "$(uname -n)|$(uname -rm)|$(ulimit -Hl)|"; "$0" --json; exit 0'
-SETTINGS = {"pml": "rdma", "btl": "self,rdma"}
+HOST_SCRIPT = f'echo "{HOST_LINE}$(uname -n)|$(uname -rm)|$(ulimit -Hl)|"; "$0" --json; exit 0'
 
 
 def json_object(text: str) -> Optional[Json]:
@@ -38,10 +37,10 @@ def why_it_ended(job: Job, silent_hosts: list[str]) -> str:
              else f"the job ended with status {job.status}")
     if silent_hosts:
         cause += f"; no result came from {some_of(silent_hosts)}"
-    lines = job.complaints().splitlines()
+    lines = [line.strip() for line in job.complaints().splitlines()]
     # The plugin's and the tools' last words name the host, the port and the cause.
-    said = [line for line in lines if re.search(r"btl_rdma: |btl-rdma-\w+: ", line)][-1:] or lines[:3]
-    return cause + (f"; it said: {' '.join(line.strip() for line in said)}" if said else "")
+    said = [line for line in lines if re.search(r"btl_rdma: |btl-rdma-\w+: ", line)][-1:] or lines[:2]
+    return cause + (f"; it said: {' '.join(said)}" if said else "")
 
 
 def absent(wanted: list[str], present: Iterable[str]) -> list[str]:
@@ -53,11 +52,12 @@ def absent(wanted: list[str], present: Iterable[str]) -> list[str]:
 
 def check_hosts(step: Step, launcher: Launcher, results: Results) -> Job:
     wanted = launcher.options.hosts
-    job = launcher.mpirun(SETTINGS, ["/bin/sh", "-c", HOST_SCRIPT, launcher.installation.tools / "btl-rdma-info"])
+    job = launcher.mpirun(wanted, mca(pml="rdma", btl="self,rdma"),
+                          ["/bin/sh", "-c", HOST_SCRIPT, launcher.installation.tools / "btl-rdma-info"])
     for text in job.output_by_rank().values():
-        fields = text.split("|", 3)
+        fields = text.partition(HOST_LINE)[2].split("|", 3)
         if len(fields) == 4 and (info := json_object(fields[3])):
-            results.hosts.append(HostFacts(fields[0].strip(), fields[1], fields[2], info))
+            results.hosts.append(HostFacts(fields[0], fields[1], fields[2], info))
     for severity, lines in ("error", step.causes), ("warning", step.notes):
         lines += by_hosts((host.name, f"{severity}: {finding['problem']} (remedy: {finding['remedy']})")
                           for host in results.hosts for finding in host.info["findings"]
@@ -95,7 +95,7 @@ def describe_link(link: Json) -> str:
 
 
 def check_links(step: Step, launcher: Launcher, results: Results) -> Job:
-    job = launcher.mpirun({}, [launcher.installation.tools / "btl-rdma-check", "--json"])
+    job = launcher.mpirun(launcher.options.hosts, [], [launcher.installation.tools / "btl-rdma-check", "--json"])
     report = json_object(job.output_by_rank().get(0, ""))
     if not report:
         step.causes.append(why_it_ended(job, []))

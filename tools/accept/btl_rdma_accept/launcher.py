@@ -21,6 +21,8 @@ LEAST_SECONDS = 3
 MOST_OUTPUT_BYTES = 256 << 20
 # mpirun --tag-output writes "[1,0]<stdout>:" in Open MPI 4.1, and "[prterun-n1-77@1,0]<stdout>: " later.
 TAG = r"\[[\w.@-]+,(\d+)\]<std(?:out|err)>: ?"
+# The line in which a host tells its name, kernel and locked-memory limit begins with this.
+HOST_LINE = "host|"
 
 
 @dataclass(frozen=True)
@@ -40,10 +42,16 @@ class Job:
         return {rank: "".join(parts[rank]) for rank in sorted(parts)}
 
     def complaints(self) -> str:
-        """What the ranks wrote to stderr, and what mpirun itself said."""
-        untagged = [line for line in self.stdout.splitlines() if not re.search(TAG, line)]
-        lines = re.sub(TAG, r"rank \1: ", self.stderr).splitlines() + untagged
+        """All that was printed but the JSON. UCX prints its errors to stdout, and they explain those that follow."""
+        lines = re.split(TAG, self.stdout, maxsplit=1)[0].splitlines()
+        lines += [f"rank {rank}: {line}" for rank, text in self.output_by_rank().items()
+                  for line in text.splitlines() if line.strip() and not line.startswith(('{"', HOST_LINE))]
+        lines += re.sub(TAG, r"rank \1: ", self.stderr).splitlines()
         return "\n".join(line for line in lines if line.strip("- \t"))
+
+
+def mca(**parameters: object) -> list[str]:
+    return [word for name, value in parameters.items() for word in ("--mca", name, str(value))]
 
 
 def text_of(file: IO[bytes]) -> str:
@@ -85,13 +93,11 @@ class Launcher:
         self.step_deadline = time.monotonic() + min(left, max(LEAST_SECONDS, 2.5 * left / (steps_left + 1.5)))
         return left >= LEAST_SECONDS
 
-    def mpirun(self, parameters: dict[str, str], program: Sequence[object], exports: Sequence[str] = ()) -> Job:
+    def mpirun(self, hosts: list[str], options: Sequence[str], program: Sequence[object]) -> Job:
         """Starts one rank on each host."""
-        hosts = self.options.hosts
         return self.run([
             self.installation.mpirun, "--host", ",".join(hosts), "-n", len(hosts), "--map-by", "ppr:1:node",
-            "--tag-output", *(word for pair in parameters.items() for word in ("--mca", *pair)),
-            *(word for export in exports for word in ("-x", export)), *self.options.mpirun_options, *program])
+            "--tag-output", *options, *self.options.mpirun_options, *program])
 
     def environment(self) -> dict[str, str]:
         path = os.pathsep.join([str(self.installation.open_mpi_tools), os.getenv("PATH", os.defpath)])

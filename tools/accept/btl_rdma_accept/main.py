@@ -35,9 +35,11 @@ def say(text: str) -> None:
 
 
 def take_step(step: Step, launcher: Launcher, results: Results) -> None:
+    start = time.monotonic()
     job = PLAN[step.name](step, launcher, results)
+    step.seconds = time.monotonic() - start
     if job:
-        step.command, step.seconds, step.output = job.command, job.seconds, job.complaints()
+        step.command, step.output = job.command, job.complaints()
     if launcher.signal and job and job.status is None:
         step.outcome, step.causes, step.notes = Outcome.NOT_RUN, [], []
     elif step.outcome is Outcome.NOT_RUN:

@@ -75,6 +75,7 @@ def clashes(mpirun_options: list[str]) -> list[str]:
     """The words that would change what is tested, where it runs, or how its output arrives."""
     return [word for before, word in zip(["", *mpirun_options], mpirun_options)
             if (word in OWN_PARAMETERS and re.fullmatch("--?(g|o)?mca", before))
+            or (before == "-x" and word.partition("=")[0] == "UCX_TLS")
             or (word.startswith("-") and word.lstrip("-").partition("=")[0] in OWN_OPTIONS)]
 
 

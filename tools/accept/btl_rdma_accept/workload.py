@@ -2,13 +2,12 @@
 
 import os
 import re
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
 from typing import Optional
 
 from btl_rdma_accept.health import absent, by_hosts, json_object, why_it_ended
 from btl_rdma_accept.hosts import short_name
-from btl_rdma_accept.launcher import Job, Launcher
+from btl_rdma_accept.launcher import Job, Launcher, mca
 from btl_rdma_accept.results import Json, Outcome, PairSpeed, Results, Step
 
 # How each failure that a rank reports is told.
@@ -21,9 +20,8 @@ FAILURES = {
 }
 # UCX would take TCP if nothing else worked, so it is allowed only its RDMA transports. Open MPI would by default
 # refuse UCX on other adapters than NVIDIA's.
-UCX_PARAMETERS = {"pml": "ucx", "btl": "self", "btl_rdma_required": "0", "pml_ucx_tls": "any",
-                  "pml_ucx_devices": "any"}
-UCX_TRANSPORTS = "ib,self"
+UCX_OPTIONS = [*mca(pml="ucx", btl="self", btl_rdma_required=0, pml_ucx_tls="any", pml_ucx_devices="any"),
+               "-x", "UCX_TLS=ib,self"]
 
 
 class Ranks:
@@ -58,27 +56,67 @@ def amount(count: int) -> str:
     return f"{count / 1e6:,.1f} MB"
 
 
-def run_workload(step: Step, launcher: Launcher, test: str, parameters: dict[str, str],
-                 exports: Sequence[str] = ()) -> tuple[Job, Ranks]:
-    """The step has causes unless every rank finished without a failure."""
-    hosts = launcher.options.hosts
-    job = launcher.mpirun(parameters, [launcher.installation.workload, test, f"{launcher.options.duration:g}"], exports)
+def plugin_options(pml: str) -> list[str]:
+    return mca(pml=pml, btl="self,rdma", osc="rdma", btl_rdma_required=1)
+
+
+def judge(step: Step, job: Job, hosts: list[str]) -> Ranks:
+    """The step gets causes unless every rank has finished without a failure."""
     ranks = Ranks(job)
-    step.causes += ranks.causes()
-    if not step.causes and (job.status != 0 or len(ranks.finished) < len(hosts)):
-        step.causes.append(why_it_ended(job, absent(hosts, map(ranks.host, ranks.finished))))
-    return job, ranks
+    causes = ranks.causes()
+    if not causes and (job.status != 0 or len(ranks.finished) < len(hosts)):
+        causes = [why_it_ended(job, absent(hosts, map(ranks.host, ranks.finished)))]
+    step.causes += causes
+    return ranks
 
 
-def check_rails(step: Step, ranks: Ranks, rails: dict[str, set[str]]) -> None:
+def program(launcher: Launcher, test: str, parts: int = 1) -> list[object]:
+    return [launcher.installation.workload, test, f"{launcher.options.duration / parts:.3g}"]
+
+
+def check_counters(step: Step, ranks: Ranks) -> None:
+    """Only the sums are compared, since an RDMA transfer is counted at just one of its ends."""
+    checked, carried = ranks.total("verified_bytes"), ranks.total("carried_bytes")
+    step.notes.append(f"{amount(checked)} were checked, and the plugin counted {amount(carried)}")
+    if carried < checked:
+        step.causes.append("the plugin counted less data than arrived, so something else carried it")
+    step.causes += by_hosts((ranks.host(rank), "the plugin carried nothing")
+                            for rank, record in ranks.finished.items() if not record["carried_bytes"])
+
+
+def check_rails(step: Step, launcher: Launcher, results: Results, pml: str, ranks: Ranks) -> Optional[Job]:
+    """A rail can be idle beside the others, for want of locked memory. It then gets a job of its own.
+
+    Returns such a job if it fails.
+    """
     carried: Counter[str] = Counter()
-    idle = []
+    idle = defaultdict(set)
     for rank, record in ranks.finished.items():
         carried.update(record["ports"])
-        idle += [(ranks.host(rank), f"{port} has a working link, but carried nothing")
-                 for port in sorted(rails.get(short_name(ranks.host(rank)), ())) if not record["ports"].get(port)]
-    step.causes += by_hosts(idle)
+        for port in results.rails.get(short_name(ranks.host(rank)), ()):
+            if not record["ports"].get(port):
+                idle[port].add(ranks.host(rank))
+    for port in sorted(idle):
+        without = {host for host, ports in results.rails.items() if port not in ports}
+        hosts = [host for host in launcher.options.hosts if short_name(host) not in without]
+        if len(hosts) < 2:
+            continue
+        # Unlike an option of mpirun, this overrides the user's own choice of ports.
+        only_this_port = ["env", f"OMPI_MCA_btl_rdma_if_include={port}", "OMPI_MCA_btl_rdma_if_exclude="]
+        job = launcher.mpirun(hosts, plugin_options(pml), [*only_this_port, *program(launcher, "messages", len(idle))])
+        alone = judge(step, job, hosts)
+        if step.causes:
+            step.causes = [f"over {port} alone, {cause}" for cause in step.causes]
+            return job
+        for rank, record in alone.finished.items():
+            carried.update(record["ports"])
+            idle[port] -= {alone.host(rank)} if record["ports"].get(port) else set()
+    step.causes += by_hosts((host, f"{port} has a working link, but carried nothing")
+                            for port in sorted(idle) for host in sorted(idle[port]))
     step.notes.append("by port: " + "; ".join(f"{port} {amount(count)}" for port, count in sorted(carried.items())))
+    if idle and not step.causes:
+        step.notes.append(f"idle beside the other rails, and so tested alone: {', '.join(sorted(idle))}")
+    return None
 
 
 def check_recoveries(step: Step, ranks: Ranks) -> None:
@@ -96,16 +134,11 @@ def pair_speeds(ranks: Ranks) -> list[PairSpeed]:
 
 
 def test_plugin(test: str, pml: str, step: Step, launcher: Launcher, results: Results) -> Job:
-    job, ranks = run_workload(step, launcher, test,
-                              {"pml": pml, "btl": "self,rdma", "osc": "rdma", "btl_rdma_required": "1"})
+    job = launcher.mpirun(launcher.options.hosts, plugin_options(pml), program(launcher, test))
+    ranks = judge(step, job, launcher.options.hosts)
     if step.causes:
         return job
-    step.notes.append(f"{amount(ranks.total('verified_bytes'))} checked, and the plugin counted as much on every host")
-    if uncounted := [(ranks.host(rank), "the plugin's counters show less than the data that arrived")
-                     for rank, record in ranks.finished.items() if record["carried_bytes"] < record["verified_bytes"]]:
-        step.causes, step.notes = by_hosts(uncounted), []
-    if test == "messages":
-        check_rails(step, ranks, results.rails)
+    check_counters(step, ranks)
     if test == "recovery":
         check_recoveries(step, ranks)
     else:
@@ -113,6 +146,8 @@ def test_plugin(test: str, pml: str, step: Step, launcher: Launcher, results: Re
                                for rank, record in ranks.finished.items() if record["recoveries"])
     if test == "speed":
         results.speeds[f"pml {pml}"] = pair_speeds(ranks)
+    if test == "messages" and not step.causes:
+        return check_rails(step, launcher, results, pml, ranks) or job
     return job
 
 
@@ -132,10 +167,12 @@ def measure_ucx(step: Step, launcher: Launcher, results: Results) -> Optional[Jo
         return None
     if version := re.search(r"\d+\.\d+\.\d+", launcher.run(["ucx_info", "-v"]).stdout):
         results.ucx_version = version[0]
-    exports = [name for name in sorted(os.environ) if name.startswith("UCX_") and name != "UCX_TLS"]
-    job, ranks = run_workload(step, launcher, "speed", UCX_PARAMETERS, [*exports, f"UCX_TLS={UCX_TRANSPORTS}"])
+    exports = [word for name in sorted(os.environ) if name.startswith("UCX_") and name != "UCX_TLS"
+               for word in ("-x", name)]
+    job = launcher.mpirun(launcher.options.hosts, [*UCX_OPTIONS, *exports], program(launcher, "speed"))
+    ranks = judge(step, job, launcher.options.hosts)
     if not step.causes:
-        step.notes.append(f"{amount(ranks.total('verified_bytes'))} checked; UCX was allowed only RDMA")
+        step.notes.append(f"{amount(ranks.total('verified_bytes'))} were checked, and UCX was allowed only RDMA")
         results.speeds["UCX"] = pair_speeds(ranks)
     elif not ranks.failures:
         step.outcome = Outcome.NOT_MEASURED
