@@ -13,14 +13,16 @@ Source0:        %{name}-%{version}.tar.gz
 
 BuildRequires:  bzip2 gcc-c++ make perl pkgconf-pkg-config
 BuildRequires:  hwloc-devel libnl3-devel openmpi-devel pmix-devel rdma-core-devel
+Requires:       python3 >= 3.9
 
 %description
 A plugin for Open MPI that carries messages and one-sided operations straight
 over libibverbs. It needs no tuning, uses every rail and rides out link faults.
 It has two components: a BTL, and a PML that is faster over it than ob1.
 
-The package also has btl-rdma-info, which checks a host, and btl-rdma-check,
-which tests the links between hosts.
+The package also has four tools. btl-rdma-info checks a host, btl-rdma-check
+tests the links between hosts, btl-rdma-accept runs an acceptance test of a
+cluster, and btl-rdma-report sums up a job.
 
 %prep
 %autosetup
@@ -39,7 +41,8 @@ which tests the links between hosts.
 %{_docdir}/%{name}/openmpi-mca-params.conf.example
 %{component_dir}/mca_btl_rdma.so
 %{component_dir}/mca_pml_rdma.so
-%{_bindir}/btl-rdma-check
-%{_bindir}/btl-rdma-info
+%{_bindir}/btl-rdma-*
+%{_libexecdir}/btl-rdma/
+%{_datadir}/btl-rdma/
 %{_datadir}/modulefiles/btl-rdma/
 %{_mandir}/man1/btl-rdma-*.1*

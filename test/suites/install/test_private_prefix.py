@@ -69,6 +69,13 @@ def test_the_links_can_be_checked(as_user):
 
 
 @on("ib")
+def test_the_acceptance_run_passes(as_user, scratch):
+    run = as_user(f"btl-rdma-accept -H n1,n2 --duration 0.2 -o {scratch}/report")
+    assert run.ok
+    assert run.said("^PASSED: ")
+
+
+@on("ib")
 def test_uninstalling_leaves_no_file(install):
     make(install.builder, "uninstall")
     assert [path for path in install.prefix.rglob("*") if not path.is_dir()] == []

@@ -68,3 +68,12 @@ def test_command(cluster, command):
     job = cluster.inside(cluster.build / "test/mpi").within(120).run("bash", "-c", command)
     assert job.ok
     assert job.said("^ok rank 1 of 2|^1 link.* 0 broken")
+
+
+def test_the_acceptance_run_takes_the_hosts_of_an_allocation(cluster, scratch):
+    # With no agent for ssh, the jobs can start only through Slurm.
+    run = cluster.with_env(OMPI_MCA_plm_rsh_agent=None).within(700).run(
+        "salloc", "-N", 2, "btl-rdma-accept", "--duration", 1, "-o", scratch / "report")
+    assert run.ok
+    assert run.said("^PASSED: .* on 2 hosts")
+    assert "HOSTS: n1, n2" in (scratch / "report").read_text()

@@ -7,7 +7,8 @@ import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import IO, Optional
 
@@ -34,20 +35,34 @@ class Job:
     stderr: str
 
     def output_by_rank(self) -> dict[int, str]:
-        """mpirun may cut one rank's line in two, and put another rank's in between."""
-        pieces = re.split(TAG, self.stdout)
-        parts: dict[int, list[str]] = {}
-        for rank, piece in zip(pieces[1::2], pieces[2::2]):
-            parts.setdefault(int(rank), []).append(piece)
-        return {rank: "".join(parts[rank]) for rank in sorted(parts)}
+        lines = defaultdict(list)
+        for rank, line in whole_lines(self.stdout):
+            if rank is not None:
+                lines[rank].append(f"{line}\n")
+        return {rank: "".join(lines[rank]) for rank in sorted(lines)}
 
     def complaints(self) -> str:
         """All that was printed but the JSON. UCX prints its errors to stdout, and they explain those that follow."""
-        lines = re.split(TAG, self.stdout, maxsplit=1)[0].splitlines()
-        lines += [f"rank {rank}: {line}" for rank, text in self.output_by_rank().items()
-                  for line in text.splitlines() if line.strip() and not line.startswith(('{"', HOST_LINE))]
-        lines += re.sub(TAG, r"rank \1: ", self.stderr).splitlines()
-        return "\n".join(line for line in lines if line.strip("- \t"))
+        lines = [line for stream in (self.stdout, self.stderr) for line in whole_lines(stream)]
+        return "\n".join(line if rank is None else f"rank {rank}: {line}" for rank, line in lines
+                         if line.strip("- \t") and not line.startswith(('{"', HOST_LINE)))
+
+
+def whole_lines(stream: str) -> Iterator[tuple[Optional[int], str]]:
+    """Each line with its rank, which is None for mpirun's own.
+
+    mpirun may cut one rank's line in two, and put another rank's in between.
+    """
+    begun: dict[Optional[int], str] = {}
+    pieces = re.split(TAG, stream)
+    for tag, piece in zip([None, *pieces[1::2]], pieces[::2]):
+        rank = None if tag is None else int(tag)
+        *lines, rest = (begun.pop(rank, "") + piece).split("\n")
+        # A tag holds for one line.
+        yield from ((None if index else rank, line) for index, line in enumerate(lines))
+        if rest:
+            begun[None if lines else rank] = rest
+    yield from begun.items()
 
 
 def mca(**parameters: object) -> list[str]:

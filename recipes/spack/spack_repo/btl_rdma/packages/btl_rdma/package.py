@@ -28,6 +28,7 @@ class BtlRdma(AutotoolsPackage):
     depends_on("libnl")
     depends_on("openmpi@4.1:6.0")
     depends_on("rdma-core")
+    depends_on("python@3.9:", type="run")
 
     conflicts("%gcc@:10", msg="C++20 needs GCC 11 or later")
 
