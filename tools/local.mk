@@ -5,6 +5,7 @@ tools_libcommon_la_SOURCES = \
     tools/common/quiet_log.hpp \
     tools/common/site.cpp \
     tools/common/site.hpp
+include tools/common/page/local.mk
 
 bin_PROGRAMS += tools/btl-rdma-info
 dist_man_MANS += tools/info/btl-rdma-info.1

@@ -10,6 +10,7 @@ libbtl_rdma_core_la_SOURCES += \
     btl_rdma/base/log.hpp \
     btl_rdma/base/mutex.hpp \
     btl_rdma/base/random.hpp \
+    btl_rdma/base/readable.hpp \
     btl_rdma/base/service_thread.cpp \
     btl_rdma/base/signals_blocked.hpp \
     btl_rdma/base/thread.hpp \
