@@ -8,7 +8,8 @@ namespace {
 // A link may run this far ahead of the clock, so that small requests and fast links never wait.
 constexpr Nanoseconds kLead = 100000;
 
-Nanoseconds occupy(Flow& flow, uint32_t gigabits, uint64_t bytes, Nanoseconds start) {
+Nanoseconds occupy(Flow& flow, const Device& device, uint64_t bytes, Nanoseconds start) {
+    const uint32_t gigabits = device.slowed_to != 0 ? device.slowed_to : device.gigabits;
     if (gigabits == 0) return 0;
     return flow.busy_until =
                std::max(flow.busy_until, start) + static_cast<Nanoseconds>(bytes * 8 / gigabits);
@@ -28,8 +29,8 @@ Nanoseconds occupy_link(const Qp& from, const Qp& to, uint64_t bytes, Nanosecond
     out.bytes += bytes;
     in.bytes += bytes;
     if (from.port == to.port) return 0;  // the adapter turns these round by itself
-    const Nanoseconds end = std::max(occupy(out, from.device->gigabits, bytes, start),
-                                     occupy(in, to.device->gigabits, bytes, start));
+    const Nanoseconds end =
+        std::max(occupy(out, *from.device, bytes, start), occupy(in, *to.device, bytes, start));
     return end - kLead > now() ? end - kLead : 0;
 }
 

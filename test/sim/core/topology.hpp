@@ -63,6 +63,7 @@ struct Device : Model {
     int numa_node;
     bool broken;  // it can make no completion queue
     bool removed;
+    uint32_t slowed_to;  // the Gbit/s that its links really carry, if that is not what they report
     uint32_t next_member;
     uint32_t first_port;
     uint32_t last_qp_number;

@@ -27,6 +27,13 @@ bool set_speed(std::string_view value) {
            on_every_host(name, [&](Device& device) { device.gigabits = gigabits; });
 }
 
+bool slow_down(std::string_view value) {
+    const auto [host, rest] = split(value, ':');
+    const auto [name, number] = split(rest, ':');
+    Device* device = find_device(parse_host(std::string(host).c_str()), name);
+    return device && read_number(number, 1U, UINT32_MAX, device->slowed_to);
+}
+
 bool set_numa_node(std::string_view value) {
     const auto [name, number] = split(value, ':');
     int node = 0;
@@ -51,6 +58,8 @@ bool break_device(std::string_view name) {
 constexpr HostOption kHostOptions[] = {
     {"speed", "DEVICE:GBITS", "its links carry 1, 10, 25, 40, 50, 56, 100, 200, 400 or 800 Gbit/s",
      set_speed},
+    {"slow", "HOST:DEVICE:GBITS", "its links carry only so much, and still report their full speed",
+     slow_down},
     {"numa", "DEVICE:NODE", "hosts have two sockets, and the device is on node 0 or 1", set_numa_node},
     {"down", "HOST:DEVICE:PORT", "the port is down at the start", start_down},
     {"broken-device", "DEVICE", "it opens, but can make no completion queue", break_device},
