@@ -21,8 +21,10 @@ tools_btl_rdma_info_SOURCES = \
     tools/info/port_advice.hpp \
     tools/info/survey.cpp \
     tools/info/survey.hpp
-tools_btl_rdma_info_LDADD = tools/libcommon.la libbtl_rdma_core.la
+tools_btl_rdma_info_LDADD = tools/libhealth.la tools/libcommon.la libbtl_rdma_core.la
 test_unit_units_SOURCES += test/unit/port_advice_test.cpp tools/info/port_advice.cpp
+
+include tools/health/local.mk
 
 if HAVE_PMIX
 bin_PROGRAMS += tools/btl-rdma-check
@@ -35,19 +37,23 @@ tools_btl_rdma_check_SOURCES = \
     tools/check/flow.hpp \
     tools/check/launch.cpp \
     tools/check/launch.hpp \
-    tools/check/link_report.cpp \
-    tools/check/link_report.hpp \
+    tools/check/link_meter.cpp \
+    tools/check/link_meter.hpp \
     tools/check/links.cpp \
     tools/check/links.hpp \
     tools/check/local_node.cpp \
     tools/check/local_node.hpp \
     tools/check/main.cpp \
+    tools/check/parcel.cpp \
+    tools/check/parcel.hpp \
     tools/check/pattern.hpp \
+    tools/check/port_watch.cpp \
+    tools/check/port_watch.hpp \
     tools/check/progress.hpp \
     tools/check/stress.cpp \
     tools/check/stress.hpp
 tools_btl_rdma_check_CPPFLAGS = $(AM_CPPFLAGS) $(PMIX_CPPFLAGS)
-tools_btl_rdma_check_LDADD = tools/libcommon.la libbtl_rdma_core.la $(PMIX_LIBS)
+tools_btl_rdma_check_LDADD = tools/libhealth.la tools/libcommon.la libbtl_rdma_core.la $(PMIX_LIBS)
 
 EXTRA_DIST += tools/modulefile.in tools/unhide-plugins
 if UNHIDE_PLUGINS

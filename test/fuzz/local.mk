@@ -2,6 +2,7 @@
 EXTRA_DIST += \
     test/fuzz/modex_fuzz.cpp \
     test/fuzz/handshake_fuzz.cpp \
+    test/fuzz/expectation_fuzz.cpp \
     test/fuzz/frag_fuzz.cpp \
     test/fuzz/matching_fuzz.cpp \
     test/fuzz/parameter_fuzz.cpp \

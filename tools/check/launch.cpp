@@ -4,7 +4,11 @@
 #include <unistd.h>
 
 #include <array>
+#include <cstdio>
+#include <future>
 #include <memory>
+
+#include "tools/common/command_line.hpp"
 
 namespace btl_rdma::tools {
 namespace {
@@ -25,12 +29,6 @@ std::unique_ptr<pmix_value_t, ReleaseValue> get(const std::string& job, pmix_ran
     pmix_value_t* value = nullptr;
     require(PMIx_Get(&process, key, nullptr, 0, &value), "hearing from another rank");
     return std::unique_ptr<pmix_value_t, ReleaseValue>(value);
-}
-
-void fence(bool collects) {
-    pmix_info_t option{};
-    PMIx_Info_load(&option, PMIX_COLLECT_DATA, &collects, PMIX_BOOL);
-    require(PMIx_Fence(nullptr, 0, &option, 1), "waiting for the other ranks");
 }
 
 std::string key_of(unsigned share) { return "btl.rdma.check." + std::to_string(share); }
@@ -67,6 +65,23 @@ void Launch::share(const std::string& bytes) {
 std::string Launch::fetch(std::uint32_t rank) const {
     const auto value = get(job_, rank, key_of(shares_).c_str());
     return {value->data.bo.bytes, value->data.bo.size - 1};
+}
+
+void Launch::fence(bool collects) const {
+    pmix_info_t option{};
+    PMIx_Info_load(&option, PMIX_COLLECT_DATA, &collects, PMIX_BOOL);
+    std::future<pmix_status_t> done = std::async(std::launch::async, PMIx_Fence, nullptr, 0, &option, 1);
+    // The other ranks wait longer, so that the message comes once if rank 0 is well.
+    if (patience_ &&
+        done.wait_for(*patience_ + std::chrono::seconds(rank_ == 0 ? 0 : 10)) != std::future_status::ready) {
+        std::fprintf(
+            stderr,
+            "btl-rdma-check: a rank has not answered for %ld seconds, so the check ends. Look for a host "
+            "that hangs, or that has lost the launcher's network.\n",
+            static_cast<long>(patience_->count()));
+        std::_Exit(kCannotRun);  // PMIx cannot be shut down while it waits
+    }
+    require(done.get(), "waiting for the other ranks");
 }
 
 void Launch::barrier() const { fence(false); }

@@ -1,8 +1,10 @@
 // The job, through PMIx alone: what coordinates the check must not depend on the links that it checks.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <cstring>
+#include <optional>
 #include <string>
 #include <type_traits>
 #include <vector>
@@ -28,12 +30,18 @@ class Launch {
     // What a rank offered in the last `share`.
     [[nodiscard]] std::string fetch(std::uint32_t rank) const;
     void barrier() const;
+    // From now on, a wait for the other ranks that lasts this long ends the job. With nothing, there is no
+    // limit.
+    void set_patience(std::optional<std::chrono::seconds> patience) { patience_ = patience; }
 
   private:
+    void fence(bool collects) const;
+
     std::string job_;
     std::uint32_t rank_ = 0;
     std::uint32_t size_ = 0;
     unsigned shares_ = 0;
+    std::optional<std::chrono::seconds> patience_;
 };
 
 // All ranks run the same program on the same kind of machine, so values cross as they lie in memory.

@@ -1,181 +1,206 @@
 #include "tools/check/links.hpp"
 
-#include <sched.h>
+#include <set>
+#include <thread>
 
-#include <algorithm>
-
-#include "tools/check/pattern.hpp"
+#include "tools/check/link_meter.hpp"
+#include "tools/check/parcel.hpp"
+#include "tools/check/port_watch.hpp"
 #include "tools/check/progress.hpp"
+#include "tools/check/rounds.hpp"
 
 namespace btl_rdma::tools {
 namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::uint32_t kMostHostsInFull = 32;
-constexpr std::uint32_t kSampledRounds = 4;
-constexpr std::size_t kBlockWords = 16 * 1024;
-constexpr std::size_t kBlocks = 4;
-constexpr std::size_t kWords = kBlocks * kBlockWords;
+// Better figures raise the median, which can make further links suspect. This ends that.
+constexpr int kMostPassesOfSecondLooks = 8;
+// Keeps hosts that have nothing to measure from spinning through a long run.
+constexpr Clock::duration kShortestRound = 100ms;
 
-struct Target {
-    std::uint64_t address;
-    std::uint32_t key;
-};
+using LinkMap = std::map<std::pair<End, End>, Link>;
 
-// Drives one link from this end alone.
-class LinkMeter {
+// Every rank takes each step. Rank 0 decides what comes next, and a rank that is no member only keeps step.
+class LinkCheck {
   public:
-    LinkMeter(CheckQp& qp, Region& local, const Target& target, Clock::duration timeout)
-        : qp_(qp), local_(local), target_(target), timeout_(timeout) {}
-    ~LinkMeter() { qp_.stop(); }
-    LinkMeter(const LinkMeter&) = delete;
-    LinkMeter& operator=(const LinkMeter&) = delete;
-
-    double microseconds() {
-        std::vector<double> times;
-        for (const auto end = Clock::now() + 100ms;
-             times.size() < 5 || (times.size() < 500 && Clock::now() < end);)
-            times.push_back(time_of(IBV_WR_RDMA_READ, 0, 1));
-        return 1e6 * median(times);
+    LinkCheck(Launch& launch, LocalNode& node, const LinkPlan& plan)
+        : launch_(launch), node_(node), plan_(plan), progress_(launch.rank() == 0) {
+        if (node.self()) watch_.emplace(node.port_records());
+        exchange_targets();
     }
 
-    double megabytes_per_second() {
-        std::vector<double> times;
-        for (const auto end = Clock::now() + 200ms; times.size() < 3 || Clock::now() < end;) {
-            const std::span<std::uint64_t> words = local_.words();
-            const std::uint64_t round = next_round();
-            for (std::size_t at = 0; at < kWords; ++at) words[at] = pattern_at({round, at});
-            const double writing = time_of(IBV_WR_RDMA_WRITE, kBlocks, kBlockWords);
-            std::ranges::fill(words, 0);
-            times.push_back(std::max(writing, time_of(IBV_WR_RDMA_READ, kBlocks, kBlockWords)));
-            for (std::size_t at = 0; at < kWords; ++at) {
-                if (words[at] != pattern_at({round, at})) throw Error("data came back wrong");
-            }
+    Observations run() && {
+        const Schedule schedule = plan_rounds(node_.members().size(), plan_.has_all_pairs);
+        const OwnMeetings own = own_meetings(schedule.meetings);
+        for (std::uint32_t round = 0; round < schedule.rounds; ++round) {
+            progress_.show("checking " + std::to_string(node_.members().size()) + " hosts: round " +
+                           std::to_string(round + 1) + " of " + std::to_string(schedule.rounds));
+            take_round(own, round);
         }
-        return 8e-6 * kWords / median(times);
+        if (plan_.duration != 0s) keep_testing(own, schedule.rounds);
+        gather();
+        for (int pass = 0; pass < kMostPassesOfSecondLooks && look_again(); ++pass) gather();
+        seen_.length = std::chrono::ceil<std::chrono::seconds>(Clock::now() - start_);
+        return std::move(seen_);
     }
 
   private:
-    static double median(std::vector<double>& values) {
-        std::ranges::sort(values);
-        return values[values.size() / 2];
-    }
+    using OwnMeetings = std::map<std::uint32_t, Meeting>;  // by round
 
-    void post(ibv_wr_opcode opcode, std::size_t first_word, std::size_t words, unsigned flags) {
-        ibv_send_wr request{};
-        request.opcode = opcode;
-        request.send_flags = flags;
-        request.wr.rdma = {target_.address + 8 * first_word, target_.key};
-        ibv_sge entry = local_.entry(first_word, words);
-        qp_.post(request, {&entry, 1});
-    }
-
-    // A small read follows writes, since on iWARP a write completes before it has arrived.
-    double time_of(ibv_wr_opcode opcode, std::size_t blocks, std::size_t block_words) {
-        const Clock::time_point start = Clock::now();
-        const bool ends_in_read = opcode == IBV_WR_RDMA_READ && blocks != 0;
-        for (std::size_t block = 0; block < blocks; ++block) {
-            post(opcode, block * block_words, block_words,
-                 ends_in_read && block + 1 == blocks ? IBV_SEND_SIGNALED : 0);
+    void exchange_targets() {
+        std::vector<Target> own;
+        std::size_t most_ports = 0;
+        for (const Member& member : node_.members()) {
+            const std::size_t ports = member.modex ? member.modex->ports.size() : 0;
+            most_ports = std::max(most_ports, ports);
+            for (std::size_t port = 0; member.rank == launch_.rank() && port < ports; ++port) {
+                const Region& region = regions_.emplace_back(make_meter_region(node_.port(port)));
+                own.push_back({region.address(), region.remote_key()});
+            }
         }
-        if (!ends_in_read) post(IBV_WR_RDMA_READ, kWords, 1, IBV_SEND_SIGNALED);
-        for (ibv_wc completion{}; !qp_.poll(completion); sched_yield()) {
-            if (Clock::now() - start > timeout_) throw Error("the peer's adapter stopped answering");
+        // That is longer than the slowest round of ranks that are alive.
+        launch_.set_patience(30s + node_.settings().timeout * static_cast<int>(1 + 5 * most_ports));
+        launch_.share(pack(own));
+        if (!node_.self()) return;
+        for (const Member& member : node_.members())
+            targets_.push_back(unpack<Target>(launch_.fetch(member.rank)));
+    }
+
+    // Every rank gets the values of rank 0.
+    template <class T>
+    std::vector<T> announce(const std::vector<T>& values) {
+        launch_.share(launch_.rank() == 0 ? pack(values) : "");
+        return unpack<T>(launch_.fetch(0));
+    }
+
+    [[nodiscard]] OwnMeetings own_meetings(const std::vector<Meeting>& meetings) const {
+        OwnMeetings own;
+        for (const Meeting& meeting : meetings) {
+            if (meeting.from == node_.self()) own.emplace(meeting.round, meeting);
         }
-        return std::chrono::duration<double>(Clock::now() - start).count();
+        return own;
     }
 
-    // The first round's number comes from the clock, so that data left in the target by an earlier
-    // measurement cannot pass the check.
-    static std::uint64_t next_round() {
-        static std::uint64_t round = static_cast<std::uint32_t>(Clock::now().time_since_epoch().count());
-        return ++round;
+    void take_round(const OwnMeetings& own, std::uint32_t round) {
+        if (watch_ && watch_->update()) node_.refresh_ports();
+        if (const auto found = own.find(round); found != own.end()) meet(found->second);
+        launch_.barrier();
     }
 
-    CheckQp& qp_;
-    Region& local_;
-    Target target_;
-    Clock::duration timeout_;
+    // PMIx keeps all that was ever shared, so rank 0 does not announce each round, but as many as should fill
+    // half of the time that is left.
+    void keep_testing(const OwnMeetings& own, std::uint32_t rounds) {
+        const Clock::time_point end = start_ + plan_.duration;
+        for (std::int64_t done = rounds;;) {
+            const Clock::time_point now = Clock::now();
+            const Clock::duration usual = std::max<Clock::duration>((now - start_) / done, kShortestRound);
+            const std::int64_t batch =
+                announce<std::int64_t>({now < end ? 1 + (end - now) / usual / 2 : 0}).at(0);
+            if (batch == 0) return;
+            for (const std::int64_t last = done + batch; done < last; ++done) {
+                const Clock::time_point began = Clock::now();
+                if (began >= end) {
+                    launch_.barrier();
+                    continue;
+                }
+                progress_.show("testing for another " + std::to_string((end - began) / 1s) + " s", 30s);
+                take_round(own, done % rounds);
+                std::this_thread::sleep_until(began + kShortestRound);
+            }
+        }
+    }
+
+    // False if no link needed it.
+    bool look_again() {
+        const std::vector<Meeting> meetings =
+            announce(plan_second_looks(seen_, grade_links(seen_, plan_.least_megabytes_per_second)));
+        if (meetings.empty()) return false;
+        const OwnMeetings own = own_meetings(meetings);
+        const std::uint32_t rounds = 1 + std::ranges::max(meetings, {}, &Meeting::round).round;
+        is_second_look_ = true;
+        for (std::uint32_t round = 0; round < rounds; ++round) {
+            progress_.show("measuring suspect links again: round " + std::to_string(round + 1) + " of " +
+                           std::to_string(rounds));
+            take_round(own, round);
+        }
+        return true;
+    }
+
+    Link& link_to_note(End from, End to) {
+        Link& link = own_links_[{from, to}];
+        link.from = from;
+        link.to = to;
+        if (is_second_look_) ++link.second_looks;
+        changed_.insert(&link);
+        return link;
+    }
+
+    void meet(const Meeting& meeting) {
+        const Member& peer = node_.members()[meeting.to];
+        std::vector<Route> rails = node_.rails_to(peer);
+        if (rails.empty())
+            link_to_note({meeting.from}, {meeting.to})
+                .note_failure("no port of one has a route to a port of the other");
+        std::erase_if(rails, [&](const Route& rail) { return (meeting.ports >> rail.local_port & 1) == 0; });
+        for (const Route& rail : rails) node_.connect(peer, 1 + rail.local_port, rail);
+        const Clock::time_point began = Clock::now();
+        for (const Route& rail : rails) {
+            Link& link = link_to_note({meeting.from, rail.local_port}, {meeting.to, rail.remote_port});
+            try {
+                const std::shared_ptr<CheckQp> qp = node_.await(peer, 1 + rail.local_port, began);
+                link.note_success(measure_speed(*qp, regions_.at(rail.local_port),
+                                                targets_.at(meeting.to).at(rail.remote_port),
+                                                node_.settings().timeout));
+            } catch (const WrongData& error) {
+                link.note_failure(error.what(), true);
+            } catch (const Error& error) {
+                link.note_failure(error.what());
+            }
+            node_.disconnect(peer, 1 + rail.local_port);
+        }
+    }
+
+    // Brings rank 0's observations up to date.
+    void gather() {
+        Parcel own;
+        if (watch_) own.ports = watch_->ports();
+        for (const Link* link : std::exchange(changed_, {})) own.links.push_back(*link);
+        launch_.share(own.pack());
+        if (launch_.rank() != 0) return;
+        seen_ = {};
+        for (const Member& member : node_.members()) {
+            Parcel parcel = Parcel::unpack(launch_.fetch(member.rank));
+            seen_.hosts.push_back({member.host, std::move(parcel.ports)});
+            for (const Link& link : parcel.links) all_links_[{link.from, link.to}] = link;
+        }
+        for (const auto& [ends, link] : all_links_) seen_.links.push_back(link);
+        std::ranges::stable_sort(seen_.links, {},
+                                 [](const Link& link) { return std::pair(link.from.host, link.to.host); });
+    }
+
+    Launch& launch_;
+    LocalNode& node_;
+    LinkPlan plan_;
+    Progress progress_;
+    Clock::time_point start_ = Clock::now();
+    std::optional<PortWatch> watch_;
+    std::vector<Region> regions_;
+    std::vector<std::vector<Target>> targets_;  // of each member
+    bool is_second_look_ = false;
+    LinkMap own_links_;
+    std::set<const Link*> changed_;  // since they were last gathered
+    LinkMap all_links_;              // these two only at rank 0
+    Observations seen_;
 };
-
-void note_failure(LinkResult& result, const std::string& text) {
-    text.copy(result.failure.data(), result.failure.size() - 1);
-}
-
-void measure_pair(LocalNode& node, std::vector<Region>& regions, const std::vector<Target>& targets,
-                  LinkResult pair, std::vector<LinkResult>& results) {
-    const Member& peer = node.members()[pair.to];
-    const std::vector<Route> rails = node.rails_to(peer);
-    if (rails.empty())
-        note_failure(results.emplace_back(pair), "no port of one has a route to a port of the other");
-    for (const Route& rail : rails) node.connect(peer, 1 + rail.local_port, rail);
-    for (const Route& rail : rails) {
-        LinkResult& result = results.emplace_back(pair);
-        result.route = rail;
-        try {
-            const std::shared_ptr<CheckQp> qp = node.await(peer, 1 + rail.local_port);
-            LinkMeter meter(*qp, regions.at(rail.local_port), targets.at(rail.remote_port),
-                            node.settings().timeout);
-            result.microseconds = meter.microseconds();
-            result.megabytes_per_second = meter.megabytes_per_second();
-        } catch (const Error& error) {
-            note_failure(result, error.what());
-        }
-    }
-}
 
 }  // namespace
 
-// The circle method of round-robin tournaments. With an odd number of hosts, one sits out each round.
-std::vector<Pairing> plan_rounds(std::uint32_t hosts) {
-    const std::uint32_t circle = (hosts + 1) / 2 * 2 - 1;
-    const std::uint32_t count = hosts <= kMostHostsInFull ? circle : kSampledRounds;
-    std::vector<Pairing> rounds(count);
-    for (std::uint32_t index = 0; index < count; ++index) {
-        const std::uint32_t turn = index * circle / count;
-        if (circle < hosts) rounds[index].emplace_back(turn, circle);
-        for (std::uint32_t step = 1; step <= circle / 2; ++step)
-            rounds[index].emplace_back(
-                std::minmax({(turn + step) % circle, (turn + circle - step) % circle}));
-    }
-    return rounds;
-}
-
-std::vector<LinkResult> measure_links(Launch& launch, LocalNode& node) {
-    const std::vector<Member>& members = node.members();
-    const std::optional<std::size_t> self = node.self();
-    // A host is in one pair at a time, so each port's region serves both as target and as source.
-    std::vector<Region> regions;
-    std::vector<Target> own;
-    for (std::size_t port = 0; self && members[*self].modex && port < members[*self].modex->ports.size();
-         ++port) {
-        const Region& region = regions.emplace_back(node.port(port), kWords + 1);
-        own.push_back({region.address(), region.remote_key()});
-    }
-    launch.share(pack(own));
-
-    std::vector<LinkResult> results;
-    const std::vector<Pairing> rounds = plan_rounds(members.size());
-    Progress progress(launch.rank() == 0);
-    for (std::size_t round = 0; round < rounds.size(); ++round) {
-        progress.show("checking " + std::to_string(members.size()) + " hosts: round " +
-                      std::to_string(round + 1) + " of " + std::to_string(rounds.size()));
-        for (const auto& [from, to] : rounds[round]) {
-            if (from == self)
-                measure_pair(node, regions, unpack<Target>(launch.fetch(members[to].rank)), {from, to, {}},
-                             results);
-        }
-        launch.barrier();
-    }
-
-    launch.share(pack(results));
-    results.clear();
-    for (std::size_t index = 0; launch.rank() == 0 && index < members.size(); ++index) {
-        for (const LinkResult& result : unpack<LinkResult>(launch.fetch(members[index].rank)))
-            results.push_back(result);
-    }
-    return results;
+Observations observe_links(Launch& launch, LocalNode& node, const LinkPlan& plan) {
+    Observations seen = LinkCheck(launch, node, plan).run();
+    // Rank 0 now prints, which takes as long as its reader likes.
+    launch.set_patience(std::nullopt);
+    return seen;
 }
 
 }  // namespace btl_rdma::tools

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <set>
-#include <sstream>
 
 namespace btl_rdma::tools {
 namespace {
@@ -40,12 +39,9 @@ LocalNode::LocalNode(Launch& launch, const Site& site, std::chrono::seconds time
     launch.share(self_ ? start(site, members_[*self_]) : "");
     for (Member& member : members_) {
         const std::string offer = launch.fetch(member.rank);
-        const std::size_t end_of_text = offer.find('\0');
-        std::istringstream lines(offer.substr(0, end_of_text));
-        for (std::string line; std::getline(lines, line);) member.unused.push_back(line);
-        if (end_of_text == std::string::npos) continue;
-        member.modex = std::make_shared<const ModexEntry>(
-            decode_modex(unpack<std::uint8_t>(offer.substr(end_of_text + 1)), launch.host()));
+        if (offer.empty()) continue;
+        member.modex =
+            std::make_shared<const ModexEntry>(decode_modex(unpack<std::uint8_t>(offer), launch.host()));
     }
 }
 
@@ -59,29 +55,42 @@ void LocalNode::choose_members(Launch& launch) {
     std::set<std::string> hosts;
     for (std::uint32_t rank = 0; rank < launch.size(); ++rank) {
         const std::string host = launch.fetch(rank);
-        if (hosts.insert(host).second) members_.push_back({rank, host, nullptr, {}});
+        if (hosts.insert(host).second) members_.push_back({rank, host, nullptr});
     }
-    if (members_.size() == 1) members_.push_back({1, launch.host(), nullptr, {}});
+    if (members_.size() == 1) members_.push_back({1, launch.host(), nullptr});
     for (std::size_t index = 0; index < members_.size(); ++index) {
         if (members_[index].rank == launch.rank()) self_ = index;
     }
 }
 
-// Returns a line for each unused port; then, if any is usable, a zero byte and the modex entry.
+// Returns the modex entry, or nothing if no port is usable.
 std::string LocalNode::start(const Site& site, const Member& own) try {
     DiscoverySettings discovery = site.settings().discovery;
     discovery.objection = [this](const Port& port) { return connector_objection(settings_, port, log_); };
     fabric_ = discover(discovery);
-    std::string offer;
-    for (const SkippedPort& port : fabric_.skipped) offer += port.name + ": " + port.reason + "\n";
-    if (fabric_.ports.empty()) return offer;
+    if (fabric_.ports.empty()) return "";
     loop_ = ServiceThread::create([this](const char* what) { log_.warn(what); });
     connections_ = std::make_unique<Connections>(fabric_, settings_, PeerName{0, own.rank}, own.host, *loop_,
                                                  static_cast<ConnectionOwner&>(*this), log_);
     loop_->start();
-    return offer + '\0' + pack(encode(connections_->modex()));
+    return pack(encode(connections_->modex()));
 } catch (const Error& error) {
-    return error.what();
+    start_failure_ = error.what();
+    return "";
+}
+
+std::vector<PortRecord> LocalNode::port_records() const {
+    if (!start_failure_.empty()) return {{{PortUse::kUnusable}, "", start_failure_, {}, {}}};
+    std::vector<PortRecord> records;
+    for (const Port& port : fabric_.ports)
+        records.push_back({{PortUse::kUsed, port.kind, port.megabits_per_second}, port.name(), "", {}, {}});
+    for (const SkippedPort& port : fabric_.skipped) {
+        const PortUse use = port.cause == SkipCause::kFiltered    ? PortUse::kLeftOut
+                            : port.cause == SkipCause::kNotActive ? PortUse::kDown
+                                                                  : PortUse::kUnusable;
+        records.push_back({{use}, port.name, port.reason, {}, {}});
+    }
+    return records;
 }
 
 std::vector<Route> LocalNode::rails_to(const Member& peer) const {
@@ -114,23 +123,47 @@ void LocalNode::connect(const Member& peer, std::uint16_t number, const Route& r
     });
 }
 
-std::shared_ptr<CheckQp> LocalNode::await(const Member& peer, std::uint16_t number) {
+std::shared_ptr<CheckQp> LocalNode::await(const Member& peer, std::uint16_t number, Clock::time_point since) {
     const ConnectionKey key{{0, peer.rank}, number};
     std::unique_lock lock(mutex_);
-    if (!changed_.wait_for(lock, settings_.timeout + kGrace, [&] { return outcomes_.contains(key); }))
+    if (!changed_.wait_until(lock, since + settings_.timeout + kGrace,
+                             [&] { return outcomes_.contains(key); }))
         throw Error("no connection came about");
     const Outcome& outcome = outcomes_.at(key);
     if (!outcome.qp) throw Error(outcome.failure);
     return outcome.qp;
 }
 
+void LocalNode::disconnect(const Member& peer, std::uint16_t number) {
+    const ConnectionKey key{{0, peer.rank}, number};
+    const std::lock_guard lock(mutex_);
+    // Until the service thread gets to this, it may still record an outcome, which must not pass for the
+    // next.
+    ++disconnecting_[key];
+    outcomes_.erase(key);
+    loop_->post([this, key] {
+        connections_->abandon(key);
+        connections_->drop(key, connection_ids_[key]);
+        const std::lock_guard again(mutex_);
+        --disconnecting_[key];
+    });
+}
+
+void LocalNode::refresh_ports() {
+    if (!connections_) return;
+    loop_->post([this] {
+        for (const Port& port : fabric_.ports) connections_->refresh_port(port.index, true);
+    });
+}
+
 void LocalNode::record_outcome(const ConnectionKey& key, Outcome outcome) {
     const std::lock_guard lock(mutex_);
-    outcomes_[key] = std::move(outcome);
+    if (disconnecting_[key] == 0) outcomes_[key] = std::move(outcome);
     changed_.notify_all();
 }
 
 std::unique_ptr<Connection> LocalNode::open(const ConnectionKey& key, const ConnectionEnds& ends) {
+    connection_ids_[key] = ends.id;
     const std::lock_guard lock(mutex_);
     return std::make_unique<CheckConnection>(*this, key, std::make_shared<CheckQp>(*ends.local_port, shape_));
 }

@@ -9,6 +9,7 @@
 #include "connect/connections.hpp"
 #include "tools/check/check_qp.hpp"
 #include "tools/check/launch.hpp"
+#include "tools/check/observations.hpp"
 #include "tools/common/quiet_log.hpp"
 #include "tools/common/site.hpp"
 
@@ -19,7 +20,6 @@ struct Member {
     std::uint32_t rank;
     std::string host;
     std::shared_ptr<const ModexEntry> modex;  // null if it has no usable port
-    std::vector<std::string> unused;          // its other ports, with the reasons
 };
 
 class LocalNode final : private ConnectionOwner {
@@ -33,6 +33,8 @@ class LocalNode final : private ConnectionOwner {
     // This rank's index in `members`, or nothing if it takes no part.
     [[nodiscard]] std::optional<std::size_t> self() const { return self_; }
     [[nodiscard]] const Port& port(std::size_t index) const { return fabric_.ports.at(index); }
+    // All ports of this host, as they were at the start.
+    [[nodiscard]] std::vector<PortRecord> port_records() const;
     [[nodiscard]] const ConnectSettings& settings() const { return settings_; }
     [[nodiscard]] std::vector<Route> rails_to(const Member& peer) const;
 
@@ -41,7 +43,12 @@ class LocalNode final : private ConnectionOwner {
     // Begins to connect. Each connection to a peer has a number of its own, from 1.
     void connect(const Member& peer, std::uint16_t number, const Route& route);
     // Waits for a connection, at either end. Throws Error if it fails or does not come.
-    std::shared_ptr<CheckQp> await(const Member& peer, std::uint16_t number);
+    std::shared_ptr<CheckQp> await(const Member& peer, std::uint16_t number,
+                                   Clock::time_point since = Clock::now());
+    // Ends a connection that this end began, or the attempt, so that the number can be connected again.
+    void disconnect(const Member& peer, std::uint16_t number);
+    // Reads the ports again, after an event that may have changed their tables.
+    void refresh_ports();
 
   private:
     class CheckConnection;
@@ -62,10 +69,13 @@ class LocalNode final : private ConnectionOwner {
     ConnectSettings settings_;
     QuietLog log_;
     Fabric fabric_;
+    std::string start_failure_;
+    std::map<ConnectionKey, std::uint64_t> connection_ids_;  // for the service thread alone
     std::mutex mutex_;
     std::condition_variable changed_;
     QueueShape shape_;
     std::map<ConnectionKey, Outcome> outcomes_;
+    std::map<ConnectionKey, unsigned> disconnecting_;
     std::unique_ptr<ServiceThread> loop_;
     std::unique_ptr<Connections> connections_;
 };

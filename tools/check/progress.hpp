@@ -7,14 +7,14 @@
 
 namespace btl_rdma::tools {
 
-// Lines on stderr, every two seconds at most. Launchers pass on only whole lines.
+// Lines on stderr, every two seconds at most unless told otherwise. Launchers pass on only whole lines.
 class Progress {
   public:
     explicit Progress(bool is_shown) : is_shown_(is_shown) {}
 
-    void show(const std::string& line) {
+    void show(const std::string& line, std::chrono::seconds pause = std::chrono::seconds(2)) {
         if (!is_shown_ || Clock::now() < next_) return;
-        next_ = Clock::now() + std::chrono::seconds(2);
+        next_ = Clock::now() + pause;
         std::fprintf(stderr, "%s\n", line.c_str());
     }
 

@@ -8,8 +8,10 @@
 #include "btl_rdma/memory/lock_limit.hpp"
 #include "btl_rdma/parameters/unexpected_limit.hpp"
 #include "btl_rdma/transport/transport.hpp"
+#include "tools/info/pcie_findings.hpp"
 #include "tools/info/pml_choice.hpp"
 #include "tools/info/port_advice.hpp"
+#include "tools/info/shortfalls.hpp"
 
 namespace btl_rdma::tools {
 namespace {
@@ -44,8 +46,6 @@ class Examination {
             findings_.push_back({false, "parameter", names, "Correct the name, or delete the setting"});
         examine_locked_memory();
         examine_open_mpi();
-        std::stable_partition(findings_.begin(), findings_.end(),
-                              [](const Finding& one) { return one.is_error; });
         return findings_;
     }
 
@@ -227,8 +227,12 @@ class Examination {
 
 }  // namespace
 
-std::vector<Finding> examine_host(const Survey& survey, const Site& site) {
-    return Examination(survey, site).run();
+std::vector<Finding> examine_host(const Survey& survey, const Site& site, const Expectations& expected) {
+    std::vector<Finding> findings = Examination(survey, site).run();
+    std::ranges::move(find_shortfalls(survey.ports, expected), std::back_inserter(findings));
+    std::ranges::move(examine_pcie_links(survey.ports), std::back_inserter(findings));
+    std::ranges::stable_partition(findings, &Finding::is_error);
+    return findings;
 }
 
 }  // namespace btl_rdma::tools

@@ -82,18 +82,29 @@ void print_paths(const Site& site, bool wants_json) {
 
 int run(int argc, char** argv) {
     bool wants_json = false, is_strict = false, wants_paths = false;
+    Expectations expected;
     parse_command_line(
         argc, argv, kDescription,
         {flag("json", wants_json, "Print JSON"),
          flag("strict", is_strict, "Count the host as not ready after a warning too"),
-         flag("paths", wants_paths, "Print the subnet administrator's path table; usually needs root")});
+         flag("paths", wants_paths, "Print the subnet administrator's path table; usually needs root"),
+         {"expect-ports", "N|NAMES", "Fail without so many usable ports, or without these: mlx5_0:1,mlx5_1:1",
+          std::bind_front(&Expectations::take_ports, &expected)},
+         {"expect-rate", "RATE", "Fail if those ports, or else all rails, are slower: 100G, 200Gb/s or NDR",
+          std::bind_front(&Expectations::take_rate, &expected)},
+         {"expect-mtu", "BYTES", "Fail if those ports, or else all rails, have a smaller RDMA MTU: 4096",
+          std::bind_front(&Expectations::take_mtu, &expected)}});
+    if (wants_paths && expected != Expectations{}) {
+        std::cerr << "btl-rdma-info: --paths checks nothing, so it cannot go with an --expect option\n";
+        return kCannotRun;
+    }
     const Site site = read_site();
     if (wants_paths) {
         print_paths(site, wants_json);
         return kHealthy;
     }
     const Survey survey = survey_ports(site);
-    const std::vector<Finding> findings = examine_host(survey, site);
+    const std::vector<Finding> findings = examine_host(survey, site, expected);
     const bool is_ready = findings.empty() || (!is_strict && !findings.front().is_error);
     (wants_json ? print_json : print_text)(survey, site, survey_gpus(survey, site), findings, is_ready);
     return is_ready ? kHealthy : kFaultFound;

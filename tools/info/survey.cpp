@@ -1,6 +1,7 @@
 #include "tools/info/survey.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 #include "btl_rdma/fabric/name_list.hpp"
 #include "connect/sa/path_record.hpp"
@@ -11,8 +12,14 @@ namespace {
 void list_ports(Survey& survey) {
     for (const auto& device : open_devices(survey.closed)) {
         survey.devices.push_back(device->name);
-        for (PortFacts& facts : query_ports(*device, false))
-            survey.ports.push_back({std::move(facts), device->limits, device->numa_node, {}, {}, {}, {}, {}});
+        for (PortFacts& facts : query_ports(*device, false)) {
+            SurveyedPort& port = survey.ports.emplace_back();
+            port.limits = device->limits;
+            port.numa_node = device->numa_node;
+            port.pcie_links = read_pcie_links(facts.sysfs_root, facts.device_name);
+            port.error_counters = read_error_counters(facts.sysfs_root, facts.device_name, facts.number);
+            port.facts = std::move(facts);
+        }
     }
     std::erase_if(survey.closed, [](const SkippedPort& each) { return each.cause == SkipCause::kNoDevice; });
     for (const SkippedPort& device : survey.closed) survey.devices.push_back(device.name);
@@ -50,8 +57,50 @@ std::string state_of(const PortFacts& facts) {
                                                                : "down";
 }
 
-int mtu_of(const PortFacts& facts) {
-    return bytes_of_mtu(std::clamp<int>(facts.attributes.active_mtu, 1, 5));
+// Empty for a software device.
+std::string firmware_of(const ibv_device_attr& limits) {
+    const std::string version(limits.fw_ver, strnlen(limits.fw_ver, sizeof limits.fw_ver));
+    return version == "0.0.0" ? "" : version;
+}
+
+std::string describe(const PcieLink& link) {
+    return link.current.text() +
+           (link.current.is_below(link.card) ? " (the adapter can do " + link.card.text() + ")" : "") +
+           " at " + link.address;
+}
+
+std::string describe(const std::vector<ErrorCounter>& counters) {
+    if (counters.empty()) return "the driver does not count them";
+    std::vector<std::string> parts;
+    for (const ErrorCounter& counter : counters) {
+        if (counter.value == 0) continue;
+        parts.push_back(counter.kind().name + (" " + std::to_string(counter.value)) +
+                        (counter.is_saturated() ? " (stopped at its limit)" : ""));
+    }
+    return parts.empty() ? "none" : join_names(parts);
+}
+
+Json as_json(const PcieMode& mode) {
+    return Json::object().set("gigatransfers_per_second", mode.gigatransfers).set("lanes", mode.lanes);
+}
+
+void add_health(Json& json, const SurveyedPort& port) {
+    Json links = Json::array(), counters = Json::object(), saturated = Json::array();
+    for (const PcieLink& link : port.pcie_links) {
+        Json one = Json::object();
+        one.set("address", link.address)
+            .set("current", as_json(link.current))
+            .set("card", as_json(link.card));
+        one.set("slot", link.slot ? as_json(*link.slot) : Json());
+        links.add(one.set("megabits_per_second", link.current.megabits_per_second()));
+    }
+    for (const ErrorCounter& counter : port.error_counters) {
+        counters.set(counter.kind().name, counter.value);
+        if (counter.is_saturated()) saturated.add(counter.kind().name);
+    }
+    const std::string firmware = firmware_of(port.limits);
+    json.set("firmware", firmware.empty() ? Json() : Json(firmware)).set("pcie_links", links);
+    json.set("error_counters", counters).set("saturated_counters", saturated);
 }
 
 std::string address_of(const Port& port) {
@@ -105,16 +154,19 @@ Survey survey_ports(const Site& site) {
 std::string as_text(const SurveyedPort& port) {
     const PortFacts& facts = port.facts;
     std::string text = facts.name() + ": " + kind_of(facts) + ", " + state_of(facts) + ", " +
-                       std::to_string(megabits_per_second(facts.attributes)) + " Mbit/s, MTU " +
-                       std::to_string(mtu_of(facts)) + ", NUMA node " +
-                       (port.numa_node < 0 ? "unknown" : std::to_string(port.numa_node)) + "\n";
+                       std::to_string(port.rate()) + " Mbit/s, MTU " + std::to_string(port.mtu()) +
+                       ", NUMA node " + (port.numa_node < 0 ? "unknown" : std::to_string(port.numa_node)) +
+                       "\n";
     const auto line = [&text](std::string label, const std::string& value) {
         label.resize(10, ' ');
         text += "  " + label + value + "\n";
     };
-    line("used", port.reason.empty() ? "yes" : "no: " + port.reason);
+    line("used", port.is_used() ? "yes" : "no: " + port.reason);
     if (port.chosen) line("address", address_of(*port.chosen));
     if (port.data_path) line("data path", port.data_path->describe());
+    if (const std::string firmware = firmware_of(port.limits); !firmware.empty()) line("firmware", firmware);
+    if (!port.pcie_links.empty()) line("PCIe", describe(port.pcie_links.front()));
+    line("errors", describe(port.error_counters));
     std::vector<std::string> limits;
     for (const auto& [name, value] : limits_of(port.limits))
         limits.push_back(name + " " + std::to_string(value));
@@ -141,12 +193,13 @@ Json as_json(const SurveyedPort& port) {
     }
     Json json = Json::object();
     json.set("port", facts.name()).set("kind", kind_of(facts)).set("state", state_of(facts));
-    json.set("megabits_per_second", megabits_per_second(facts.attributes)).set("mtu", mtu_of(facts));
+    json.set("megabits_per_second", port.rate()).set("mtu", port.mtu());
     json.set("numa_node", port.numa_node < 0 ? Json() : Json(port.numa_node));
-    json.set("used", port.reason.empty()).set("reason", port.reason.empty() ? Json() : Json(port.reason));
+    json.set("used", port.is_used()).set("reason", port.is_used() ? Json() : Json(port.reason));
     json.set("address", port.chosen ? Json(address_of(*port.chosen)) : Json());
     json.set("data_path", port.data_path ? Json(port.data_path->name()) : Json());
-    return json.set("limits", limits).set("connectors", connectors);
+    add_health(json.set("limits", limits).set("connectors", connectors), port);
+    return json;
 }
 
 }  // namespace btl_rdma::tools

@@ -1,6 +1,7 @@
 // Every port of this host, and what the plugin would make of it.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,6 +11,8 @@
 #include "btl_rdma/fabric/port_facts.hpp"
 #include "connect/connections.hpp"
 #include "tools/common/site.hpp"
+#include "tools/health/error_counters.hpp"
+#include "tools/info/pcie_link.hpp"
 
 namespace btl_rdma::tools {
 
@@ -22,6 +25,14 @@ struct SurveyedPort {
     std::optional<SkipCause> cause;           // nothing if the port is used, or if a parameter is wrong
     std::string reason;                       // why the port is not used; empty if it is
     std::optional<DataPathChoice> data_path;  // of a port that is used
+    std::vector<PcieLink> pcie_links;
+    std::vector<ErrorCounter> error_counters;
+
+    [[nodiscard]] bool is_used() const { return reason.empty(); }
+    [[nodiscard]] std::uint32_t rate() const { return megabits_per_second(facts.attributes); }
+    [[nodiscard]] std::uint32_t mtu() const {
+        return bytes_of_mtu(std::clamp<int>(facts.attributes.active_mtu, 1, 5));
+    }
 };
 
 struct Survey {
