@@ -94,8 +94,14 @@ def describe_link(link: Json) -> str:
     return f"the link from {ends} is {link['state']}: {detail}"
 
 
+def describe_verdicts(verdicts: Iterable[Json]) -> list[str]:
+    return by_hosts((each["host"], f"{each['verdict']}: {each['reason']}"
+                     + (f" (remedy: {each['remedy']})" if each["remedy"] else "")) for each in verdicts)
+
+
 def check_links(step: Step, launcher: Launcher, results: Results) -> Job:
-    job = launcher.mpirun(launcher.options.hosts, [], [launcher.installation.tools / "btl-rdma-check", "--json"])
+    job = launcher.mpirun(launcher.options.hosts, [],
+                          [launcher.installation.tools / "btl-rdma-check", "--strict", "--json"])
     report = json_object(job.output_by_rank().get(0, ""))
     if not report:
         step.causes.append(why_it_ended(job, []))
@@ -107,7 +113,10 @@ def check_links(step: Step, launcher: Launcher, results: Results) -> Job:
         latency, bandwidth = (statistics.median(link[key] for link in working)
                               for key in ("microseconds", "megabytes_per_second"))
         step.notes.append(f"the median link has a round trip of {latency:.1f} us and {bandwidth:.0f} MB/s")
+    step.notes += describe_verdicts(each for each in report["verdicts"] if each["verdict"] != "ok" and not each["fails"])
+    step.notes += report["notes"]
     if job.status != 0:
+        step.causes += describe_verdicts(each for each in report["verdicts"] if each["fails"])
         step.causes += [describe_link(link) for link in report["links"] if link["state"] != "good"]
         step.causes = step.causes or [why_it_ended(job, [])]
     return job

@@ -102,10 +102,10 @@ class Launcher:
     def note_signal(self, number: int, _frame: object) -> None:
         self.signal = signal.Signals(number)
 
-    def begin_step(self, steps_left: int) -> bool:
-        """A step may take a little over twice its share of the time that is left. Says whether that is enough."""
+    def begin_step(self, shares: int, later_steps: int) -> bool:
+        """Sets the step's deadline, which leaves each later step a share. Returns false if no time is left."""
         left = self.deadline - time.monotonic() - GRACE_SECONDS
-        self.step_deadline = time.monotonic() + min(left, max(LEAST_SECONDS, 2.5 * left / (steps_left + 1.5)))
+        self.step_deadline = time.monotonic() + min(left, max(LEAST_SECONDS, left * shares / (shares + later_steps)))
         return left >= LEAST_SECONDS
 
     def mpirun(self, hosts: list[str], options: Sequence[str], program: Sequence[object]) -> Job:

@@ -26,6 +26,9 @@ PLAN: dict[str, Action] = {
        for test in ("messages", "windows", "recovery", "speed") for pml in ("rdma", "ob1")},
     "speed, UCX": measure_ucx,
 }
+# Steps seldom hang, so each may take several times its share of the time. The links take longest, with many rails.
+USUAL_SHARES = 3
+SHARES = {"links": 8}
 
 
 def say(text: str) -> None:
@@ -49,7 +52,7 @@ def take_step(step: Step, launcher: Launcher, results: Results) -> None:
 def take_steps(launcher: Launcher) -> Results:
     results, start = Results([Step(name) for name in PLAN]), time.monotonic()
     for index, step in enumerate(results.steps):
-        if not launcher.begin_step(len(PLAN) - index):
+        if not launcher.begin_step(SHARES.get(step.name, USUAL_SHARES), len(PLAN) - index - 1):
             results.cut_short_by = "the time limit was reached"
             break
         take_step(step, launcher, results)

@@ -86,7 +86,7 @@ class Report:
     def port(self, port: Json) -> str:
         use = f"data path {port['data_path']}" if port["used"] else f"not used: {port['reason']}"
         return (f"{self.text(port['port'])}: {port['kind']}, {port['state']}, {port['megabits_per_second']} Mbit/s,"
-                f" MTU {port['mtu']}, firmware {self.version(port.get('firmware'))}, {self.text(use)}")
+                f" MTU {port['mtu']}, firmware {self.version(port['firmware'])}, {self.text(use)}")
 
     def host(self, host: HostFacts) -> tuple[str, ...]:
         limit = f"{host.locked_memory} KiB" if host.locked_memory.isdigit() else host.locked_memory
