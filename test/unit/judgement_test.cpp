@@ -197,6 +197,17 @@ TEST(SecondLooks, ClearALinkThatWasSlowOnce) {
     EXPECT_EQ(named(cluster), "");
 }
 
+TEST(SecondLooks, GoOnLongerForALoneSlowLinkThanForASlowHost) {
+    MadeUpCluster cluster(8, 1);
+    cluster.slow_down({0, 0});
+    cluster.links.back().latest.fill({2, 1000});
+    for (Link& link : cluster.links) link.second_looks = 2;
+    ASSERT_EQ(second_looks(cluster).size(), 1U);
+    EXPECT_EQ(second_looks(cluster).front().from, 6U);
+    cluster.links.back().second_looks = 6;
+    EXPECT_TRUE(second_looks(cluster).empty());
+}
+
 TEST(SecondLooks, SpendOnlyTwoTimeOutsOnABrokenPort) {
     MadeUpCluster cluster(32, 1);
     cluster.for_links_at({0, 0}, MadeUpCluster::cut);

@@ -120,9 +120,11 @@ class Charges {
                                           const Indices& links) const {
         if (std::ranges::all_of(ports, [&](std::uint8_t port) { return seen_.port({host, port}).flaps(); }))
             return true;
-        const auto in_a_row = [this](std::size_t index) { return seen_.links[index].failures_in_a_row; };
-        return in_a_row(std::ranges::min(links, {}, in_a_row)) == 0 &&
-               in_a_row(std::ranges::max(links, {}, in_a_row)) < 2;
+        const auto has_worked = [this](std::size_t index) { return seen_.links[index].successes != 0; };
+        const auto stays_broken = [this](std::size_t index) {
+            return seen_.links[index].failures_in_a_row > 1;
+        };
+        return std::ranges::any_of(links, has_worked) && std::ranges::none_of(links, stays_broken);
     }
 
     [[nodiscard]] std::string describe_speed(const Indices& links) const {

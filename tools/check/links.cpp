@@ -15,7 +15,9 @@ namespace {
 using namespace std::chrono_literals;
 
 // Better figures raise the median, which can make further links suspect. This ends that.
-constexpr int kMostPassesOfSecondLooks = 8;
+constexpr int kMostPassesOfSecondLooks = 10;
+// Lets a burst of other load pass.
+constexpr Clock::duration kPauseBeforeSecondLooks = 300ms;
 // Keeps hosts that have nothing to measure from spinning through a long run.
 constexpr Clock::duration kShortestRound = 100ms;
 
@@ -119,6 +121,7 @@ class LinkCheck {
         const OwnMeetings own = own_meetings(meetings);
         const std::uint32_t rounds = 1 + std::ranges::max(meetings, {}, &Meeting::round).round;
         is_second_look_ = true;
+        std::this_thread::sleep_for(kPauseBeforeSecondLooks);
         for (std::uint32_t round = 0; round < rounds; ++round) {
             progress_.show("measuring suspect links again: round " + std::to_string(round + 1) + " of " +
                            std::to_string(rounds));

@@ -70,7 +70,7 @@ struct LinkCounts {
     std::uint32_t failures_in_a_row = 0;  // up to now
     std::uint8_t second_looks = 0;        // measurements that were made because the link was suspect
     bool has_wrong_data = false;
-    std::array<Speed, 3> latest{};
+    std::array<Speed, 8> latest{};
 
     [[nodiscard]] bool has_route() const { return from.port != kNoPort; }
     [[nodiscard]] std::array<End, 2> ends() const { return {from, to}; }

@@ -2,14 +2,24 @@
 
 #include <set>
 
+#include "tools/check/blame.hpp"
+
 namespace btl_rdma::tools {
 namespace {
 
 constexpr std::uint32_t kMostHostsInFull = 32;
 constexpr std::uint32_t kSampledRounds = 4;
 constexpr unsigned kLooksAtASlowLink = 2;
+// A slow link between two good ports is most often passing load, and there are few of them to measure.
+constexpr unsigned kLooksAtALoneSlowLink = 6;
 // Each costs a time-out, and a port that fails again with so many partners has been shown to be broken.
 constexpr unsigned kLooksAtABrokenPort = 2;
+
+unsigned looks_at_slow(const Link& link, const Grade& grade, const Blame& blame) {
+    if (grade.state != LinkState::kSlow) return 0;
+    const bool stands_out = grade.lacks_bandwidth(link.speed()) || grade.has_high_latency(link.speed());
+    return stands_out && !blame.is_placed() ? kLooksAtALoneSlowLink : kLooksAtASlowLink;
+}
 
 }  // namespace
 
@@ -29,6 +39,7 @@ Schedule plan_rounds(std::uint32_t hosts, bool has_all_pairs) {
 }
 
 std::vector<Meeting> plan_second_looks(const Observations& seen, const std::vector<Grade>& grades) {
+    const std::vector<Blame> blames = place_blame(seen, grades);
     std::map<End, unsigned> looks_at_broken;
     for (const Link& link : seen.links) {
         if (link.failures == 0 || link.second_looks == 0) continue;
@@ -41,7 +52,7 @@ std::vector<Meeting> plan_second_looks(const Observations& seen, const std::vect
             if (std::max(looks_at_broken[link.from], looks_at_broken[link.to]) >= kLooksAtABrokenPort)
                 continue;
             for (const End end : link.ends()) ++looks_at_broken[end];
-        } else if (grades[index].state != LinkState::kSlow || link.second_looks >= kLooksAtASlowLink) {
+        } else if (link.second_looks >= looks_at_slow(link, grades[index], blames[index])) {
             continue;
         }
         ports_of_pairs[{link.from.host, link.to.host}] |= 1U << link.from.port;
