@@ -85,6 +85,7 @@ include btl_rdma/mca/local.mk
 include connect/local.mk
 include tools/local.mk
 include tools/accept/local.mk
+include tools/report/local.mk
 include test/sim/local.mk
 include test/accelerator/local.mk
 include test/faults/local.mk
