@@ -12,7 +12,7 @@ License:        BSD-3-Clause
 Source0:        %{name}-%{version}.tar.gz
 
 BuildRequires:  bzip2 gcc-c++ make perl pkgconf-pkg-config
-BuildRequires:  hwloc-devel libnl3-devel openmpi-devel pmix-devel rdma-core-devel
+BuildRequires:  hwloc-devel json-devel libnl3-devel openmpi-devel pmix-devel rdma-core-devel
 Requires:       python3 >= 3.9
 
 %description

@@ -105,5 +105,6 @@ def test_the_spec_builds_an_rpm(builder, tarball, work):
     assert sorted(files.find(r"/(mca_.*)")) == COMPONENTS
     assert files.said("/usr/bin/btl-rdma-check")
     assert files.said("/usr/bin/btl-rdma-accept")
+    assert files.said("/usr/bin/btl-rdma-report")
     assert files.said("/btl-rdma/btl-rdma-workload")
     assert files.said("/usr/share/modulefiles/btl-rdma/.*-openmpi-4")

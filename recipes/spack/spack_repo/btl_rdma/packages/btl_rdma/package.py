@@ -23,6 +23,7 @@ class BtlRdma(AutotoolsPackage):
 
     depends_on("c", type="build")
     depends_on("cxx", type="build")
+    depends_on("nlohmann-json@3.9:", type="build")
     depends_on("perl", type="build")
     depends_on("pkgconfig", type="build")
     depends_on("libnl")
