@@ -12,7 +12,8 @@ from testbed.source_builds import make_in_build
 
 pytestmark = [places("connectx/4", full="connectx/5 bed/4 bed/5"), needs("tool-programs")]
 
-PLUGIN_STEPS = [f"{test}, pml {pml}" for test in ("messages", "windows", "recovery", "speed") for pml in ("rdma", "ob1")]
+PLUGIN_STEPS = [f"{test}, pml {pml}" for test in ("messages", "windows", "recovery", "speed")
+                for pml in ("rdma", "ob1")]
 # Each test then has just one round, so that the fabric's count of payloads picks the step.
 ONE_ROUND = "0.000001"
 on_the_model = on("connectx")

@@ -113,7 +113,8 @@ def check_links(step: Step, launcher: Launcher, results: Results) -> Job:
         latency, bandwidth = (statistics.median(link[key] for link in working)
                               for key in ("microseconds", "megabytes_per_second"))
         step.notes.append(f"the median link has a round trip of {latency:.1f} us and {bandwidth:.0f} MB/s")
-    step.notes += describe_verdicts(each for each in report["verdicts"] if each["verdict"] != "ok" and not each["fails"])
+    step.notes += describe_verdicts(each for each in report["verdicts"]
+                                    if each["verdict"] != "ok" and not each["fails"])
     step.notes += report["notes"]
     if job.status != 0:
         step.causes += describe_verdicts(each for each in report["verdicts"] if each["fails"])

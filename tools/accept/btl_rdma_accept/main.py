@@ -87,7 +87,8 @@ def main(installation: Installation) -> int:
     results = take_steps(launcher)
     on_screen = Report(results, options, installation)
     say("\n".join([*on_screen.speed(), "", *on_screen.verdict()]))
-    text = Report(results, options, installation, anonymiser_for(options, results) if options.anonymous else None).whole()
+    anonymiser = anonymiser_for(options, results) if options.anonymous else None
+    text = Report(results, options, installation, anonymiser).whole()
     try:
         options.output.write_text(text, encoding="utf-8")
     except OSError as error:

@@ -34,7 +34,8 @@ class Options:
 
 
 def seconds(text: str) -> float:
-    match = re.fullmatch(r"\s*([0-9]{1,6}(?:\.[0-9]+)?)\s*(|s|secs?|seconds?|m|mins?|minutes?|h|hours?)\s*", text.lower())
+    match = re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]+)?) *(|s|secs?|seconds?|m|mins?|minutes?|h|hours?)",
+                         text.strip().lower())
     if not match or float(match[1]) == 0:
         raise argparse.ArgumentTypeError(f"{text!r} is not a time; write it like 90, 90s or 5m")
     return float(match[1]) * {"m": 60, "h": 3600}.get(match[2][:1], 1)

@@ -141,4 +141,5 @@ class Report:
 
     def whole(self) -> str:
         steps = [line for step in self.results.steps for line in self.step(step)]
-        return "\n".join([*self.verdict(), *self.overview(), *self.versions(), *self.hosts(), *self.speed(), *steps, ""])
+        lines = [*self.verdict(), *self.overview(), *self.versions(), *self.hosts(), *self.speed(), *steps]
+        return "\n".join(lines) + "\n"

@@ -121,7 +121,8 @@ def check_rails(step: Step, launcher: Launcher, results: Results, pml: str, rank
 
 def check_recoveries(step: Step, ranks: Ranks) -> None:
     step.causes += by_hosts((ranks.host(rank), "no connection was both broken and recovered")
-                            for rank, record in ranks.finished.items() if not (record["breaks"] and record["recoveries"]))
+                            for rank, record in ranks.finished.items()
+                            if not (record["breaks"] and record["recoveries"]))
     share = 100 * ranks.total("rate_after") / ranks.total("rate_before")
     step.notes.append(f"{ranks.total('breaks')} breaks, {ranks.total('recoveries')} recoveries;"
                       f" the rate afterwards was {share:.0f}% of that before")
