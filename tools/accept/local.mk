@@ -39,7 +39,8 @@ dist_man_MANS += tools/accept/btl-rdma-accept.1
 accept_template = $(srcdir)/tools/accept/btl-rdma-accept.in
 write_accept = sed -e 's|@''tools@|$(2)|' -e 's|@''workload@|$(3)|' -e 's|@''modules@|$(4)|' \
     -e 's|@''components@|$(5)|' -e 's|@''ompi_bindir@|$(ompi_bindir)|' -e 's|@''ompi_pkglibdir@|$(ompi_pkglibdir)|' \
-    -e 's|@''version@|$(PACKAGE_VERSION)|' $(accept_template) >"$(1)" && chmod 755 "$(1)"
+    -e 's|@''version@|$(PACKAGE_VERSION)|' -e 's|@''series@|$(OMPI_SERIES)|' \
+    $(accept_template) >"$(1)" && chmod 755 "$(1)"
 EXTRA_DIST += tools/accept/btl-rdma-accept.in
 
 # This one runs from the build tree.

@@ -24,8 +24,8 @@ pytestmark = [places("host/4"), needs("tools/btl-rdma-accept")]
 MPIRUN = """#!/bin/bash
 if [[ $* == *btl-rdma-info ]]; then
     for rank in 0 1; do
-        echo "[1,$rank]<stdout>:host|alpha$rank.lab.example|6.1 x86_64|8192|"
-        echo "[1,$rank]<stdout>:"'{"version": "0", "open_mpi": "4", "ready": true, "ports": [], "findings": []}'
+        printf "[1,$rank]<stdout>:host:%s\\n" alpha$rank.lab.example 6.1 8192 \\
+            '{"version": "0", "open_mpi": "4", "ready": true, ' '"ports": [], "findings": []}'
     done
     exit
 fi
@@ -111,9 +111,11 @@ def test_options_are_passed_on_to_mpirun():
     assert options.mpirun_options == ["--mca", "btl_rdma_pkey", "2", "--bind-to", "none"]
 
 
-def test_lines_that_mpirun_has_cut_are_joined():
-    job = Job([], 0, 0, '[1,1]<stdout>:{"a"[1,0]<stdout>:{}\n[prterun-n1-7@1,1]<stdout>: : 1}\n', "")
-    assert job.output_by_rank() == {0: "{}\n", 1: '{"a": 1}\n'}
+@pytest.mark.parametrize("space", ["", " "], ids=["4.1", "5.0"])
+def test_lines_that_mpirun_has_cut_are_joined(space):
+    pieces = [(1, '{"a'), (0, "{}\n"), (1, ' b": 1}\n')]
+    job = Job([], 0, 0, "".join(f"[1,{rank}]<stdout>:{space}{piece}" for rank, piece in pieces), "")
+    assert job.output_by_rank() == {0: "{}\n", 1: '{"a b": 1}\n'}
 
 
 @pytest.mark.parametrize("text, expected", [

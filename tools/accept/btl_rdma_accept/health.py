@@ -11,13 +11,13 @@ from btl_rdma_accept.hosts import short_name, some_of
 from btl_rdma_accept.launcher import HOST_LINE, Job, Launcher, mca
 from btl_rdma_accept.results import HostFacts, Json, Results, Step
 
-# It always succeeds, since mpirun would otherwise end the other hosts' checks.
-HOST_SCRIPT = f'echo "{HOST_LINE}$(uname -n)|$(uname -rm)|$(ulimit -Hl)|"; "$0" --json; exit 0'
+# It succeeds also on a host that is not ready, since mpirun would otherwise end the other hosts' checks.
+HOST_SCRIPT = f'(uname -n; uname -rm; ulimit -Hl; "$0" --json) | sed s/^/{HOST_LINE}/'
 
 
 def json_object(text: str) -> Optional[Json]:
     try:
-        value, _ = json.JSONDecoder().raw_decode(text[text.index("{"):].replace("\n", ""))
+        value, _ = json.JSONDecoder().raw_decode(text[text.index("{"):])
     except ValueError:
         return None
     return value if isinstance(value, dict) else None
@@ -55,13 +55,13 @@ def check_hosts(step: Step, launcher: Launcher, results: Results) -> Job:
     job = launcher.mpirun(wanted, mca(pml="rdma", btl="self,rdma"),
                           ["/bin/sh", "-c", HOST_SCRIPT, launcher.installation.tools / "btl-rdma-info"])
     for text in job.output_by_rank().values():
-        fields = text.partition(HOST_LINE)[2].split("|", 3)
-        if len(fields) == 4 and (info := json_object(fields[3])):
-            results.hosts.append(HostFacts(fields[0], fields[1], fields[2], info))
-    for severity, lines in ("error", step.causes), ("warning", step.notes):
-        lines += by_hosts((host.name, f"{severity}: {finding['problem']} (remedy: {finding['remedy']})")
-                          for host in results.hosts for finding in host.info["findings"]
-                          if finding["severity"] == severity)
+        lines = [line.removeprefix(HOST_LINE) for line in text.splitlines() if line.startswith(HOST_LINE)]
+        if info := json_object("".join(lines[3:])):
+            results.hosts.append(HostFacts(name=lines[0], kernel=lines[1], locked_memory=lines[2], info=info))
+    for severity, said in ("error", step.causes), ("warning", step.notes):
+        said += by_hosts((host.name, f"{severity}: {finding['problem']} (remedy: {finding['remedy']})")
+                         for host in results.hosts for finding in host.info["findings"]
+                         if finding["severity"] == severity)
     names = [host.name for host in results.hosts]
     if job.status != 0 or len(names) < len(wanted):
         step.causes.append(why_it_ended(job, absent(wanted, names)))

@@ -13,6 +13,7 @@ class Installation:
     tools: Path
     workload: Path
     components: Path
+    open_mpi_series: str
     open_mpi_tools: Path
     open_mpi_components: Path
 

@@ -19,11 +19,12 @@ from btl_rdma_accept.options import Options
 GRACE_SECONDS = 5
 LEAST_SECONDS = 3
 # Enough for the tools' JSON from thousands of hosts. A job that prints more has run wild, and is ended.
-MOST_OUTPUT_BYTES = 256 << 20
-# mpirun --tag-output writes "[1,0]<stdout>:" in Open MPI 4.1, and "[prterun-n1-77@1,0]<stdout>: " later.
-TAG = r"\[[\w.@-]+,(\d+)\]<std(?:out|err)>: ?"
-# The line in which a host tells its name, kernel and locked-memory limit begins with this.
-HOST_LINE = "host|"
+MOST_OUTPUT_BYTES = 64 << 20
+LONGEST_LINE = 1000
+# mpirun --tag-output writes "[1,0]<stdout>:" in Open MPI 4.1, and later releases add a space.
+TAG = r"\[[\w.@-]+,(\d+)\]<std(?:out|err)>:"
+# The lines in which a host describes itself begin with this.
+HOST_LINE = "host:"
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Job:
     def complaints(self) -> str:
         """All that was printed but the JSON. UCX prints its errors to stdout, and they explain those that follow."""
         lines = [line for stream in (self.stdout, self.stderr) for line in whole_lines(stream)]
-        return "\n".join(line if rank is None else f"rank {rank}: {line}" for rank, line in lines
+        return "\n".join(shortened(line if rank is None else f"rank {rank}: {line}") for rank, line in lines
                          if line.strip("- \t") and not line.startswith(('{"', HOST_LINE)))
 
 
@@ -53,16 +54,23 @@ def whole_lines(stream: str) -> Iterator[tuple[Optional[int], str]]:
 
     mpirun may cut one rank's line in two, and put another rank's in between.
     """
-    begun: dict[Optional[int], str] = {}
-    pieces = re.split(TAG, stream)
+    begun: dict[Optional[int], list[str]] = defaultdict(list)
+    is_spaced = all(space for _, space in re.findall(f"{TAG}( ?)", stream))
+    pieces = re.split(TAG + " " * is_spaced, stream)
     for tag, piece in zip([None, *pieces[1::2]], pieces[::2]):
         rank = None if tag is None else int(tag)
-        *lines, rest = (begun.pop(rank, "") + piece).split("\n")
-        # A tag holds for one line.
-        yield from ((None if index else rank, line) for index, line in enumerate(lines))
+        *ends, rest = piece.split("\n")
+        for end in ends:
+            yield rank, "".join([*begun.pop(rank, []), end])
+            rank = None  # A tag holds for one line.
         if rest:
-            begun[None if lines else rank] = rest
-    yield from begun.items()
+            begun[rank].append(rest)
+    yield from ((rank, "".join(parts)) for rank, parts in begun.items())
+
+
+def shortened(line: str) -> str:
+    """It is cut between words, since half of a name could no longer be recognised and left out."""
+    return line if len(line) <= LONGEST_LINE else line[:LONGEST_LINE].rpartition(" ")[0] + " ..."
 
 
 def mca(**parameters: object) -> list[str]:
@@ -110,9 +118,11 @@ class Launcher:
 
     def mpirun(self, hosts: list[str], options: Sequence[str], program: Sequence[object]) -> Job:
         """Starts one rank on each host."""
+        # Unless the output is raw, Open MPI 5.0.7 joins the start of one rank's line to a line of another.
+        tagged = ["--tag-output"] if self.installation.open_mpi_series == "4" else ["--output", "tag:raw"]
         return self.run([
             self.installation.mpirun, "--host", ",".join(hosts), "-n", len(hosts), "--map-by", "ppr:1:node",
-            "--tag-output", *options, *self.options.mpirun_options, *program])
+            *tagged, *options, *self.options.mpirun_options, *program])
 
     def environment(self) -> dict[str, str]:
         path = os.pathsep.join([str(self.installation.open_mpi_tools), os.getenv("PATH", os.defpath)])

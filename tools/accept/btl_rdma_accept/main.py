@@ -39,7 +39,11 @@ def say(text: str) -> None:
 
 def take_step(step: Step, launcher: Launcher, results: Results) -> None:
     start = time.monotonic()
-    job = PLAN[step.name](step, launcher, results)
+    try:
+        job = PLAN[step.name](step, launcher, results)
+    except KeyError as error:
+        job = None
+        step.causes.append(f"a job's results lack {error}; install the same version of the plugin on every host")
     step.seconds = time.monotonic() - start
     if job:
         step.command, step.output = job.command, job.complaints()

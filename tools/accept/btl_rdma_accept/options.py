@@ -19,7 +19,8 @@ DURATION = 10.0
 LEAST_DURATIONS_IN_LIMIT = 20
 OWN_PARAMETERS = ("pml", "btl", "osc", "btl_rdma_required")
 OWN_OPTIONS = ("H", "host", "hostfile", "machinefile", "n", "np", "c", "N", "npernode", "pernode", "map-by",
-               "output", "output-filename", "xml", "merge-stderr-to-stdout", "timestamp-output")
+               "output", "tag-output", "output-filename", "xml", "merge-stderr-to-stdout",
+               "timestamp-output")
 
 
 @dataclass(frozen=True)

@@ -86,7 +86,7 @@ class Report:
     def port(self, port: Json) -> str:
         use = f"data path {port['data_path']}" if port["used"] else f"not used: {port['reason']}"
         return (f"{self.text(port['port'])}: {port['kind']}, {port['state']}, {port['megabits_per_second']} Mbit/s,"
-                f" MTU {port['mtu']}, firmware {self.version(port['firmware'])}, {self.text(use)}")
+                f" MTU {port['mtu']}, firmware {self.version(port.get('firmware'))}, {self.text(use)}")
 
     def host(self, host: HostFacts) -> tuple[str, ...]:
         limit = f"{host.locked_memory} KiB" if host.locked_memory.isdigit() else host.locked_memory
@@ -126,7 +126,7 @@ class Report:
         return " ".join("HOSTS" if word == long_list else shlex.quote(self.text(word)) for word in step.command)
 
     def step(self, step: Step) -> list[str]:
-        if not step.command and not step.notes:
+        if not (step.command or step.notes or step.causes):
             return []
         lines = heading(f"{step.name}: {step.outcome.value}" + (f", {step.seconds:.1f} s" if step.command else ""))
         lines += [wrapped(self.text(line), 2, "- ")
@@ -137,7 +137,7 @@ class Report:
         if len(output) > MOST_OUTPUT_LINES:
             half = MOST_OUTPUT_LINES // 2
             output[half:-half] = [f"({len(output) - MOST_OUTPUT_LINES} lines are left out)"]
-        return lines + [f"  | {self.text(line)[:1000]}" for line in output]
+        return lines + [f"  | {self.text(line)}" for line in output]
 
     def whole(self) -> str:
         steps = [line for step in self.results.steps for line in self.step(step)]
