@@ -35,12 +35,13 @@ def why_it_ended(job: Job, silent_hosts: list[str]) -> str:
     """For a job that gave no better account of itself."""
     cause = (f"the job did not finish in {job.seconds:.0f} s, and was ended" if job.status is None
              else f"the job ended with status {job.status}")
-    if silent_hosts:
-        cause += f"; no result came from {some_of(silent_hosts)}"
     lines = [line.strip() for line in job.complaints().splitlines()]
     # The plugin's and the tools' last words name the host, the port and the cause.
-    said = [line for line in lines if re.search(r"btl_rdma: |btl-rdma-\w+: ", line)][-1:] or lines[:2]
-    return cause + (f"; it said: {' '.join(said)}" if said else "")
+    if own := [line for line in lines if re.search(r"btl_rdma: |btl-rdma-\w+: ", line)]:
+        return f"{cause}; it said: {own[-1]}"
+    if silent_hosts:
+        cause += f"; no result came from {some_of(silent_hosts)}"
+    return cause + (f"; it said: {' '.join(lines[:2])}" if lines else "")
 
 
 def absent(wanted: list[str], present: Iterable[str]) -> list[str]:
