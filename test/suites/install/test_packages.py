@@ -83,6 +83,12 @@ def test_the_debian_package_has_both_components(builder, debian_build):
     assert sorted(builder.run("dpkg-deb", "--contents", package).find(r"/(mca_.*)")) == COMPONENTS
 
 
+def test_the_debian_package_has_all_tools(builder, debian_build):
+    (package,) = debian_build.glob("btl-rdma_*.deb")
+    tools = builder.run("dpkg-deb", "--contents", package).find(r"/usr/bin/btl-rdma-(.*)")
+    assert sorted(tools) == ["accept", "check", "info", "report"]
+
+
 def test_lintian_has_no_error_or_warning(builder, debian_build):
     (changes,) = debian_build.glob("*.changes")
     assert builder.run("lintian", "--allow-root", "--fail-on", "error,warning", changes).ok
