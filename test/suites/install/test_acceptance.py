@@ -75,11 +75,12 @@ def test_it_passes_and_measures_ucx(user, command):
     assert not re.search(r"\bn[12]\b|198\.18\.|fe80:", run.report)
 
 
-# The payloads' sizes are those of tools/accept/workload. Between two hosts each occurs twice with each PML.
+# The payloads' sizes are those of tools/accept/workload. In one round between two hosts, each occurs
+# twice with each PML, or four times in a window.
 CORRUPTIONS = [
-    ("messages, pml rdma", "a message", 4000, 1),
     ("windows, pml ob1", "a put", 70001, 5),
-    *([("messages, pml ob1", "a message", 600, 3),
+    *([("messages, pml rdma", "a message", 4000, 1),
+       ("messages, pml ob1", "a message", 600, 3),
        ("messages, pml rdma", "a message", 300000, 2),
        ("messages, pml ob1", "a message", 300000, 3),
        ("windows, pml rdma", "a get", 200000, 3),
