@@ -13,6 +13,9 @@ using namespace std::chrono_literals;
 constexpr std::size_t kBlockWords = 16 * 1024;
 constexpr std::size_t kBlocks = 4;
 constexpr std::size_t kWords = kBlocks * kBlockWords;
+// Soft-iWARP can overlook a connection's first request until more data arrives, so a small write follows a
+// first request that goes unanswered.
+constexpr int kMostNudges = 4;
 
 // Drives one link from this end alone.
 class LinkMeter {
@@ -73,7 +76,12 @@ class LinkMeter {
         if (!ends_in_read) post(IBV_WR_RDMA_READ, kWords, 1, IBV_SEND_SIGNALED);
         for (ibv_wc completion{}; !qp_.poll(completion); sched_yield()) {
             if (Clock::now() - start > timeout_) throw Error("the peer's adapter stopped answering");
+            if (nudges_ < kMostNudges && Clock::now() - start > (nudges_ + 1) * 250ms) {
+                post(IBV_WR_RDMA_WRITE, kWords, 1, 0);
+                ++nudges_;
+            }
         }
+        nudges_ = kMostNudges;
         return std::chrono::duration<double>(Clock::now() - start).count();
     }
 
@@ -88,6 +96,7 @@ class LinkMeter {
     Region& local_;
     Target target_;
     Clock::duration timeout_;
+    int nudges_ = 0;
 };
 
 }  // namespace

@@ -1,4 +1,4 @@
-// A port's error counters, from sysfs. Each driver has only some of them, and Soft-iWARP has none.
+// A port's error counters, from sysfs. Each driver has only some of them.
 #pragma once
 
 #include <cstdint>

@@ -46,7 +46,7 @@ def paced(host):
 @alone
 class TestOnEightHosts:
     def test_a_flapping_port_is_named_and_no_other(self, paced):
-        flaps = "for _ in 1 2 3; do switch-port n6 simib0:1 down; sleep 0.3; switch-port n6 simib0:1 up; sleep 0.3; done"
+        flaps = "for state in down up down up down up; do switch-port n6 simib0:1 $state; sleep 0.3; done"
         result = check(paced.with_fabric("--retry-ms=100"), 8, "--duration 5s", meanwhile=flaps)
         assert result.status == 1
         assert result.lines(r"\bn\d")[0].startswith("n6: flapping: simib0:1 went down 3 times")
@@ -128,10 +128,19 @@ def test_all_pairs_of_34_hosts(paced):
 
 @emulated
 def test_a_flap_on_a_real_driver(two_rails, network):
-    network.on_n2("(sleep 20; ip link set eth2 down; sleep 2; ip link set eth2 up) >/dev/null 2>&1 </dev/null &")
-    result = two_rails.mpirun(two_rails.build / "tools/btl-rdma-check", "--json", "--duration", 30)
+    job = two_rails.start_mpirun(two_rails.build / "tools/btl-rdma-check", "--json", "--duration", 30)
+    network.await_traffic("eth2", job)
+    network.on_n2("ip link set eth2 down; sleep 2; ip link set eth2 up")
+    result = job.wait()
     assert result.status == 1
     assert named(result) == [("n2", "flapping", [f"{network.driver}1:1"])]
+
+
+@emulated
+def test_a_long_strict_check_of_a_sound_real_driver_passes(host):
+    result = host.mpirun(host.build / "tools/btl-rdma-check", "--strict", "--duration", 15)
+    assert result.ok
+    assert result.said("^2 hosts checked: 2 ok")
 
 
 @simulated

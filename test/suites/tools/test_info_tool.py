@@ -151,15 +151,16 @@ class TestOnRealDrivers:
         assert result.ok
         assert result.said("^Ready")
 
-    def test_no_provider(self, info):
-        assert_finds(info(*hiding("/etc/libibverbs.d")), 1, r"error \[no-provider\]: the kernel has rxe0")
+    def test_no_provider(self, info, network):
+        result = info(*hiding("/etc/libibverbs.d"))
+        assert_finds(result, 1, rf"error \[no-provider\]: the kernel has {network.driver}0")
 
     def test_no_device_node(self, info):
         assert_finds(info(*hiding("/dev/infiniband")), 1, r"error \[no-device-node\]: /dev/infiniband/uverbs")
 
-    def test_a_device_that_does_not_open(self, info):
+    def test_a_device_that_does_not_open(self, info, network):
         result = info("unshare", "-m", "sh", "-c", 'mount --bind /dev/null /dev/infiniband/uverbs* && exec "$0"')
-        assert_finds(result, 1, r"error \[device\]: rxe0: ")
+        assert_finds(result, 1, rf"error \[device\]: {network.driver}0: ")
 
     @pytest.mark.parametrize("kib, status, level", [(64, 1, "error"), (8192, 0, "warning")])
     def test_little_locked_memory(self, info, kib, status, level):
@@ -172,7 +173,7 @@ class TestOnRealDrivers:
 
     def test_the_only_port_down(self, info, network):
         network.on_n1("ip link set eth1 down")
-        assert_finds(info(), 1, r"error \[port-down\]: rxe0:1")
+        assert_finds(info(), 1, rf"error \[port-down\]: {network.driver}0:1")
 
     def test_no_address(self, info, network):
         network.set_devices("siw0")
