@@ -22,7 +22,7 @@ struct Fault {
     Health health;
     std::string text;  // a clause that is about the host
     const char* remedy;
-    std::vector<std::uint8_t> ports{};
+    std::vector<PortIndex> ports{};
     bool is_shared = false;  // the cause may as well lie with a partner
     std::size_t links = 0;
 };
@@ -41,7 +41,7 @@ void find_link_faults(const Observations& seen, const std::vector<Grade>& grades
                       const std::vector<Blame>& blames, FaultsByHost& faults);
 
 // "mlx5_1:1 and mlx5_2:1: the port is down"
-std::string describe_unused(const HostRecord& host, const std::vector<std::uint8_t>& ports);
+std::string describe_unused(const HostRecord& host, const std::vector<PortIndex>& ports);
 // "symbol_error rose by 7 and port_rcv_errors rose by 2"; empty if no counter with that meaning has risen.
 std::string describe_rises(const PortRecord& port, CounterMeaning meaning);
 // The ports whose counters of lost packets have risen, with the largest rise of each, largest first.

@@ -57,7 +57,7 @@ Verdict verdict_of(const Observations& seen, std::uint32_t host, const std::vect
     std::set<std::string> ports;
     for (const Fault& fault : faults) {
         verdict.reason += (verdict.reason.empty() ? "" : "; ") + fault.text;
-        for (const std::uint8_t port : fault.ports) ports.insert(seen.port({host, port}).name);
+        for (const PortIndex port : fault.ports) ports.insert(seen.port({host, port}).name);
     }
     verdict.reason += '.';
     ports.erase("");

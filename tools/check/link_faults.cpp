@@ -57,7 +57,7 @@ class Charges {
             fault.remedy = "Compare the ports' kinds, addresses and partitions, which btl-rdma-info shows";
             return fault;
         }
-        std::set<std::uint8_t> ports;
+        std::set<PortIndex> ports;
         for (const std::size_t index : links) {
             const Link& link = seen_.links[index];
             ports.insert(link.from.host == charge.host ? link.from.port : link.to.port);
@@ -97,10 +97,10 @@ class Charges {
 
     // Shared faults leave out the counts, so that all hosts behind one bad switch get the same words.
     [[nodiscard]] std::string subject_of(const Charge& charge, const Indices& links,
-                                         const std::vector<std::uint8_t>& ports) const {
+                                         const std::vector<PortIndex>& ports) const {
         std::size_t total = 0;
         std::vector<std::string> names;
-        for (const std::uint8_t port : ports) {
+        for (const PortIndex port : ports) {
             total += links_at_.at({charge.host, port});
             names.push_back(seen_.port({charge.host, port}).name);
         }
@@ -116,9 +116,9 @@ class Charges {
         return std::to_string(links.size()) + " of its " + count_of(total, "link") + where;
     }
 
-    [[nodiscard]] bool is_passing_failure(std::uint32_t host, const std::vector<std::uint8_t>& ports,
+    [[nodiscard]] bool is_passing_failure(std::uint32_t host, const std::vector<PortIndex>& ports,
                                           const Indices& links) const {
-        if (std::ranges::all_of(ports, [&](std::uint8_t port) { return seen_.port({host, port}).flaps(); }))
+        if (std::ranges::all_of(ports, [&](PortIndex port) { return seen_.port({host, port}).flaps(); }))
             return true;
         const auto has_worked = [this](std::size_t index) { return seen_.links[index].successes != 0; };
         const auto stays_broken = [this](std::size_t index) {

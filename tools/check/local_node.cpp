@@ -82,6 +82,7 @@ std::string LocalNode::start(const Site& site, const Member& own) try {
 std::vector<PortRecord> LocalNode::port_records() const {
     if (!start_failure_.empty()) return {{{PortUse::kUnusable}, "", start_failure_, {}, {}}};
     std::vector<PortRecord> records;
+    records.reserve(fabric_.ports.size() + fabric_.skipped.size());
     for (const Port& port : fabric_.ports)
         records.push_back({{PortUse::kUsed, port.kind, port.megabits_per_second}, port.name(), "", {}, {}});
     for (const SkippedPort& port : fabric_.skipped) {

@@ -37,7 +37,7 @@ class RailCensus {
         Fault fault{Health::kDegraded, "", kRunInfo};
         std::vector<std::string> causes;
         std::set<std::string> present;
-        for (std::uint8_t at = 0; at < host.ports.size(); ++at) {
+        for (PortIndex at = 0; at < host.ports.size(); ++at) {
             const PortRecord& port = host.ports[at];
             present.insert(port.name);
             if (rails_[index].contains(port.name) || !hosts_with_rail_.contains(port.name)) continue;

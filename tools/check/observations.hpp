@@ -46,13 +46,15 @@ struct HostRecord {
     [[nodiscard]] bool has_usable_port() const { return !ports.empty() && ports[0].use == PortUse::kUsed; }
 };
 
+// In HostRecord::ports. With virtual functions, a host can have hundreds.
+using PortIndex = std::uint32_t;
 // The port of a link between two hosts that have no rail.
-constexpr std::uint8_t kNoPort = UINT8_MAX;
+constexpr PortIndex kNoPort = UINT32_MAX;
 
 // Indices of a host and of one of its ports.
 struct End {
     std::uint32_t host = 0;
-    std::uint8_t port = kNoPort;
+    PortIndex port = kNoPort;
 
     auto operator<=>(const End&) const = default;
 };

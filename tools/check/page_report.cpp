@@ -81,6 +81,7 @@ Html slowest_ports(const Observations& seen, const std::vector<const Link*>& lin
 
 Html map_of_pairs(const Observations& seen, const std::vector<const Link*>& links) {
     std::vector<std::string> names;
+    names.reserve(seen.hosts.size());
     for (const HostRecord& host : seen.hosts) names.push_back(host.name);
     page::HeatMap map(names, {bandwidth_text, page::HeatMap::Merge::kLeast, "broken"});
     std::set<std::pair<std::uint32_t, std::uint32_t>> pairs;

@@ -6,7 +6,7 @@ namespace {
 
 constexpr const char* kCheckTheCable = "Check that port's cable, its transceivers and its switch port";
 
-void examine_port(const PortRecord& port, std::uint8_t index, const UsualRates& rates,
+void examine_port(const PortRecord& port, PortIndex index, const UsualRates& rates,
                   std::vector<Fault>& faults) {
     if (port.flaps()) {
         faults.push_back({Health::kFlapping,
@@ -35,11 +35,11 @@ void examine_port(const PortRecord& port, std::uint8_t index, const UsualRates& 
 
 }  // namespace
 
-std::string describe_unused(const HostRecord& host, const std::vector<std::uint8_t>& ports) {
+std::string describe_unused(const HostRecord& host, const std::vector<PortIndex>& ports) {
     std::map<std::string, std::vector<std::string>> by_reason;
-    for (const std::uint8_t index : ports)
-        by_reason[host.ports[index].reason].push_back(host.ports[index].name);
+    for (const PortIndex index : ports) by_reason[host.ports[index].reason].push_back(host.ports[index].name);
     std::vector<std::string> parts;
+    parts.reserve(by_reason.size());
     for (const auto& [reason, names] : by_reason)
         parts.push_back(names.front().empty() ? reason : list_of(names) + ": " + reason);
     return list_of(parts);
@@ -73,8 +73,8 @@ void find_port_faults(const Observations& seen, FaultsByHost& faults) {
     const UsualRates rates(seen.hosts);
     for (std::size_t index = 0; index < seen.hosts.size(); ++index) {
         const HostRecord& host = seen.hosts[index];
-        std::vector<std::uint8_t> all;
-        for (std::uint8_t port = 0; port < host.ports.size(); ++port) {
+        std::vector<PortIndex> all;
+        for (PortIndex port = 0; port < host.ports.size(); ++port) {
             examine_port(host.ports[port], port, rates, faults[index]);
             all.push_back(port);
         }

@@ -122,6 +122,7 @@ class TextReport {
 
     void write_matrix(const std::string& title, const std::vector<std::size_t>& links) {
         std::vector<std::string> names;
+        names.reserve(seen_.hosts.size());
         for (const HostRecord& host : seen_.hosts) names.push_back(printable(host.name));
         const auto first_width = static_cast<int>(std::ranges::max(names, {}, &std::string::size).size());
         int width = first_width;
@@ -131,7 +132,8 @@ class TextReport {
             const LinkState state = judgement_.grades[index].state;
             std::string& cell = cells[{link.from.host, link.to.host}];
             cell = fixed(link.speed().microseconds, 1) + " / " + fixed(link.speed().megabytes_per_second, 0);
-            if (state != LinkState::kGood) cell = state == LinkState::kBroken ? "BROKEN" : cell + " SLOW";
+            if (state == LinkState::kSlow) cell += " SLOW";
+            if (state == LinkState::kBroken) cell = "BROKEN";
             width = std::max(width, static_cast<int>(cell.size()));
         }
         write(title + ": round trip in us / bandwidth in MB/s");

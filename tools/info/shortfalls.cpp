@@ -59,7 +59,8 @@ class Comparison {
 
     // A slow port of the same model as the fastest is more likely a rail that has come up at too low a rate.
     [[nodiscard]] bool is_management_port(const SurveyedPort& port) const {
-        return is_much_slower(port.rate(), fastest_->rate()) && !is_like_the_fastest(port);
+        return fastest_ != nullptr && is_much_slower(port.rate(), fastest_->rate()) &&
+               !is_like_the_fastest(port);
     }
 
     [[nodiscard]] std::optional<Finding> rate_finding(const SurveyedPort& port) const {
