@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 
+from testbed.manual import manual_commands
 from testbed.marks import emulated, full_only, needs, on, places
 from testbed.settings import BUILDS, FULL
 from testbed.source_builds import make_in_build
@@ -117,6 +118,16 @@ def test_a_wrong_byte_in_the_check_of_links_names_the_ports(user, command):
     run = Run(user.with_fabric("--corrupt=1", "--corrupt-sizes=131072"), command, "--duration", ONE_ROUND)
     assert run.result.status == 1
     assert re.search(r"links: .*n1 simib0:1 to n2 simib0:1.*wrong", run.verdict)
+
+
+@full_only
+@on_the_model
+@pytest.mark.parametrize("typed", manual_commands("^btl-rdma-accept"))
+def test_a_command_of_the_manual(user, command, scratch, typed):
+    result = user.inside(scratch).run("bash", "-c", f"PATH={command.parent}:$PATH; {typed}")
+    assert result.ok
+    (report,) = scratch.glob("btl-rdma-accept-*.txt")
+    assert report.read_text().startswith("PASSED: ")
 
 
 @full_only

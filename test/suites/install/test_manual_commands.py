@@ -8,7 +8,8 @@ from testbed.settings import SOURCE
 
 pytestmark = [places(full="rxe/4 rxe/5"), needs("plugin tool-programs test/mpi/app")]
 
-COMMANDS = manual_commands("^mpirun ")
+COMMANDS = manual_commands(r"^(\w+=\w+ )?mpirun ")
+TOOL_COMMANDS = manual_commands("^btl-rdma-(info|report)")
 OVER_THE_PLUGIN = "--mca pml rdma --mca btl self,rdma"
 
 
@@ -21,11 +22,11 @@ def copied(host, network):
     """The plugin and the tools are in their usual directories, and ./app is in the current one."""
     directory = open_mpi_path(host, "pkglibdir")
     network.on_both(f"cp '{host.plugin.parent}'/mca_{{btl,pml}}_rdma.so {directory} &&"
-                    f" cp '{host.build}'/tools/btl-rdma-{{info,check}} /usr/local/bin")
+                    f" cp '{host.build}'/tools/btl-rdma-{{info,check,report}} /usr/local/bin")
     work = host.new_directory()
     host.must("cp", host.build / "test/mpi/app", work)
     yield host.as_installed().inside(work).within(900)
-    network.on_both(f"rm {directory}/mca_{{btl,pml}}_rdma.so /usr/local/bin/btl-rdma-{{info,check}}")
+    network.on_both(f"rm {directory}/mca_{{btl,pml}}_rdma.so /usr/local/bin/btl-rdma-{{info,check,report}}")
 
 
 @pytest.fixture
@@ -55,6 +56,7 @@ def assert_does_its_job(host, command):
         assert not job.said("btl_rdma:")
     elif command.endswith("./app"):
         assert_ran_over_the_plugin(job)
+        assert job.said("^  No problems were found") == ("btl_rdma_summary" in command)
     elif command.endswith("--transport uc"):
         assert job.said("^(passed|LOSSY): .* 0 wrong")
         assert job.status == (1 if job.said("^LOSSY") else 0)
@@ -92,6 +94,17 @@ def test_the_manual_has_mpirun_commands():
 @pytest.mark.parametrize("command", COMMANDS)
 def test_command(installed, command):
     assert_does_its_job(installed, command)
+
+
+@pytest.mark.parametrize("command", TOOL_COMMANDS)
+def test_tool_command(installed, command):
+    if command.startswith("btl-rdma-report"):
+        (writes_reports,) = manual_commands("^mpirun .*btl_rdma_report_dir")
+        assert as_typed(installed, f"rm -rf reports && {writes_reports}").ok
+    tool = as_typed(installed, command)
+    # These hosts have one slow port.
+    assert tool.status == (1 if "--expect" in command else 0)
+    assert tool.said(r"\[expected-" if "--expect" in command else "^Ready: |^Summary of job .*: 2 ranks on 2 hosts")
 
 
 @pytest.mark.parametrize("pml", ["rdma", "ob1"])

@@ -59,6 +59,15 @@ def test_a_job_runs_over_the_plugin(cluster, pml):
     assert job.said("^ok data/read_only_source")
 
 
+def test_the_summary_and_the_metrics_have_the_jobs_id(cluster, scratch):
+    job = cluster.with_env(OMPI_MCA_pml="rdma", OMPI_MCA_btl="self,rdma", OMPI_MCA_btl_rdma_summary=1,
+                           OMPI_MCA_btl_rdma_metrics_dir=scratch).within(120).run(
+        "srun", "--mpi=pmix", "-N", 2, cluster.cases_program, "last/straggler")
+    assert job.passed
+    (number,) = job.find(r"summary of job \d+ \(scheduler job (\d+)\): 2 ranks on 2 hosts")
+    assert [f'scheduler_job="{number}"' in path.read_text() for path in scratch.glob("*.prom")] == [True, True]
+
+
 def test_the_manual_has_srun_commands():
     assert len(COMMANDS) >= 2
 
