@@ -29,9 +29,11 @@ bool FaultJournal::begin(const Fault& fault) {
 std::optional<Fault> FaultJournal::end(const Link& link, Time now) {
     const std::lock_guard lock(mutex_);
     const auto found = links_.find(link);
-    if (found == links_.end() || !found->second.open) return std::nullopt;
+    if (found == links_.end()) return std::nullopt;
     History& history = found->second;
-    Fault fault = *std::exchange(history.open, std::nullopt);
+    const std::optional<Fault> open = std::exchange(history.open, std::nullopt);
+    if (!open) return std::nullopt;
+    Fault fault = *open;
     fault.length = length_of(fault, now);
     history.last_end = now;
     history.totals.at(fault.cause).length += *fault.length;

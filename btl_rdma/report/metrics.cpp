@@ -40,9 +40,12 @@ class Exposition {
         const std::string name = "btl_rdma_" + metric.name + (metric.is_gauge ? "" : "_total");
         text_ += "# HELP " + name + " " + metric.help + "\n";
         text_ += "# TYPE " + name + (metric.is_gauge ? " gauge\n" : " counter\n");
+        const std::string start = name + "{" + labels_;
         for (const auto& [labels, value] : samples)
-            text_ += name + "{" + labels_ + (labels.empty() ? "" : ",") + labels + "} " + Json(value).text() +
-                     "\n";
+            text_.append(start)
+                .append(labels.empty() ? "" : ",")
+                .append(labels)
+                .append("} " + Json(value).text() + "\n");
     }
     [[nodiscard]] const std::string& text() const { return text_; }
 

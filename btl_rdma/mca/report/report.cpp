@@ -64,12 +64,14 @@ void report_at_exit() noexcept try {
 
 }  // namespace
 
-void open_report() noexcept {
+void open_report() noexcept try {
     delete std::exchange(current, nullptr);
     if (!is_wanted()) return;
     current = new Report;
     if (current->owes_summary) promise_record();
     [[maybe_unused]] static const int registered_once = std::atexit(report_at_exit);
+} catch (const std::exception& error) {
+    say(std::string("nothing is reported: ") + error.what());
 }
 
 void begin_report(const Fabric& fabric) {

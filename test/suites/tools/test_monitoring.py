@@ -153,7 +153,7 @@ def test_so_is_a_host_whose_ports_are_all_down(host):
     job = host.with_fabric("--down=n1:simib0:1", "--down=n2:simib0:1").run_cases(
         "script/any_transport", ranks=4, btl="self,tcp,rdma", btl_tcp_if_include="eth0")
     assert job.passed
-    assert sorted(job.find(r"btl_rdma: (.*) has no usable port \(simib0:1: the port is down\)")) == ["host n1", "host n2"]
+    assert sorted(job.find(r"btl_rdma: host (.*) has no usable port \(simib0:1: the port is down\)")) == ["n1", "n2"]
     assert len(job.lines("btl_rdma:")) == 2
 
 
