@@ -64,15 +64,15 @@ void add_not_used(const Picture& picture, std::vector<Finding>& findings) {
     }
 }
 
-// Where a few hosts are cut off, they cannot reach the rest either, so the hosts that most ranks missed are
+// Where a few hosts are cut off, they cannot reach the rest either, so the hosts that most others missed are
 // named.
 void add_fallbacks(const Picture& picture, std::vector<Finding>& findings) {
     if (picture.fell_back.ranks.empty()) return;
-    std::uint64_t most = 0;
-    for (const auto& [host, ranks] : picture.unreachable_hosts) most = std::max(most, ranks);
+    std::size_t most = 0;
+    for (const auto& [host, callers] : picture.unreachable_hosts) most = std::max(most, callers.size());
     Names hosts;
-    for (const auto& [host, ranks] : picture.unreachable_hosts)
-        if (ranks > most / 2) hosts.insert(host);
+    for (const auto& [host, callers] : picture.unreachable_hosts)
+        if (callers.size() > most / 2) hosts.insert(host);
     const std::string which =
         hosts.size() < picture.unreachable_hosts.size() ? ", above all those on " : " on ";
     findings.push_back({Severity::kWarning, "fell-back",

@@ -5,6 +5,13 @@
 namespace btl_rdma::report {
 namespace {
 
+// Some hosts of a cluster have one and others do not, which says nothing about their rails.
+bool is_management_port(const Rail& port, const std::vector<Rail>& all) {
+    return port.megabits_per_second != 0 && std::ranges::any_of(all, [&](const Rail& other) {
+               return other.fabric != port.fabric && other.megabits_per_second / 4 > port.megabits_per_second;
+           });
+}
+
 std::uint64_t value_of(const decltype(Record::counters)& counters, std::string_view name) {
     const auto found = counters.find(name);
     return found == counters.end() ? 0 : found->second;
@@ -13,7 +20,7 @@ std::uint64_t value_of(const decltype(Record::counters)& counters, std::string_v
 void add_rails(Host& host, const Record& record) {
     std::set<std::string> ports;
     for (const Rail& rail : record.rails) {
-        ports.insert(rail.port);
+        if (!is_management_port(rail, record.rails)) ports.insert(rail.port);
         HostRail& sum = host.rails[rail.port];
         sum.fabric = std::max(sum.fabric, rail.fabric);
         sum.megabits_per_second = std::max(sum.megabits_per_second, rail.megabits_per_second);
@@ -95,7 +102,9 @@ void Picture::add_outcome(const Record& record) {
             first_failure = Failure{time, record.rank, record.reason};
     }
     if (record.unreachable_ranks != 0 || !record.unreachable_hosts.empty()) fell_back.add(record);
-    for (const std::string& host : record.unreachable_hosts) ++unreachable_hosts[host];
+    for (const std::string& host : record.unreachable_hosts) {
+        unreachable_hosts[host].insert(record.host);
+    }
 }
 
 void Picture::add_faults(const Record& record) {

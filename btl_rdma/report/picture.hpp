@@ -111,8 +111,8 @@ class Picture {
     };
     std::optional<Failure> first_failure;
     RankGroup fell_back;
-    // For each host, the number of ranks that could not reach it.
-    ByName<std::uint64_t> unreachable_hosts;
+    // For each host, the hosts that could not reach it.
+    ByName<std::set<std::string>> unreachable_hosts;
     std::map<Symptom, SymptomSum> symptoms;
 
     // Ports and devices that their own ranks saw go down.

@@ -24,20 +24,22 @@ Finding about_ports(Severity severity, std::string_view kind, const std::set<Hos
 // A port that is down on every host has most likely no cable, as is common for the second port of an adapter.
 void add_down_at_start(const Picture& picture, std::vector<Finding>& findings) {
     ByName<std::set<HostPort>> down;
-    Names up;
+    ByName<std::size_t> up;
     bool is_any_used = false;
     for (const auto& [name, host] : picture.hosts) {
         for (const auto& [port, rail] : host.rails) {
             if (rail.was_down_at_start) {
                 down[port].insert({name, port});
             } else {
-                up.insert(port);
+                ++up[port];
                 is_any_used = true;
             }
         }
     }
     for (const auto& [port, ports] : down) {
-        const bool is_spare = is_any_used && ports.size() > 1 && !up.contains(port);
+        // A port that is up on one host alone, among many, reaches nobody there either.
+        const bool is_spare =
+            is_any_used && (up[port] == 0 ? ports.size() > 1 : up[port] == 1 && ports.size() > 3);
         findings.push_back(
             about_ports(is_spare ? Severity::kAdvice : Severity::kWarning, "down-at-start", ports,
                         " was down when the job started.",

@@ -11,6 +11,8 @@ using Evidence = Suspect::Evidence;
 
 // Ports on this many hosts that fail alike are taken for one fault, in what they share.
 constexpr std::size_t kHostsOfASwitch = 3;
+// A link that broke so many times less often than the worst is left for later.
+constexpr std::uint64_t kRarity = 10;
 // Ports that first went down within this time went down together. It allows for the hosts' clocks.
 constexpr std::chrono::seconds kTogether{2};
 
@@ -182,8 +184,15 @@ std::vector<std::set<HostPort>> hubs_of(const std::vector<Link>& links, NodeOf n
     return groups;
 }
 
+// In a long job any link may break once, which must not hide a port whose links break all the time.
 void Inquiry::blame_common_ports() {
-    for (std::set<HostPort>& ports : hubs_of(links_, std::identity())) {
+    std::uint64_t most = 0;
+    for (const Link& link : links_) most = std::max(most, link.faults.count);
+    std::vector<Link> frequent = links_;
+    std::erase_if(frequent, [&](const Link& link) { return link.faults.count < most / kRarity; });
+    std::vector<std::set<HostPort>> hubs = hubs_of(frequent, std::identity());
+    if (hubs.empty() && frequent.size() < links_.size()) hubs = hubs_of(links_, std::identity());
+    for (std::set<HostPort>& ports : hubs) {
         Suspect group;
         group.ports = std::move(ports);
         blame(Evidence::kCommonEnd, group.ports, group.hosts().size() >= kHostsOfASwitch);

@@ -14,7 +14,6 @@ namespace {
 
 using std::to_string;
 
-constexpr std::size_t kMostNamed = 6;
 constexpr std::string_view kDigits = "0123456789";
 
 // Small numbers get one decimal, unless it is 0.
@@ -81,8 +80,8 @@ std::string length_text(std::chrono::milliseconds length) {
     return seconds < 2 * 86400 ? rounded(seconds / 3600) + " h" : rounded(seconds / 86400) + " days";
 }
 
-std::string rate_text(std::uint32_t megabits_per_second) {
-    return rounded(megabits_per_second / 1000.0) + " Gbit/s";
+std::string rate_text(std::uint64_t megabits_per_second) {
+    return rounded(static_cast<double>(megabits_per_second) / 1000) + " Gbit/s";
 }
 
 std::string share_text(std::uint64_t part, std::uint64_t whole) {
@@ -98,8 +97,8 @@ std::string reason_text(std::string_view reason) {
     return readable(reason, 800);
 }
 
-std::string list_text(const std::vector<std::string>& items, std::uint64_t unnamed) {
-    const std::size_t named = std::min(items.size(), kMostNamed);
+std::string list_text(const std::vector<std::string>& items, std::uint64_t unnamed, std::size_t most) {
+    const std::size_t named = std::min(items.size(), most);
     unnamed += items.size() - named;
     std::string text;
     for (std::size_t i = 0; i < named; ++i) {

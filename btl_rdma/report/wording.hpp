@@ -22,15 +22,17 @@ std::string count_text(std::uint64_t count, std::string_view noun);  // "1 rank"
 std::string times_text(std::uint64_t count);                         // "once", "3 times"
 std::string bytes_text(double bytes);                                // "1.5 GiB"
 std::string length_text(std::chrono::milliseconds length);           // "4.1 s", "2.5 h"
-std::string rate_text(std::uint32_t megabits_per_second);            // "100 Gbit/s"
+std::string rate_text(std::uint64_t megabits_per_second);            // "100 Gbit/s"
 std::string share_text(std::uint64_t part, std::uint64_t whole);     // "52%"
 
 // These make text from a record safe for a terminal, and shorten it if it is very long.
 std::string name_text(std::string_view name);
 std::string reason_text(std::string_view reason);
 
-// "a, b and c". Only the first few are named, and `unnamed` more are counted with the rest.
-std::string list_text(const std::vector<std::string>& items, std::uint64_t unnamed = 0);
+inline constexpr std::size_t kMostNamed = 6;
+// "a, b and c". Only the first `most` are named, and `unnamed` more are counted with the rest.
+std::string list_text(const std::vector<std::string>& items, std::uint64_t unnamed = 0,
+                      std::size_t most = kMostNamed);
 std::string names_text(const Names& names);
 // "n[1-8], n10 and 40 more"
 std::string hosts_text(const Names& hosts);

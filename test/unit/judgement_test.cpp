@@ -171,6 +171,21 @@ TEST(Verdicts, ErrorsFailALongRunAndOnlyALoneLossBlamesAPort) {
     EXPECT_TRUE(judge(cluster, {}).passes());
 }
 
+TEST(Verdicts, AFewLostPacketsBlameNobodyAndALowRateDoesNotHideMany) {
+    MadeUpCluster cluster(8, 1);
+    cluster.raise({6, 0}, "out_of_sequence", 3);
+    EXPECT_EQ(named(cluster, kLongRun), "");
+    cluster.raise({6, 0}, "packet_seq_err", 500);
+    cluster.record({5, 0}).megabits_per_second = 100000;
+    EXPECT_EQ(named(cluster, kLongRun), "n7 errors, n6 degraded");
+}
+
+TEST(Verdicts, ASparePortWithACableOnOneHostIsNoFaultOfTheRest) {
+    MadeUpCluster cluster(8, 2);
+    for (std::uint32_t host = 1; host < 8; ++host) cluster.take_down({host, 1});
+    EXPECT_EQ(named(cluster, kStrict), "");
+}
+
 TEST(Verdicts, TheWorstComesFirst) {
     MadeUpCluster cluster(12, 2);
     cluster.take_down({0, 1});

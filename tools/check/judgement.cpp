@@ -23,8 +23,10 @@ FaultsByHost find_faults(const Observations& seen, const Judgement& judgement, c
     find_port_faults(seen, faults);
     find_link_faults(seen, judgement.grades, judgement.blames, faults);
     // Any fault makes its healthy partners lose packets too.
-    if (standards.is_long_run && std::ranges::all_of(faults, &std::vector<Fault>::empty))
-        find_lossy_port(seen, faults);
+    const auto is_whole = [](const std::vector<Fault>& own) {
+        return std::ranges::all_of(own, [](const Fault& fault) { return fault.health > Health::kErrors; });
+    };
+    if (standards.is_long_run && std::ranges::all_of(faults, is_whole)) find_lossy_port(seen, faults);
     find_missing_rails(seen, faults);
 
     std::vector<std::size_t> worked(seen.hosts.size()), good(seen.hosts.size());

@@ -57,7 +57,8 @@ std::vector<Option> stress_options(StressOptions& stress) {
 
 std::vector<Option> verdict_options(Options& options) {
     const auto take_path = [&options](const std::string& path) {
-        if (path.empty()) throw Error("the name of a file");
+        // With the name forgotten, the next option would be taken for it.
+        if (path.empty() || path.starts_with('-')) throw Error("the name of a file");
         options.page_path = path;
     };
     return {flag("strict", options.is_strict,

@@ -7,6 +7,8 @@
 namespace btl_rdma::tools {
 namespace {
 
+constexpr std::size_t kFewHosts = 4;
+
 // Tells rails from management ports, and from ports that reach nobody.
 class RailCensus {
   public:
@@ -30,6 +32,9 @@ class RailCensus {
             counts_.push_back(rails_[host].size());
         }
         usual_count_ = median_of(counts_);
+        // Among many hosts, a port that is up on only one is a spare that happens to have a cable.
+        if (seen.hosts.size() > kFewHosts)
+            std::erase_if(hosts_with_rail_, [](const auto& rail) { return rail.second == 1; });
     }
 
     [[nodiscard]] std::optional<Fault> examine(std::uint32_t index) const {

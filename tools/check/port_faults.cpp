@@ -89,7 +89,11 @@ void find_port_faults(const Observations& seen, FaultsByHost& faults) {
 // A lossy port is in every link that loses packets, and each of its partners in only one of them.
 void find_lossy_port(const Observations& seen, FaultsByHost& faults) {
     const auto losses = rank_losses(seen);
-    if (losses.empty() || (losses.size() > 1 && losses[0].first < 3 * losses[1].first)) return;
+    // Any fabric loses a packet now and then, and between two hosts either end may be the cause.
+    constexpr std::uint64_t kFewestLosses = 50;
+    if (seen.hosts.size() < 3 || losses.empty() || losses[0].first < kFewestLosses ||
+        (losses.size() > 1 && losses[0].first < 3 * losses[1].first))
+        return;
     const End end = losses.front().second;
     const PortRecord& port = seen.port(end);
     faults[end.host].push_back(

@@ -5,14 +5,17 @@
 #include <string>
 #include <vector>
 
+#include "btl_rdma/report/wording.hpp"
+
 namespace btl_rdma::tools {
 
-// "1 link", "2 links"
+// "1 link", "2000 links". Scripts read these numbers, so they have no commas.
 std::string count_of(std::uint64_t count, const std::string& noun);
 // "a", "a and b", "a, b and c", or "a, b and 7 more" if there are more than `most`.
-std::string list_of(const std::vector<std::string>& names, std::size_t most = SIZE_MAX);
-// "2.5 Gbit/s"
-std::string rate_text(std::uint64_t megabits_per_second);
+inline std::string list_of(const std::vector<std::string>& names, std::size_t most = SIZE_MAX) {
+    return report::list_text(names, 0, most);
+}
+using report::rate_text;
 // With so many decimals.
 std::string fixed(double value, int decimals);
 

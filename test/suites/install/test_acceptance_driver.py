@@ -134,6 +134,10 @@ def test_stand_ins(text, expected):
     assert Anonymiser(["n1.lab.example", "n10", "10.0.0.9"], {"ada"}, {"/u/ada"}).text(text) == expected
 
 
+def test_the_name_of_another_interface_of_a_host_is_left_out():
+    assert Anonymiser(["node01"], set(), set()).text("from node01ib0, not node011") == "from <host-2>, not node011"
+
+
 def test_a_firmware_version_is_no_address():
     assert Anonymiser(["n1"], set(), set()).version("227.0.134.0") == "227.0.134.0"
 

@@ -86,6 +86,23 @@ TEST(Findings, AHostWithoutThePluginIsNamedAndThenTheFallback) {
     EXPECT_EQ(job.verdicts(), (Lines{"not-used: n2", "fell-back: n2"}));
 }
 
+TEST(Findings, AHostThatIsCutOffIsNamedHoweverManyRanksItHas) {
+    MadeJob job(8);
+    for (Record& record : job.records) {
+        if (record.rank >= 12) record.host = "n4";
+        record.unreachable_hosts = record.host == "n4" ? Lines{"n1", "n2", "n3"} : Lines{"n4"};
+    }
+    EXPECT_EQ(job.verdicts(), Lines{"fell-back: n4"});
+}
+
+TEST(Findings, AManagementPortOnSomeHostsIsNotMissingOnTheOthers) {
+    MadeJob job(4);
+    job.on(1, [](Record& record) {
+        record.rails.push_back({"eth0:1", "RoCE", "oob", 10'000, false, 0, 0, 0, 0, 0, {}});
+    });
+    EXPECT_EQ(job.verdicts(), Lines{});
+}
+
 TEST(Findings, RailsAreComparedAcrossHosts) {
     MadeJob job(8);
     job.on(2, [](Record& record) {

@@ -62,6 +62,13 @@ TEST(Suspects, AStrayFaultDoesNotHideTheBadPort) {
     EXPECT_EQ(job.verdicts(), (Lines{"common-port: n6/ib0:1", "either-end: n1/ib0:1 n2/ib0:1"}));
 }
 
+TEST(Suspects, APortWhoseLinksBreakOftenStandsOutWhereAllBrokeOnce) {
+    MadeJob job(8, 1);
+    for (std::uint32_t host = 1; host <= 8; ++host) job.cut_from_all(host, "ib0:1");
+    for (int time = 0; time < 100; ++time) job.cut_from_all(5, "ib0:1");
+    EXPECT_EQ(job.verdicts().at(0), "common-port: n5/ib0:1");
+}
+
 TEST(Suspects, AWholeHostIsOneFinding) {
     MadeJob all(8);
     for (const char* port : {"ib0:1", "ib1:1"}) all.cut_from_all(4, port);

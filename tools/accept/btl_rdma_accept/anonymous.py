@@ -29,6 +29,7 @@ def own_names() -> tuple[set[str], set[str]]:
     """The user's names and home directories."""
     accounts = [account for account in map(account_of, {os.getuid(), os.geteuid()}) if account]
     users = {os.getenv(name, "") for name in ("USER", "LOGNAME", "SUDO_USER")} | {user for user, _ in accounts}
+    users |= {user.partition("@")[0] for user in users}
     homes = {os.getenv("HOME", "")} | {home for _, home in accounts}
     return users - {""}, {path.rstrip("/") for home in homes - {""} for path in (home, os.path.realpath(home))} - {""}
 
@@ -55,10 +56,13 @@ class Anonymiser:
         names = [short_name(host) for host in hosts if not re.fullmatch(r"[0-9.]+", host)]
         domains = [host.partition(".")[2] for host in hosts if short_name(host) != host.lower()]
         stems = [name[:digit.start()] for name in names for digit in re.finditer(r"\d", name) if digit.start()]
+        # A host's other interfaces are often named like node01ib0.
+        suffix = r"(?:(?<=\d)[a-z]+\d*)?"
         known = {
             "home": rf"(?:{any_of(homes)}|/home/[\w.-]+)(?![\w-])",
             "hosts": rf"{START}{any_of(stems)}\[[\d:,-]+\](?:[\w-]|\[[\d:,-]+\])*{DOMAIN}",
-            "host": rf"{START}(?:{any_of(names)}{END}{DOMAIN}|(?:{LABEL}\.)*{any_of(filter(None, domains))}{END})",
+            "host": rf"{START}(?:{any_of(names)}{suffix}{END}{DOMAIN}"
+                    rf"|(?:{LABEL}\.)*{any_of(filter(None, domains))}{END})",
             "user": rf"{START}{any_of(users)}{END}",
         }
         self.names = self.compile(known)

@@ -100,6 +100,8 @@ def check_rails(step: Step, launcher: Launcher, results: Results, pml: str, rank
         without = {host for host, ports in results.rails.items() if port not in ports}
         hosts = [host for host in launcher.options.hosts if short_name(host) not in without]
         if len(hosts) < 2:
+            del idle[port]
+            step.notes.append(f"{port} was idle, and cannot be tested alone, since no other host has a port so named")
             continue
         # Unlike an option of mpirun, this overrides the user's own choice of ports.
         only_this_port = ["env", f"OMPI_MCA_btl_rdma_if_include={port}", "OMPI_MCA_btl_rdma_if_exclude="]
