@@ -25,9 +25,10 @@ namespace btl_rdma {
 struct ConnectionCounters {
     static constexpr std::size_t kFirstClass = size_class(kHeaderBytes);
 
+    // Counters that rise together lie apart, or the compiler joins their additions into longer vector code.
     std::uint64_t messages_received = 0;
-    std::uint64_t bytes_received = 0;
     std::uint64_t bytes_sent = 0;
+    std::uint64_t bytes_received = 0;
     // The inlined path counts by cache lines, for which it is compiled anyway. Each such message is also a
     // frag in the peer's ring.
     std::array<std::uint64_t, TxWindow::kRingPreferredBytes / kLineBytes> inlined{};
