@@ -25,17 +25,16 @@ Finding about_ports(Severity severity, std::string_view kind, const std::set<Hos
 void add_down_at_start(const Picture& picture, std::vector<Finding>& findings) {
     ByName<std::set<HostPort>> down;
     ByName<std::size_t> up;
-    bool is_any_used = false;
     for (const auto& [name, host] : picture.hosts) {
         for (const auto& [port, rail] : host.rails) {
             if (rail.was_down_at_start) {
                 down[port].insert({name, port});
             } else {
                 ++up[port];
-                is_any_used = true;
             }
         }
     }
+    const bool is_any_used = !up.empty();
     for (const auto& [port, ports] : down) {
         // A port that is up on one host alone, among many, reaches nobody there either.
         const bool is_spare =
