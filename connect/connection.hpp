@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 
+#include "btl_rdma/base/clock.hpp"
 #include "btl_rdma/fabric/port.hpp"
 #include "connect/peer_name.hpp"
 
@@ -84,6 +85,7 @@ struct ConnectFailure {
     // Devices, addresses, connector, last error, likely cause and remedy for the routes that were tried.
     std::string details;
     bool has_failed_route = false;  // packets did not get through on one of them
+    Clock::time_point began = {};   // when the connection was asked for
 };
 
 class ConnectionOwner {

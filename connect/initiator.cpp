@@ -300,7 +300,7 @@ void StateMachine::on_deadline(Slot& slot, Clock::time_point due) {
 
 void StateMachine::give_up(Slot& slot, ConnectFailure::Cause cause) {
     const ConnectFailure failure{cause, slot.pending->path_list.details(),
-                                 slot.pending->path_list.has_failed_route()};
+                                 slot.pending->path_list.has_failed_route(), slot.pending->began};
     trace(slot, "gave up");
     slot.pending.reset();
     release(slot);

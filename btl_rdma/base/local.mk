@@ -5,6 +5,7 @@ libbtl_rdma_core_la_SOURCES += \
     btl_rdma/base/error.hpp \
     btl_rdma/base/event_loop.hpp \
     btl_rdma/base/fifo.hpp \
+    btl_rdma/base/file_lock.hpp \
     btl_rdma/base/json.hpp \
     btl_rdma/base/little_endian.hpp \
     btl_rdma/base/log.hpp \

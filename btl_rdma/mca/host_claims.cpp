@@ -1,16 +1,15 @@
 #include "btl_rdma/mca/host_claims.hpp"
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include <cerrno>
-#include <thread>
 #include <tuple>
 
+#include "btl_rdma/base/file_lock.hpp"
 #include "btl_rdma/base/unique_fd.hpp"
 #include "btl_rdma/mca/runtime.hpp"
-#include "btl_rdma/report/fault_journal.hpp"
+#include "btl_rdma/report/recoveries.hpp"
 
 namespace btl_rdma {
 
@@ -21,13 +20,21 @@ using namespace std::chrono_literals;
 // The ranks notice an outage at different times, and some only after it has ended. But the holder may stop
 // using the link, so it does not keep the subject for good.
 constexpr std::chrono::seconds kHoldOfOutage = 60s;
-constexpr std::chrono::seconds kHoldAfterOutage = 5s;
-constexpr int kTriesForLock = 50;
+constexpr Clock::duration kPatienceForLock = 50ms;
 
 struct Hold {
     report::Time until;
     std::int64_t process = 0;
 };
+
+bool take_hold(int file, report::Time since, std::chrono::seconds length) {
+    Hold last;
+    if (pread(file, &last, sizeof last, 0) == sizeof last && last.process != getpid() && since <= last.until)
+        return false;
+    const Hold own{report::wall_time() + length, getpid()};
+    [[maybe_unused]] const ssize_t written = pwrite(file, &own, sizeof own, 0);  // or two ranks speak
+    return true;
+}
 
 }  // namespace
 
@@ -49,18 +56,12 @@ bool HostClaims::hold(const std::string& subject, report::Time since, std::chron
     if (prefix_.empty()) return true;
     const UniqueFd file(open(path_of(subject).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
     if (!file) return true;
-    // The holder of the lock may have been stopped.
-    for (int tries = 0; flock(file.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK; ++tries) {
-        if (tries == kTriesForLock) return false;
-        std::this_thread::sleep_for(1ms);
+    try {
+        const FileLock lock(file.get(), kPatienceForLock);
+        return lock && take_hold(file.get(), since, length);
+    } catch (const Error&) {
+        return true;  // it is better that every rank speaks than none
     }
-    Hold last;
-    if (pread(file.get(), &last, sizeof last, 0) == sizeof last && last.process != getpid() &&
-        since <= last.until)
-        return false;
-    const Hold own{report::wall_time() + length, getpid()};
-    [[maybe_unused]] const ssize_t written = pwrite(file.get(), &own, sizeof own, 0);  // or two ranks speak
-    return true;
 }
 
 bool HostClaims::claim_outage(const std::string& subject, report::Time began) {
@@ -71,7 +72,7 @@ bool HostClaims::claim_outage(const std::string& subject, report::Time began) {
 
 bool HostClaims::end_outage(const std::string& subject) {
     if (outages_.erase(subject) == 0) return false;
-    std::ignore = hold(subject, report::wall_time(), kHoldAfterOutage);
+    std::ignore = hold(subject, report::wall_time(), report::kEchoOfOutage);
     return true;
 }
 

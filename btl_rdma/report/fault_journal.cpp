@@ -16,7 +16,7 @@ std::chrono::milliseconds length_of(const Fault& fault, Time end) {
 bool FaultJournal::begin(const Fault& fault) {
     const std::lock_guard lock(mutex_);
     History& history = links_[Link::of(fault)];
-    if (history.open || (fault.peer_rank && fault.began < history.last_end)) return false;
+    if (history.open) return false;
     history.open = fault;
     const FaultTotal none{fault.port, fault.peer_host, fault.peer_port, fault.cause, 0, {}, fault.began, {}};
     FaultTotal& total = history.totals.try_emplace(fault.cause, none).first->second;
@@ -35,7 +35,6 @@ std::optional<Fault> FaultJournal::end(const Link& link, Time now) {
     if (!open) return std::nullopt;
     Fault fault = *open;
     fault.length = length_of(fault, now);
-    history.last_end = now;
     history.totals.at(fault.cause).length += *fault.length;
     first_.size() < kListedAtEachEnd ? first_.push_back(fault) : latest_.push_back(fault);
     if (latest_.size() > kListedAtEachEnd) latest_.pop_front();

@@ -45,7 +45,6 @@ class FaultJournal {
   private:
     struct History {
         std::optional<Fault> open;
-        Time last_end;
         std::map<Cause, FaultTotal> totals;
     };
 

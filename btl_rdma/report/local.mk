@@ -31,5 +31,9 @@ libbtl_rdma_core_la_SOURCES += \
     btl_rdma/report/record_bytes.cpp \
     btl_rdma/report/record_bytes.hpp \
     btl_rdma/report/record_text.cpp \
-    btl_rdma/report/record_text.hpp
-test_unit_units_SOURCES += test/unit/report/fault_journal_test.cpp test/unit/report/record_test.cpp
+    btl_rdma/report/record_text.hpp \
+    btl_rdma/report/recoveries.hpp
+test_unit_units_SOURCES += \
+    test/unit/report/fault_journal_test.cpp \
+    test/unit/report/record_test.cpp \
+    test/unit/report/recoveries_test.cpp

@@ -1,14 +1,13 @@
 #include "btl_rdma/mca/report/host_metrics.hpp"
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <sys/mman.h>
 
 #include <algorithm>
 #include <filesystem>
 #include <map>
-#include <thread>
 
+#include "btl_rdma/base/file_lock.hpp"
 #include "btl_rdma/mca/report/files.hpp"
 #include "btl_rdma/mca/report/variables.hpp"
 #include "btl_rdma/mca/runtime.hpp"
@@ -25,27 +24,6 @@ constexpr off_t kSlotBytes = 16384;
 constexpr Clock::duration kPatienceForLock = 2s;
 // Twice the longest interval. The last values of a job stay this long at least, for Prometheus to see them.
 constexpr auto kAgeOfAbandonedFile = 10min;
-
-// The holder may have been stopped, so the wait is bounded.
-class FileLock {
-  public:
-    explicit FileLock(int descriptor) : descriptor_(descriptor) {
-        const Clock::time_point deadline = Clock::now() + kPatienceForLock;
-        while (!(is_held_ = flock(descriptor, LOCK_EX | LOCK_NB) == 0) && Clock::now() < deadline) {
-            if (errno != EWOULDBLOCK) throw Error("cannot lock a file in the job's session directory", errno);
-            std::this_thread::sleep_for(2ms);
-        }
-    }
-    ~FileLock() { flock(descriptor_, LOCK_UN); }
-    FileLock(const FileLock&) = delete;
-    FileLock& operator=(const FileLock&) = delete;
-
-    explicit operator bool() const { return is_held_; }
-
-  private:
-    int descriptor_;
-    bool is_held_ = false;
-};
 
 std::string as_file_name(std::string text) {
     const auto is_odd = [](char letter) {
@@ -101,7 +79,7 @@ void HostMetrics::update(const report::Record& own) {
     const auto size = static_cast<std::uint32_t>(slot.size());
     const auto* const size_bytes = reinterpret_cast<const std::uint8_t*>(&size);
     slot.insert(slot.begin(), size_bytes, size_bytes + sizeof size);
-    const FileLock lock(slots_.get());
+    const FileLock lock(slots_.get(), kPatienceForLock);
     if (!lock || std::ssize(slot) > kSlotBytes) return;
     if (pwrite(slots_.get(), slot.data(), slot.size(), own_slot_ * kSlotBytes) < 0)
         throw Error("cannot write to the job's session directory", errno);

@@ -59,6 +59,7 @@ void RcConnection::post_proof(const ServiceGuard& /*proof*/) {
 
 void RcConnection::start(const ServiceGuard& /*proof*/, const ConnectionTerms& terms) {
     is_started_ = is_proven_ = true;
+    started_at_ = Clock::now();
     words_->outgoing.has_sent = 1;
     rail_.start({capabilities(), is_primary(), device_index_, ends_.remote_device, terms.megabits_per_second,
                  port().max_message_bytes, port().device->most_posted_reads(terms.read_depth)},

@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 
+#include "btl_rdma/base/clock.hpp"
 #include "btl_rdma/fabric/pairing.hpp"
 #include "btl_rdma/transport/endpoint/fault.hpp"
 #include "btl_rdma/transport/queues/credit_slot_pool.hpp"
@@ -63,6 +64,7 @@ class alignas(2 * SendQueue::kNoSlot) RcConnection {
     void start(const ServiceGuard& proof, const ConnectionTerms& terms);
 
     [[nodiscard]] bool is_started() const { return is_started_; }
+    [[nodiscard]] Clock::time_point started_at() const { return started_at_; }
     [[nodiscard]] bool is_stopped() const { return is_stopped_; }
     // Whether it has started, and has neither a fault nor been stopped.
     [[nodiscard]] bool is_up() const { return is_started_ && !is_stopped_ && !fault_; }
@@ -115,6 +117,7 @@ class alignas(2 * SendQueue::kNoSlot) RcConnection {
     bool is_stopped_ = false;
     Fault fault_;
     std::uint32_t silent_seconds_ = 0;
+    Clock::time_point started_at_;
     RemoteAddress peer_credit_slot_;
     CreditSlotPool::Lease words_;
     DeviceQueues::Reservation reservation_;

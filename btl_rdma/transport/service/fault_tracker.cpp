@@ -27,11 +27,14 @@ std::optional<report::Link> link_to(const Endpoint& endpoint, const Port& port, 
 }  // namespace
 
 FaultTracker::Suspects::iterator FaultTracker::suspect(const Endpoint& endpoint, const Port& port,
-                                                       std::uint8_t remote_port, const Fault& fault) {
+                                                       std::uint8_t remote_port, const Fault& fault,
+                                                       Clock::time_point opened) {
     if (suspects_.empty()) timer_.set(kReviewInterval, [this] { review_overdue(); });
     const Suspect fresh{&port, fault, wall_time(), Clock::now() + kPatience};
     const auto found = suspects_.try_emplace({&endpoint, port.index, remote_port}, fresh).first;
     if (found->second.fault.is_vague()) found->second.fault = fault;
+    found->second.opened = opened;
+    found->second.failed = Clock::now();
     found->second.ended.reset();
     return found;
 }
@@ -70,12 +73,12 @@ void FaultTracker::on_loss(const ServiceGuard& proof, const RcConnection& connec
     if (reporter_.is_finishing() || fault.kind == Fault::Kind::kOtherRail) return;
     if (fault.blames_local_port())
         return reporter_.on_link_lost(proof, endpoint, connection.port(), remote_port, fault, wall_time());
-    suspect(endpoint, connection.port(), remote_port, fault);
+    suspect(endpoint, connection.port(), remote_port, fault, connection.started_at());
 }
 
 void FaultTracker::on_route_dead(const ServiceGuard& proof, const Endpoint& endpoint, const Port& port,
-                                 std::uint8_t remote_port) {
-    const auto found = suspect(endpoint, port, remote_port, {Fault::Kind::kSilence});
+                                 std::uint8_t remote_port, Clock::time_point probed) {
+    const auto found = suspect(endpoint, port, remote_port, {Fault::Kind::kSilence}, probed);
     confirm(proof, found->first, found->second);
     suspects_.erase(found);
 }
@@ -126,6 +129,9 @@ void FaultTracker::on_port_up(const ServiceGuard& proof, const Port& port) {
 
 void FaultTracker::confirm(const ServiceGuard& proof, const Key& key, const Suspect& suspect) {
     const auto& [endpoint, port_index, remote_port] = key;
+    const report::Link link =
+        link_to(*endpoint, *suspect.port, remote_port).value_or(report::Link{suspect.port->name()});
+    if (recoveries_.is_echo(link, suspect.opened, suspect.failed)) return;
     record(proof, key, suspect);
     if (!suspect.fault.blames_link()) return;
     const Fault cause =
@@ -155,8 +161,10 @@ void FaultTracker::begin(const ServiceGuard& proof, const report::Fault& fault) 
 }
 
 void FaultTracker::end(const ServiceGuard& proof, const report::Link& link, report::Time time) {
-    if (const std::optional<report::Fault> ended = journal_.end(link, time))
-        reporter_.on_fault(proof, *ended);
+    const std::optional<report::Fault> ended = journal_.end(link, time);
+    if (!ended) return;
+    recoveries_.note(link, Clock::now());
+    reporter_.on_fault(proof, *ended);
 }
 
 }  // namespace btl_rdma

@@ -7,6 +7,7 @@
 
 #include "btl_rdma/base/timer.hpp"
 #include "btl_rdma/report/fault_journal.hpp"
+#include "btl_rdma/report/recoveries.hpp"
 #include "btl_rdma/transport/service/reporter.hpp"
 
 namespace btl_rdma {
@@ -25,11 +26,11 @@ class FaultTracker {
     void on_loss(const ServiceGuard& proof, const RcConnection& connection);
     // A connection that was lost cannot be made again, though others to the peer work.
     void on_route_dead(const ServiceGuard& proof, const Endpoint& endpoint, const Port& port,
-                       std::uint8_t remote_port);
+                       std::uint8_t remote_port, Clock::time_point probed);
     // No first connection could be made. `on_given_up` follows.
     void on_no_contact(const ServiceGuard& /*proof*/, const Endpoint& endpoint, const Port& port,
-                       std::uint8_t remote_port) {
-        suspect(endpoint, port, remote_port, {Fault::Kind::kSilence});
+                       std::uint8_t remote_port, Clock::time_point called) {
+        suspect(endpoint, port, remote_port, {Fault::Kind::kSilence}, called);
     }
     void on_started(const ServiceGuard& proof, const RcConnection& connection);
     void on_peer_gone(const ServiceGuard& proof, const Endpoint& endpoint);
@@ -46,12 +47,15 @@ class FaultTracker {
         Fault fault;
         report::Time began;
         Clock::time_point due;
+        // The life of the latest connection or probe that failed.
+        Clock::time_point opened = {};
+        Clock::time_point failed = {};
         std::optional<report::Time> ended = {};
     };
     using Suspects = std::map<Key, Suspect>;
 
     Suspects::iterator suspect(const Endpoint& endpoint, const Port& port, std::uint8_t remote_port,
-                               const Fault& fault);
+                               const Fault& fault, Clock::time_point opened);
     // Calls `settle` with each suspect of the endpoint, and forgets those for which it returns true.
     template <class Settle>
     void review(const Endpoint& endpoint, const Settle& settle);
@@ -65,6 +69,7 @@ class FaultTracker {
     report::FaultJournal& journal_;
     Reporter& reporter_;
     Suspects suspects_;
+    report::Recoveries recoveries_;
     Timer timer_;  // it runs while there are suspects
     std::bitset<kMaxPorts> down_ports_;
 };

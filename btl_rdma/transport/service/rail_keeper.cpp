@@ -74,9 +74,10 @@ void RailKeeper::on_started(const ServiceGuard& proof, const RcConnection& conne
 }
 
 // If the peer noticed the fault first, this end saw only a disconnect, and learns here that the rail is dead.
-void RailKeeper::on_route_failed(const ServiceGuard& proof, const Endpoint& endpoint, const Route& route) {
+void RailKeeper::on_route_failed(const ServiceGuard& proof, const Endpoint& endpoint, const Route& route,
+                                 Clock::time_point probed) {
     if (endpoint.is_in_use() && endpoint.connections().misses(route))
-        faults_.on_route_dead(proof, endpoint, fabric_.ports.at(route.local_port), route.remote_port);
+        faults_.on_route_dead(proof, endpoint, fabric_.ports.at(route.local_port), route.remote_port, probed);
 }
 
 }  // namespace btl_rdma

@@ -30,7 +30,8 @@ class RailKeeper {
     void come_back_to(Endpoint& endpoint);
 
     static void on_started(const ServiceGuard& proof, const RcConnection& connection);
-    void on_route_failed(const ServiceGuard& proof, const Endpoint& endpoint, const Route& route);
+    void on_route_failed(const ServiceGuard& proof, const Endpoint& endpoint, const Route& route,
+                         Clock::time_point probed);
 
   private:
     void watch_atomics(Endpoint& endpoint);

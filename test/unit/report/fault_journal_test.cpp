@@ -24,8 +24,6 @@ TEST(FaultJournal, AnOutageIsOneFaultHoweverManyRanksItCutsOff) {
     EXPECT_TRUE(journal.begin(silence(10s, 4)));
     EXPECT_FALSE(journal.begin(silence(11s, 5)));
     EXPECT_EQ(journal.end(Link::of(silence(0s, 0)), at(13s)).value_or(Fault{}).length, 3s);
-    // This rank's loss is confirmed only after the link has come back.
-    EXPECT_FALSE(journal.begin(silence(12s, 6)));
     EXPECT_TRUE(journal.begin(silence(12s, 8, "n3")));
     EXPECT_TRUE(journal.begin(silence(14s, 4)));
     EXPECT_EQ(journal.count(), 3U);
