@@ -85,7 +85,8 @@ struct ConnectFailure {
     // Devices, addresses, connector, last error, likely cause and remedy for the routes that were tried.
     std::string details;
     bool has_failed_route = false;  // packets did not get through on one of them
-    Clock::time_point began = {};   // when the connection was asked for
+    // The failure may be due to any outage since then, because the host remembers answers for a moment.
+    Clock::time_point as_of = {};
 };
 
 class ConnectionOwner {

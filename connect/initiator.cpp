@@ -1,6 +1,7 @@
 // The state machine's active side: attempts to connect, their back-off and the time-out.
 #include <algorithm>
 
+#include "connect/sa/path_cache.hpp"
 #include "connect/state_machine.hpp"
 
 namespace btl_rdma::cpc {
@@ -300,7 +301,8 @@ void StateMachine::on_deadline(Slot& slot, Clock::time_point due) {
 
 void StateMachine::give_up(Slot& slot, ConnectFailure::Cause cause) {
     const ConnectFailure failure{cause, slot.pending->path_list.details(),
-                                 slot.pending->path_list.has_failed_route(), slot.pending->began};
+                                 slot.pending->path_list.has_failed_route(),
+                                 slot.pending->began - sa::kLeastLife};
     trace(slot, "gave up");
     slot.pending.reset();
     release(slot);

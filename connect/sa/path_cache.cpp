@@ -18,8 +18,6 @@ constexpr Clock::duration kImpatience = 30s;
 // A process that keeps a lock for longer has been stopped, or gets no answer.
 constexpr Clock::duration kLongestLockOut = 2s;
 constexpr Clock::duration kBetweenTriesForALock = 2ms;
-// However many processes doubt a record, or find no path, their host asks for it only this often.
-constexpr Clock::duration kLeastLife = 2s;
 
 }  // namespace
 

@@ -12,6 +12,9 @@
 
 namespace btl_rdma::sa {
 
+// However many processes doubt a record, or find no path, their host asks for it only this often.
+inline constexpr Clock::duration kLeastLife = std::chrono::seconds(2);
+
 class PathCaches;
 class PathLookup;
 

@@ -178,7 +178,7 @@ void ConnectionManager::on_secondary_failed(const ServiceGuard& proof, Endpoint&
         if (connections_->slot_of(key.peer, route) != key.slot) continue;
         const bool is_to_blame = failure.cause == ConnectFailure::Cause::kRouteFailed;
         endpoint.on_route_failed(proof, route, is_to_blame);
-        if (is_to_blame) rails_.on_route_failed(proof, endpoint, route, failure.began);
+        if (is_to_blame) rails_.on_route_failed(proof, endpoint, route, failure.as_of);
     }
     rails_.come_back_to(endpoint);
     progress_.follow_up(proof);
@@ -205,7 +205,7 @@ void ConnectionManager::failed(const ConnectionKey& key, const ConnectFailure& f
     if (failure.has_failed_route && !endpoint.has_ever_connected()) {
         const Route& best = endpoint.routes()->routes.front();
         faults_.on_no_contact(guard, endpoint, fabric_.ports.at(best.local_port), best.remote_port,
-                              failure.began);
+                              failure.as_of);
     }
     const std::string reason = endpoint.faults().port == nullptr
                                    ? failure.details
