@@ -67,6 +67,16 @@ def test_messages_leave_a_fallback_when_the_fast_port_is_back(two_rails):
 
 
 @with_one_connector
+def test_a_rail_that_dies_again_soon_after_it_was_back_is_not_left_as_back(two_rails):
+    port = "switch-port n2 simib0:1"
+    job = survivor(two_rails, "script/busy", f"{port} down; sleep 0.5; {port} up; sleep 3; {port} down; sleep 6",
+                   ranks=4)
+    for name in "n1", "n2":
+        news = job.find(rf"^\[{name}.* rail simib0:1 .* (was lost|is back)")
+        assert news in (["was lost"], ["was lost", "is back", "was lost"])
+
+
+@with_one_connector
 def test_the_management_port_stands_in_for_eight_dead_rails_and_no_longer(host):
     each_rail = "for rail in $(seq 0 7); do switch-port n2 simib$rail:1 {}; done"
     script = f"{each_rail.format('down')}; sleep 2; fabric-counts; {each_rail.format('up')}; sleep 5; fabric-counts"

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import time
+from collections import Counter
 from types import SimpleNamespace
 
 import pytest
@@ -196,7 +197,7 @@ def test_among_eight_hosts_the_first_finding_names_the_port_that_flaps(host, scr
     lines = summary_of(job)
     assert ": 32 ranks on 8 hosts" in lines[0]
     assert len(lines) <= 12
-    assert all(len(job.lines(rf"^\[n{number}:.* was lost")) <= 2 for number in range(1, 9))
+    assert max(Counter(job.find(r"^\[(n\d):.* was lost")).values()) <= 2
     from_files = host.on_profile(None).must(host.build / "tools/btl-rdma-report", scratch).splitlines()
     for text in lines, from_files:
         first = next(line for line in text if re.match(r"  (Fault|Warning|Advice): ", line))
