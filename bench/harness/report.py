@@ -26,7 +26,7 @@ TITLES = {
 }
 STREAMS = ("stream", "fresh", "raw", "threads", "rails", "pml-rails")
 # Where the goal is other than level.
-GOALS = {"stream:8:1024": 3.0, "raw:1048576:4": 0.9, "rails:8388608:1": 1.8, "pml-rails:8388608:1": 1.8}
+GOALS = {"stream:8:1024": 4.0, "raw:1048576:4": 0.9, "rails:8388608:1": 1.8, "pml-rails:8388608:1": 1.8}
 
 
 def size_text(size: int) -> str:
