@@ -3,6 +3,7 @@ libbtl_rdma_core_la_SOURCES += \
     btl_rdma/base/biased_lock.hpp \
     btl_rdma/base/clock.hpp \
     btl_rdma/base/error.hpp \
+    btl_rdma/base/error_line.hpp \
     btl_rdma/base/event_loop.hpp \
     btl_rdma/base/fifo.hpp \
     btl_rdma/base/file_lock.hpp \

@@ -3,7 +3,8 @@
 #include <unistd.h>
 
 #include <array>
-#include <cstdio>
+
+#include "btl_rdma/base/error_line.hpp"
 
 namespace btl_rdma {
 
@@ -14,9 +15,7 @@ std::string system_host_name() {
 }
 
 void say(const std::string& line) {
-    const std::string text =
-        "[" + system_host_name() + ":" + std::to_string(getpid()) + "] btl_rdma: " + line + "\n";
-    std::fputs(text.c_str(), stderr);
+    write_error_line("[" + system_host_name() + ":" + std::to_string(getpid()) + "] btl_rdma: " + line);
 }
 
 }  // namespace btl_rdma

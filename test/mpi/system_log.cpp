@@ -3,12 +3,14 @@
 #include <cstdarg>
 #include <cstdio>
 
+#include "btl_rdma/base/error_line.hpp"
+
 namespace {
 
 void print(int priority, const char* format, va_list arguments) {
     std::array<char, 4096> text{};
     std::vsnprintf(text.data(), text.size(), format, arguments);
-    std::fprintf(stderr, "# syslog <%d> %s\n", priority, text.data());
+    btl_rdma::write_error_line("# syslog <" + std::to_string(priority) + "> " + text.data());
 }
 
 }  // namespace

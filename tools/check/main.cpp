@@ -1,6 +1,7 @@
 #include <cstdio>
 #include <fstream>
 
+#include "btl_rdma/base/error_line.hpp"
 #include "btl_rdma/fabric/name_list.hpp"
 #include "btl_rdma/parameters/text.hpp"
 #include "tools/check/links.hpp"
@@ -135,7 +136,7 @@ int run(const Options& options) {
     const Site site = read_site();
     Launch launch;
     if (const std::string names = site.unknown_names(); !names.empty() && launch.rank() == 0)
-        std::fprintf(stderr, "btl-rdma-check: %s\n", names.c_str());
+        write_error_line("btl-rdma-check: " + names);
     LocalNode node(launch, site, std::chrono::seconds(options.seconds));
     const int status = options.stresses ? run_stress(launch, node, options.stress, options.as_json)
                                         : check_links(launch, node, options);
@@ -150,6 +151,6 @@ int run(const Options& options) {
 int main(int argc, char** argv) try {
     return btl_rdma::tools::run(btl_rdma::tools::parse_options(argc, argv));
 } catch (const std::exception& error) {
-    std::fprintf(stderr, "btl-rdma-check: %s\n", error.what());
+    btl_rdma::write_error_line(std::string("btl-rdma-check: ") + error.what());
     return btl_rdma::tools::kCannotRun;
 }

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <cstdio>
 #include <string>
 
+#include "btl_rdma/base/error_line.hpp"
 #include "btl_rdma/base/event_loop.hpp"
 
 namespace btl_rdma::tools {
@@ -15,7 +15,7 @@ class Progress {
     void show(const std::string& line, std::chrono::seconds pause = std::chrono::seconds(2)) {
         if (!is_shown_ || Clock::now() < next_) return;
         next_ = Clock::now() + pause;
-        std::fprintf(stderr, "%s\n", line.c_str());
+        write_error_line(line);
     }
 
   private:

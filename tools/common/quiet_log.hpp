@@ -1,8 +1,8 @@
 #pragma once
 
 #include <cerrno>
-#include <cstdio>
 
+#include "btl_rdma/base/error_line.hpp"
 #include "btl_rdma/base/log.hpp"
 
 namespace btl_rdma::tools {
@@ -13,7 +13,7 @@ class QuietLog final : public Log {
     void explain(const std::string& /*line*/) override {}
     void trace(const std::string& /*line*/) override {}
     void warn(const std::string& line) override {
-        std::fprintf(stderr, "%s: %s\n", program_invocation_short_name, line.c_str());
+        write_error_line(program_invocation_short_name + (": " + line));
     }
 };
 

@@ -3,9 +3,9 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
-#include <cstdio>
 #include <string_view>
 
+#include "btl_rdma/base/error_line.hpp"
 #include "btl_rdma/mca/accelerator.hpp"
 
 namespace btl_rdma::pml {
@@ -104,8 +104,8 @@ int progress() noexcept {
 }
 
 void say(const std::string& line) {
-    const char* const host = opal_process_info.nodename != nullptr ? opal_process_info.nodename : "";
-    std::fprintf(stderr, "[%s:%d] pml_rdma: %s\n", host, getpid(), line.c_str());
+    const std::string host = opal_process_info.nodename != nullptr ? opal_process_info.nodename : "";
+    write_error_line("[" + host + ":" + std::to_string(getpid()) + "] pml_rdma: " + line);
 }
 
 void end_job(const std::string& reason) {
