@@ -11,7 +11,8 @@ namespace btl_rdma::test {
 namespace {
 
 // Pools shrink and grow again under a limit, so one sample of pinned bytes strays by a tenth from the mean.
-constexpr std::uint32_t kLeastRounds = 12, kLeastRoundsInFull = 60;
+// With fewer rounds, the pools of all ranks may also still be filling in the second quarter.
+constexpr std::uint32_t kLeastRounds = 36, kLeastRoundsInFull = 60;
 constexpr double kAllowedGrowth = 1.05;
 // Other programs share the processors, so only a collapse of the rate can be told from noise.
 constexpr double kAllowedSlowdown = 5;
